@@ -1,0 +1,1 @@
+"""The I/O of each step of a drill."""

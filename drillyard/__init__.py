@@ -1,0 +1,1 @@
+"""Chaos drills as durable Temporal workflows."""

@@ -1,0 +1,1 @@
+"""A pure function from evidence to a result."""

@@ -1,0 +1,228 @@
+"""The records of evidence. Times are Unix seconds on the evidence database's clock; stages count from 0."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, TypeAdapter
+
+from drillyard.spec.authorization import Authorization
+from drillyard.spec.drill import Drill
+from drillyard.spec.faults import Match
+from drillyard.spec.model import Model
+from drillyard.spec.target import Target
+
+Outcome = Literal["ok", "failed", "unknown", "timeout", "unsent"]
+"""`timeout` is the `unknown` of a passed deadline. `unsent` jobs were reserved and certainly never sent."""
+Section = Literal["effects", "invariants", "dispositions", "steps"]
+Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused"]
+
+
+class Opened(Model):
+    """Always first. The drill names its target by reference; the target has its secrets masked."""
+
+    kind: Literal["opened"] = "opened"
+    at: float
+    run_id: str
+    drill: Drill
+    target: Target | None
+    """Missing where the run was refused because no such target is registered."""
+    seed: int
+    job_prefix: str
+    """A job's id is `{job_prefix}-{generator}-{index}`."""
+    version: str
+    labels: dict[str, str] = Field(default_factory=dict)
+    authorization: Authorization | None = None
+    parent: str | None = None
+    command: list[str] = Field(default_factory=list)
+    """The arguments of `drillyard` that asked for this run, without seed or secrets."""
+
+
+class Note(Model):
+    kind: Literal["note"] = "note"
+    at: float
+    about: Literal["queued", "warning", "interruption"]
+    text: str
+
+
+class Baseline(Model):
+    """The last of these that has `ended` is the baseline: an interrupted one is taken again."""
+
+    kind: Literal["baseline"] = "baseline"
+    started: float
+    ended: float | None = None
+
+
+class OfAttempt(Model):
+    at: float
+    stage: int
+    attempt: int
+    """Counts from 1."""
+
+
+class Injected(OfAttempt):
+    kind: Literal["injected"] = "injected"
+
+
+class Hit(Model):
+    at: float
+    on: str
+    job: str | None = None
+
+
+class Hits(OfAttempt):
+    kind: Literal["hits"] = "hits"
+    fault: int
+    count: int
+    """All hits so far."""
+    first: int
+    """The position of `hits[0]` among them. Records may overlap."""
+    hits: list[Hit]
+
+
+class Lifted(OfAttempt):
+    """Ends an attempt, perhaps one with no `Injected`. Only the first for an attempt counts."""
+
+    kind: Literal["lifted"] = "lifted"
+    why: Ending
+    detail: str = ""
+
+
+class RolledBack(OfAttempt):
+    kind: Literal["rolled_back"] = "rolled_back"
+    leftovers: list[str]
+
+
+class Verified(OfAttempt):
+    """The watch for recovery is over: it came, or `recover_within` and a window have passed."""
+
+    kind: Literal["verified"] = "verified"
+
+
+class Intents(Model):
+    """Jobs `first`, `first + 1`... of a generator, recorded before they are sent. A restart is a new generator."""
+
+    kind: Literal["intents"] = "intents"
+    generator: int
+    first: int
+    due: list[float]
+    mix: list[int] = Field(default_factory=list)
+    """Each job's entry in the target's mix, if it has one."""
+    replayed: list[dict[str, JsonValue]] = Field(default_factory=list)
+    """For each replayed job, the variables that effects refer to, and `tenant`."""
+
+
+class Outcomes(Model):
+    """A job that has none once its generator has been replaced, or the run has closed, is an orphan."""
+
+    kind: Literal["outcomes"] = "outcomes"
+    generator: int
+    through: float
+    """Every job of this generator that ended before this time is now recorded. Written twice a second at least."""
+    index: list[int]
+    sent: list[float]
+    ended: list[float]
+    outcome: list[Outcome]
+    accepted: list[bool]
+    values: dict[int, dict[str, JsonValue]] = Field(default_factory=dict)
+    """By index: what was captured, and the final `state`."""
+    errors: dict[int, str] = Field(default_factory=dict)
+
+
+class Sample(Model):
+    kind: Literal["sample"] = "sample"
+    at: float
+    probe: str
+    value: float | None
+    error: str = ""
+
+
+class Sighting(Model):
+    """A request of one of this run's jobs, seen on a link."""
+
+    at: float
+    job: str
+    on: str
+    deadline: float | None = None
+    """The seconds that the request said it had left."""
+
+
+class Write(Model):
+    """A distinct write seen on a link, as a match that selects it again."""
+
+    match: Match
+    count: int
+    processes: list[str]
+    """The target's processes that made it."""
+
+
+class Traffic(Model):
+    """What crossed a link since the last such record. Recorded about twice a second."""
+
+    kind: Literal["traffic"] = "traffic"
+    at: float
+    link: str
+    requests: int
+    round_trips: list[float] = Field(default_factory=list)
+    """A bounded sample, in seconds."""
+    sightings: list[Sighting] = Field(default_factory=list)
+    sightings_dropped: int = 0
+    writes: list[Write] = Field(default_factory=list)
+
+
+class Rows(Model):
+    """Part of one reading of a source, by column. Parts with the same section, name and `at` are one reading.
+
+    Rows of other runs are left out. Effects have `key`, their `each` columns and perhaps `at`; dispositions `key` and
+    `status`; steps `key`, `step`, `started` and `ended`; invariants their own, cut to 1,000 rows. `key` and `each`
+    values are text, and times are Unix seconds.
+    """
+
+    kind: Literal["rows"] = "rows"
+    at: float
+    section: Section
+    name: str
+    reading: Literal["baseline", "watch", "final"]
+    """Invariants are read at the end of the baseline, and through the run (recorded only if violated)."""
+    columns: dict[str, list[JsonValue]] = Field(default_factory=dict)
+    error: str = ""
+
+
+class Settled(Model):
+    """Follows the final readings, whose `at` is this record's. Without it, none of them is known to be whole."""
+
+    kind: Literal["settled"] = "settled"
+    at: float
+    horizon: float
+    """Seconds from the end of the load to the final readings."""
+    problems: list[str] = Field(default_factory=list)
+    """Records still changing, traffic still held, `until` never met."""
+
+
+class Closed(Model):
+    """Always last."""
+
+    kind: Literal["closed"] = "closed"
+    at: float
+    why: Literal["completed", "stopped", "refused", "broken"]
+    detail: str = ""
+    leftovers: list[str] = Field(default_factory=list)
+    """The final word on cleanup: empty only if the injector confirmed that nothing of this run is left."""
+
+
+Record = (
+    Opened
+    | Note
+    | Baseline
+    | Injected
+    | Hits
+    | Lifted
+    | RolledBack
+    | Verified
+    | Intents
+    | Outcomes
+    | Sample
+    | Traffic
+    | Rows
+    | Settled
+    | Closed
+)
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

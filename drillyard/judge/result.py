@@ -1,0 +1,122 @@
+"""What a run comes to. Times are seconds, shares are 0 to 1."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, ConfigDict, Field
+
+from drillyard.spec.model import Model
+
+Verdict = Literal["pass", "fail", "inconclusive", "refused"]
+CheckOutcome = Literal["pass", "fail", "inconclusive"]
+Interval = tuple[float | None, float | None]
+"""A side that the data cannot bound is null."""
+Measure = Literal["duplicates", "omissions", "state", "recovery", "evidence"]
+
+
+class _Part(Model):
+    # A program must be able to read the results of a later release.
+    model_config = ConfigDict(extra="ignore")
+
+
+class Summary(_Part):
+    jobs: int = 0
+    success_rate: float | None = None
+    timeout_rate: float | None = None
+    p50: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+    intervals: dict[str, Interval] = Field(default_factory=dict)
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """Of tenants, probes, steps and links, by the names that checks use."""
+
+
+class FaultResult(_Part):
+    kind: str
+    on: str = ""
+    hits: int
+
+
+class StageResult(Summary):
+    name: str
+    attempts: int
+    faults: list[FaultResult]
+    recovery_time: float | None = None
+
+
+class Effects(_Part):
+    """Job ids, at most 1,000 of each kind; `counts` has the whole numbers."""
+
+    duplicates: list[str] = Field(default_factory=list)
+    omissions: list[str] = Field(default_factory=list)
+    partial: list[str] = Field(default_factory=list)
+    unverifiable: list[str] = Field(default_factory=list)
+    disposed: list[str] = Field(default_factory=list)
+    """Incomplete work that the system itself shows as deferred or compensated."""
+    counts: dict[str, int] = Field(default_factory=dict)
+    horizon: float | None = None
+
+
+class CheckResult(_Part):
+    stage: str
+    check: str
+    outcome: CheckOutcome
+    value: float | None = None
+    threshold: float | None = None
+    interval: Interval | None = None
+    more_jobs: int | None = None
+    note: str = ""
+
+
+class Finding(_Part):
+    """Something proved wrong."""
+
+    kind: Literal[
+        "duplicate", "invariant", "partial", "omission", "no_recovery", "stop_condition", "check", "regression"
+    ]
+    text: str
+    subject: str = ""
+    """The effect, invariant or check."""
+    stage: str | None = None
+    jobs: list[str] = Field(default_factory=list)
+
+
+class Result(_Part):
+    run_id: str
+    drill: str
+    target: str = ""
+    kind: Literal["drill", "suite", "repeat", "exploration"] = "drill"
+    status: Literal["running", "finished", "stopped"]
+    verdict: Verdict | None = None
+    cleanup: Literal["confirmed", "unconfirmed"] = "unconfirmed"
+    reason: str = ""
+    baseline: Summary | None = None
+    stages: list[StageResult] = Field(default_factory=list)
+    effects: Effects = Field(default_factory=Effects)
+    checks: list[CheckResult] = Field(default_factory=list)
+    findings: list[Finding] = Field(default_factory=list)
+    """In order of harm."""
+    doubts: list[str] = Field(default_factory=list)
+    """Each of these keeps the run from passing."""
+    measures: dict[Measure, CheckOutcome] = Field(default_factory=dict)
+    """One that is missing was not tested."""
+    not_checked: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    interruptions: list[str] = Field(default_factory=list)
+    leftovers: list[str] = Field(default_factory=list)
+    seed: int | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    started: AwareDatetime | None = None
+    ended: AwareDatetime | None = None
+    evidence_head: str | None = None
+    runs: list["Result"] = Field(default_factory=list)
+    """The members of a suite, repeat or exploration."""
+
+    @property
+    def exit_code(self) -> int:
+        if self.status != "running" and self.cleanup == "unconfirmed":
+            return 4
+        return {"pass": 0, "fail": 1, "refused": 2}.get(self.verdict or "", 3)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0

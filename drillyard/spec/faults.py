@@ -1,0 +1,132 @@
+"""The faults that a stage can name."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from drillyard.spec.model import Model, Name
+from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate, Share
+
+Direction = Literal["request", "reply", "both"]
+Moment = Literal["before_write", "after_write"]
+
+
+class Match(Model):
+    """Globs, all of which must hold."""
+
+    method: str | None = None
+    path: str | None = None
+    header: dict[str, str] = Field(default_factory=dict)
+    subject: str | None = None
+    sql: str | None = None
+    body: str | None = None
+    jobs: Literal["own"] | None = None
+
+
+class LinkFault(Model):
+    kind: str
+    link: Name
+    match: Match | None = None
+    tenant: Name | None = None
+    share: Share = 1.0
+    max_hits: PositiveInt | None = None
+    direction: Direction | None = None
+    """Left out, it is the direction natural to the kind of fault."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} on link {self.link}"
+
+
+class Latency(LinkFault):
+    kind: Literal["latency"]
+    delay: PositiveDuration | None = None
+    times_jitter: PositiveFloat | None = None
+    """In place of `delay`: this many times the link's own jitter in the baseline."""
+    jitter: Duration = 0.0
+
+
+class Partition(LinkFault):
+    kind: Literal["partition"]
+
+
+class Reset(LinkFault):
+    kind: Literal["reset"]
+    after_bytes: PositiveInt | None = None
+    """Lets this much through first, to cut a stream in the middle."""
+
+
+class Bandwidth(LinkFault):
+    kind: Literal["bandwidth"]
+    rate: ByteRate
+
+
+class Error(LinkFault):
+    kind: Literal["error"]
+    status: Annotated[int, Field(ge=400, le=599)] | None = None
+    retry_after: Duration | None = None
+    sqlstate: Annotated[str, Field(pattern=r"^[0-9A-Z]{5}$")] | None = None
+    above: Rate | None = None
+
+
+class DropReply(LinkFault):
+    kind: Literal["drop_reply"]
+
+
+class Duplicate(LinkFault):
+    kind: Literal["duplicate"]
+    after: Duration = 0.0
+    """How long after the original the copy is delivered."""
+
+
+class Reorder(LinkFault):
+    kind: Literal["reorder"]
+
+
+class Rewrite(LinkFault):
+    """Fields are named by dotted paths."""
+
+    kind: Literal["rewrite"]
+    rename: dict[str, str] = Field(default_factory=dict)
+    remove: list[str] = Field(default_factory=list)
+    set: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Trigger(Model):
+    link: Name
+    moment: Moment
+    match: Match | None = None
+
+
+class ProcessFault(Model):
+    kind: Literal["kill", "pause"]
+    process: Name
+    count: PositiveInt = 1
+    at: Trigger | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind} of process {self.process}"
+
+
+class CommandFault(Model):
+    kind: Literal["command"]
+    name: Name
+    at: Trigger | None = None
+
+    def __str__(self) -> str:
+        return f"command {self.name}"
+
+
+Fault = Annotated[
+    Latency
+    | Partition
+    | Reset
+    | Bandwidth
+    | Error
+    | DropReply
+    | Duplicate
+    | Reorder
+    | Rewrite
+    | ProcessFault
+    | CommandFault,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,76 @@
+"""Quantities that carry a unit in a file, and are plain floats (seconds, per second, 0 to 1) in memory."""
+
+import re
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_SECONDS = {
+    "ms": Decimal("0.001"),
+    "s": 1,
+    "sec": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+    "hour": 3600,
+    "d": 86400,
+    "day": 86400,
+}
+_TIME_UNIT = f"({'|'.join(sorted(_SECONDS, key=len, reverse=True))})"
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def parse_duration(text: object) -> float:
+    part = rf"\s*{_NUMBER}\s*{_TIME_UNIT}\s*"
+    if not isinstance(text, str) or not re.fullmatch(f"(?:{part})+", text):
+        raise ValueError(f"{text!r} is not a duration: write it with a unit, as in 200ms, 30s or 1m30s")
+    return float(sum(Decimal(number) * Decimal(str(_SECONDS[unit])) for number, unit in re.findall(part, text)))
+
+
+def parse_rate(text: object) -> float:
+    found = isinstance(text, str) and re.fullmatch(rf"\s*{_NUMBER}\s*/\s*{_TIME_UNIT}\s*", text)
+    if not found:
+        raise ValueError(f"{text!r} is not a rate: write it with a unit, as in 20/s or 5000/day")
+    return float(Decimal(found[1]) / Decimal(str(_SECONDS[found[2]])))
+
+
+def parse_share(text: object) -> float:
+    found = isinstance(text, str) and re.fullmatch(rf"\s*{_NUMBER}\s*%\s*", text)
+    if not found or Decimal(found[1]) > 100:
+        raise ValueError(f"{text!r} is not a share: write it from 0% to 100%")
+    return float(Decimal(found[1]) / 100)
+
+
+def parse_byte_rate(text: object) -> float:
+    found = isinstance(text, str) and re.fullmatch(rf"\s*{_NUMBER}\s*([A-Za-z]*B)\s*/\s*s\s*", text)
+    if not found or found[2].lower() not in _BYTES:
+        raise ValueError(f"{text!r} is not a byte rate: write it as in 500B/s, 64kB/s or 1MiB/s")
+    return float(found[1]) * _BYTES[found[2].lower()]
+
+
+def _exactly(value: float, scale: int = 1) -> str:
+    return format((Decimal(repr(value)) * scale).normalize(), "f")
+
+
+def format_duration(seconds: float) -> str:
+    return f"{_exactly(seconds, 1000)}ms" if 0 < seconds < 1 else f"{_exactly(seconds)}s"
+
+
+def format_rate(per_second: float) -> str:
+    return f"{_exactly(per_second)}/s"
+
+
+def format_share(share: float) -> str:
+    return f"{_exactly(share, 100)}%"
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration), _TEXT]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+Rate = Annotated[float, Field(gt=0), BeforeValidator(parse_rate), PlainSerializer(format_rate), _TEXT]
+Share = Annotated[float, Field(gt=0), BeforeValidator(parse_share), PlainSerializer(format_share), _TEXT]
+ByteRate = Annotated[
+    float, Field(gt=0), BeforeValidator(parse_byte_rate), PlainSerializer(lambda rate: f"{_exactly(rate)}B/s"), _TEXT
+]

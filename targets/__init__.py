@@ -1,0 +1,1 @@
+"""What stands at the system under drill."""

@@ -1,0 +1,1 @@
+"""The process that applies faults and sees to it that they end."""
