@@ -1,0 +1,1 @@
+"""The commands and their options. Each module imports its work lazily, so that `--help` stays fast."""

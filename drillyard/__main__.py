@@ -1,0 +1,3 @@
+from drillyard.cli.main import main
+
+main()
