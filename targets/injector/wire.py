@@ -1,9 +1,10 @@
 """What a worker and an injector say to each other. Times are on the injector's wall clock, which `now` gives."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, NonNegativeInt
 
+from drillyard.errors import Unavailable
 from drillyard.judge.records import Hit, Traffic
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
@@ -11,6 +12,8 @@ from drillyard.spec.model import Model
 
 LEASE_SECONDS = 5.0
 CLAIM_SECONDS = 30.0
+HEADER = "Drillyard-Injector"
+"""On every answer, so that a proxy's or another server's is not taken for the injector's."""
 
 
 class Ticket(Model):
@@ -70,3 +73,99 @@ class Called(Model):
 
     value: JsonValue = None
     error: str = ""
+
+
+class LinkStatus(Model):
+    name: str
+    protocol: str
+    listen: str
+
+
+class ProcessStatus(Model):
+    name: str
+    replica: int
+    pid: int | None
+    """Missing while the process is down."""
+    address: str | None = None
+
+
+class TargetStatus(Model):
+    name: str
+    reference: str
+    state: Literal["opening", "open", "closing"]
+    kept: bool
+    """Stays open with no drill on it."""
+    links: list[LinkStatus]
+    processes: list[ProcessStatus]
+
+
+class ClaimStatus(Model):
+    target: str
+    holder: str
+    queue: list[str]
+
+
+class ActiveFaults(Model):
+    target: str
+    fence: Fence
+    faults: list[str]
+
+
+class Status(Model):
+    now: float
+    boot: str
+    pid: int
+    halted: bool
+    targets: list[TargetStatus]
+    claims: list[ClaimStatus]
+    faults: list[ActiveFaults]
+    """Applied, or still being undone."""
+    leftovers: list[str]
+
+
+class Leftovers(Model):
+    leftovers: list[str]
+
+
+class Nothing(Model):
+    """A request or an answer with nothing to say."""
+
+
+class Inject(Model):
+    ticket: Ticket
+    fence: Fence
+    delays: dict[int, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(default_factory=dict)
+
+
+class OfLease(Model):
+    fence: Fence
+    seen: list[NonNegativeInt] = Field(default_factory=list)
+
+
+class OfRun(Model):
+    run_id: str
+    keep_open: bool = False
+
+
+class Read(Model):
+    reference: str
+    section: str
+    name: str
+
+
+class Call(Model):
+    run_id: str
+    variables: dict[str, JsonValue]
+    timeout: Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Open(Model):
+    reference: str
+
+
+class Halt(Model):
+    on: bool
+
+
+class MissingFile(Unavailable):
+    """A declared file source does not exist, as before a system has written its first record."""
