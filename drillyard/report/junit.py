@@ -1,0 +1,56 @@
+"""A result as JUnit XML. A CI server shows it green only where `run` exits 0: doubt is an error, never a skip."""
+
+from typing import Literal
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from drillyard.judge.result import Result
+from drillyard.report import tables, text, words
+
+_Problem = Literal["failure", "error"]
+_PROBLEMS: dict[str, _Problem | None] = {"pass": None, "fail": "failure"}
+
+
+def _case(suite: Element, name: str, outcome: str, message: str, detail: str = "") -> None:
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=words.plain(name))
+    if problem := _PROBLEMS.get(outcome, "error"):
+        SubElement(case, problem, type=outcome, message=words.plain(message)).text = words.plain(detail or message)
+
+
+def _total(element: Element) -> None:
+    for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+
+
+def _suite(root: Element, name: str, result: Result) -> None:
+    suite = SubElement(root, "testsuite", name=words.plain(name))
+    if result.started and result.ended:
+        suite.set("timestamp", result.started.isoformat(timespec="seconds"))
+        suite.set("time", f"{(result.ended - result.started).total_seconds():.3f}")
+    properties = SubElement(suite, "properties")
+    facts = {"run_id": result.run_id, "target": result.target, "seed": result.seed}
+    for key, value in (facts | {f"label.{key}": value for key, value in result.labels.items()}).items():
+        if value is not None:
+            SubElement(properties, "property", name=words.plain(key), value=words.plain(str(value)))
+
+    _case(suite, "verdict", words.verdict(result), result.reason, "; ".join([result.reason, *result.doubts]))
+    for check in result.checks:
+        message = "; ".join(filter(None, [f"measured {tables.measured(check)}", tables.remark(check)]))
+        _case(suite, f"{check.stage}: {check.check}" if check.stage else check.check, check.outcome, message)
+    for measure, outcome in result.measures.items():
+        _case(suite, measure, outcome, f"{measure}: {outcome}", result.reason)
+    _case(suite, "cleanup", "pass" if result.cleanup == "confirmed" else "unconfirmed", words.cleanup(result))
+    SubElement(suite, "system-out").text = "\n".join(text.lines(result))
+    _total(suite)
+
+
+def junit(result: Result) -> str:
+    root = Element("testsuites", name=words.plain(result.drill))
+    if result.kind != "drill":
+        # A group can be stopped or undecided though every drill that it ran has passed.
+        _suite(root, f"{result.drill} ({result.kind})", result)
+    drills = tables.drills(result)
+    for name, drill in zip(tables.case_names(drills), drills, strict=True):
+        _suite(root, name, drill)
+    _total(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

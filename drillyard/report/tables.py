@@ -1,0 +1,127 @@
+"""A result's tables, as text cells that each format escapes and lays out in its own way."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from drillyard.judge.result import CheckResult, Measure, Result, StageResult, Summary
+from drillyard.report import words
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    aside: str = ""
+    """An interval or a remark, shown smaller or in brackets."""
+    outcome: str = ""
+    """What the cell may be coloured by."""
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.aside})" if self.aside else self.text
+
+
+@dataclass(frozen=True)
+class Table:
+    head: list[str]
+    rows: list[list[Cell]]
+
+
+def outcome(name: str | None) -> Cell:
+    return Cell(words.marked(name), outcome=name) if name else Cell("not tested", outcome="untested")
+
+
+def estimate(summary: Summary, metric: str, *, intervals: bool = True) -> Cell:
+    unit = words.unit_of(metric)
+    bounds = summary.intervals.get(metric) if intervals else None
+    return Cell(words.figure(getattr(summary, metric), unit), words.interval(bounds, unit))
+
+
+def _hits(stage: StageResult) -> str:
+    return ", ".join(f"{fault.kind} ({words.count(fault.hits, 'hit')})" for fault in stage.faults)
+
+
+def _summaries(result: Result) -> list[tuple[str, Summary]]:
+    baseline: list[tuple[str, Summary]] = [("baseline", result.baseline)] if result.baseline else []
+    return baseline + [(stage.name, stage) for stage in result.stages]
+
+
+def phases(result: Result, *, intervals: bool) -> Table:
+    rows = []
+    for name, summary in _summaries(result):
+        stage = summary if isinstance(summary, StageResult) else None
+        rows.append(
+            [
+                Cell(name, f"{stage.attempts} attempts" if stage and stage.attempts > 1 else ""),
+                Cell(f"{summary.jobs:,}"),
+                *(estimate(summary, metric, intervals=intervals) for metric in ("success_rate", "p50", "p95", "p99")),
+                Cell(words.seconds(stage.recovery_time if stage else None)),
+                Cell(_hits(stage) if stage else words.NOTHING),
+            ]
+        )
+    return Table(["phase", "jobs", "success", "p50", "p95", "p99", "recovery", "faults"], rows)
+
+
+def other_metrics(result: Result) -> Table:
+    """Of tenants, probes, steps and links: one row a metric, one column a phase."""
+    summaries = _summaries(result)
+    rows = [
+        [Cell(metric), *(Cell(words.figure(s.metrics.get(metric), words.unit_of(metric))) for _, s in summaries)]
+        for metric in sorted({metric for _, summary in summaries for metric in summary.metrics if "." in metric})
+    ]
+    return Table(["metric", *(name for name, _ in summaries)], rows)
+
+
+def measured(check: CheckResult) -> Cell:
+    unit = words.unit_of(check.check)
+    return Cell(words.figure(check.value, unit), words.interval(check.interval, unit))
+
+
+def remark(check: CheckResult) -> str:
+    parts = [check.note] if check.note else []
+    if "baseline" in check.check and check.threshold is not None:
+        parts.append(f"the limit comes to {words.figure(check.threshold, words.unit_of(check.check))}")
+    if check.more_jobs and "more job" not in check.note:
+        parts.append(f"about {words.count(check.more_jobs, 'more job')} would decide it")
+    return "; ".join(parts)
+
+
+def checks(result: Result) -> Table:
+    rows = [
+        [Cell(check.check, remark(check)), Cell(check.stage), outcome(check.outcome), measured(check)]
+        for check in result.checks
+    ]
+    return Table(["check", "stage", "outcome", "measured"], rows)
+
+
+def drills(result: Result) -> list[Result]:
+    """The single drills in a result, however deep a group holds them."""
+    return [result] if result.kind == "drill" else [drill for member in result.runs for drill in drills(member)]
+
+
+def case_names(results: list[Result]) -> list[str]:
+    """Tells apart the runs of one drill: by target, and failing that by number."""
+    several_targets = len({result.target for result in results}) > 1
+    names = [f"{result.drill} on {result.target}" if several_targets else result.drill for result in results]
+    return [
+        f"{name}, run {names[: position + 1].count(name)}" if names.count(name) > 1 else name
+        for position, name in enumerate(names)
+    ]
+
+
+def matrix(result: Result) -> Table:
+    cases = drills(result)
+    rows = [
+        [Cell(name), outcome(words.verdict(case)), *(outcome(case.measures.get(m)) for m in get_args(Measure))]
+        for name, case in zip(case_names(cases), cases, strict=True)
+    ]
+    return Table(["case", "verdict", *get_args(Measure)], rows)
+
+
+def caveats(result: Result) -> list[tuple[str, list[str]]]:
+    """What qualifies a verdict, under the heading that each format gives it."""
+    lists = [
+        ("In doubt", result.doubts),
+        ("Drillyard was interrupted", result.interruptions),
+        ("Warnings", result.warnings),
+        ("Not checked", result.not_checked),
+    ]
+    return [(title, items) for title, items in lists if items]

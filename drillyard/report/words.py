@@ -1,0 +1,98 @@
+"""How figures and users' text are spelled, the same in every format."""
+
+import unicodedata
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from drillyard.judge.result import Interval, Result
+from drillyard.spec.checks import Unit, parse_check
+
+NOTHING = "–"
+_MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "refused": "⊘", "running": "…"}
+# Controls, direction overrides, surrogates, unassigned code points and line separators.
+_UNPRINTABLE = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
+
+
+def plain(text: str) -> str:
+    """One line that a terminal or an XML parser takes as text: whatever cannot be printed is spelled out."""
+    if text.isprintable():
+        return text
+    line = " ".join(part.strip() for part in text.replace("\t", " ").replace("\r\n", "\n").split("\n") if part.strip())
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNPRINTABLE else char for char in line)
+
+
+def verdict(result: Result) -> str:
+    return result.verdict if result.verdict and result.status != "running" else "running"
+
+
+def marked(outcome: str) -> str:
+    """A sign and a word, so that no reader depends on colour."""
+    return f"{_MARKS[outcome]} {outcome}" if outcome in _MARKS else outcome
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    if 0 < abs(value) < 0.9995:
+        return f"{value * 1000:.3g} ms"
+    return f"{value:.3g} s" if abs(value) < 100 else f"{value:,.0f} s"
+
+
+def share(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    # One failure in a million must not read as 100%.
+    for digits in range(1, 7):
+        percent = round(value * 100, digits)
+        if percent not in (0, 100) or value in (0, 1):
+            break
+    return f"{percent:.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def figure(value: float | None, unit: Unit) -> str:
+    if value is None:
+        return NOTHING
+    if unit == "number":
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return share(value) if unit == "share" else seconds(value)
+
+
+def interval(bounds: Interval | None, unit: Unit) -> str:
+    low, high = bounds or (None, None)
+    if low is None:
+        return "" if high is None else f"at most {figure(high, unit)}"
+    return f"at least {figure(low, unit)}" if high is None else f"{figure(low, unit)} to {figure(high, unit)}"
+
+
+def unit_of(metric_or_check: str) -> Unit:
+    """Results also list rules that are not checks on a metric; their values are counts."""
+    metric = metric_or_check.partition(" ")[0]
+    try:
+        return parse_check(f"{metric} <= baseline").metric.unit
+    except ValueError:
+        return "number"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (" and others" if len(names) > most else "")
+
+
+def sentence(text: str) -> str:
+    return text if not text or text.endswith((".", "!", "?")) else f"{text}."
+
+
+def moment(when: datetime | None) -> str:
+    return NOTHING if when is None else when.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def cleanup(result: Result) -> str:
+    if result.status == "running":
+        return "The run has not ended, so a fault may be active."
+    if result.cleanup == "confirmed":
+        return "Cleanup is confirmed: no fault is left."
+    left = f" This may be left: {'; '.join(result.leftovers)}." if result.leftovers else ""
+    return f"Cleanup is NOT confirmed.{left} Run `drillyard sweep` on the injector's host to clear it."
