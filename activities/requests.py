@@ -1,0 +1,80 @@
+"""What workflows are asked, and what they ask of their activities. These shapes live on in Temporal's histories."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from drillyard.evidence.store import Heading
+from drillyard.spec.authorization import Authorization
+from drillyard.spec.drill import Drill, Suite
+from drillyard.spec.model import Model, digest_of
+
+
+class RunRequest(Model):
+    """Holds `drill` or `suite`. Targets are kept by name and digest alone, however they were given."""
+
+    drill: Drill | None = None
+    suite: Suite | None = None
+    repeat: int = Field(default=1, ge=1, le=100)
+    seed: int | None = Field(default=None, ge=0, lt=2**53)
+    labels: dict[str, str] = Field(default_factory=dict, max_length=50)
+    authorizations: list[Authorization] = Field(default_factory=list)
+    command: list[str] = Field(default_factory=list)
+    parent: str | None = None
+    keep_open: bool = False
+    """Leaves the target's processes running for a moment, for the next drill of a series."""
+    learn_writes: bool = False
+
+    @field_validator("drill")
+    @classmethod
+    def _drill_by_reference(cls, drill: Drill | None) -> Drill | None:
+        return drill and drill.by_reference()
+
+    @field_validator("suite")
+    @classmethod
+    def _suite_by_reference(cls, suite: Suite | None) -> Suite | None:
+        return suite and suite.model_copy(update={"drills": [drill.by_reference() for drill in suite.drills]})
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if (self.drill is None) == (self.suite is None):
+            raise ValueError("give either a drill or a suite")
+        return self
+
+    @property
+    def drills(self) -> list[Drill]:
+        return self.suite.drills if self.suite else [self.drill] if self.drill else []
+
+    @property
+    def name(self) -> str:
+        return self.suite.name if self.suite else self.drills[0].name
+
+    @property
+    def kind(self) -> Literal["drill", "suite", "repeat"]:
+        return "suite" if self.suite else "repeat" if self.repeat > 1 else "drill"
+
+    @property
+    def workflow(self) -> str:
+        return "drillyard.Drill" if self.kind == "drill" else "drillyard.Suite"
+
+    def heading(self, run_id: str) -> Heading:
+        targets = ", ".join(dict.fromkeys(drill.target_name for drill in self.drills))
+        digest = digest_of([self.name, [drill.digest for drill in self.drills], self.repeat, self.labels])
+        return Heading(run_id, self.kind, self.name, targets, digest, self.labels, self.parent)
+
+
+class Opening(Model):
+    run_id: str
+    request: RunRequest
+
+
+class Step(Model):
+    run_id: str
+    stage: int = 0
+    attempt: int = 0
+    learn_writes: bool = False
+
+
+class Closing(Opening):
+    why: Literal["completed", "stopped", "refused", "broken"]
+    detail: str = ""

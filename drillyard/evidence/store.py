@@ -1,0 +1,229 @@
+"""Runs and their append-only evidence, in PostgreSQL."""
+
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import asyncpg
+import orjson
+
+from drillyard.errors import Invalid, Refused
+from drillyard.evidence import chain
+from drillyard.evidence.database import Database
+from drillyard.judge.history import History
+from drillyard.judge.records import Record
+from drillyard.judge.result import Result
+
+_PAGE = 100
+_RESULT_COLUMNS = "run_id, kind, drill, target, labels, started, result"
+_APPEND = """
+with moved as (
+    update runs set records = records + 1, head = sha256(head || $5), closed = $3 = 'closed'
+    where run_id = $1 and not closed and not exists (select from evidence where run_id = $1 and key = $2)
+    returning records, head
+)
+insert into evidence select $1, records, $2, $3, $4, head from moved returning seq
+"""
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a run is known by before it has a result."""
+
+    run_id: str
+    kind: str
+    drill: str
+    target: str
+    request_digest: str
+    labels: dict[str, str] = field(default_factory=dict)
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class Control:
+    records: int
+    head: str
+    closed: bool
+    generator: int
+    generator_started: float | None
+    load_ended: bool
+    halted: bool
+
+
+class Store(Database):
+    async def begin(self, heading: Heading) -> None:
+        """Lists a run. Beginning it again is fine, unless it then asks for something else."""
+        await self.fetch(
+            "insert into runs (run_id, kind, drill, target, request_digest, labels, parent)"
+            " values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing",
+            heading.run_id,
+            heading.kind,
+            heading.drill,
+            heading.target,
+            heading.request_digest,
+            orjson.dumps(heading.labels).decode(),
+            heading.parent,
+        )
+        await self.has(heading)
+
+    async def has(self, heading: Heading) -> bool:
+        rows = await self.fetch("select request_digest from runs where run_id = $1", heading.run_id)
+        if rows and rows[0][0] != heading.request_digest:
+            raise Refused(f"run {heading.run_id} exists with another drill, target or labels: choose another id")
+        return bool(rows)
+
+    async def append(self, run_id: str, record: Record, key: str | None = None) -> bool:
+        """False where the run is closed, or has a record with this key: so a retried step records nothing twice."""
+        body = chain.encode(record)
+        try:
+            return bool(
+                await self.fetch(_APPEND, run_id, key or uuid.uuid4().hex, record.kind, body, chain.body_digest(body))
+            )
+        except asyncpg.UniqueViolationError:
+            return False
+
+    async def entries(self, run_id: str, after: int = 0) -> AsyncIterator[chain.Entry]:
+        while True:
+            rows = await self.fetch(
+                "select seq, kind, body, hash from evidence where run_id = $1 and seq > $2 and seq <= $2 + $3"
+                " order by seq",
+                run_id,
+                after,
+                _PAGE,
+            )
+            for seq, kind, body, digest in rows:
+                yield chain.Entry(seq, kind, body, digest.hex())
+            if not rows or rows[-1]["seq"] < after + _PAGE:
+                return
+            after += _PAGE
+
+    async def catch_up(self, run_id: str, history: History, after: int) -> int:
+        """Adds the records that follow number `after`, and gives the last one's number.
+
+        An outage can leave `history` partly fed. Where that must be survived, use a `Tail`.
+        """
+        async for entry in self.entries(run_id, after):
+            history.add(entry.record())
+            after = entry.seq
+        return after
+
+    async def history(self, run_id: str) -> History:
+        history = History()
+        await self.catch_up(run_id, history, 0)
+        return history
+
+    async def control(self, run_id: str) -> Control:
+        rows = await self.fetch(
+            "select records, encode(head, 'hex'), closed, generator, extract(epoch from generator_started)::float8,"
+            " load_ended, exists (select from halt) from runs where run_id = $1",
+            run_id,
+        )
+        if not rows:
+            raise Invalid(f"there is no run {run_id}")
+        return Control(*rows[0])
+
+    async def next_generator(self, run_id: str) -> int:
+        """Job ids carry this number, and it is never given twice."""
+        [(generator,)] = await self.fetch(
+            "update runs set generator = generator + 1, generator_started = clock_timestamp() where run_id = $1"
+            " returning generator",
+            run_id,
+        )
+        return int(generator)
+
+    async def end_load(self, run_id: str) -> None:
+        await self.fetch("update runs set load_ended = true where run_id = $1", run_id)
+
+    async def finish(self, result: Result) -> None:
+        """Stores a run's result. The first one stands."""
+        await self.fetch(
+            "update runs set closed = true, verdict = $2, result = $3 where run_id = $1 and result is null",
+            result.run_id,
+            result.verdict,
+            result.model_dump_json(),
+        )
+
+    async def result(self, run_id: str) -> Result | None:
+        """For a run that has not ended, a bare result with the status `running`."""
+        rows = await self.fetch(f"select {_RESULT_COLUMNS} from runs where run_id = $1", run_id)
+        return _result(rows[0]) if rows else None
+
+    async def results(
+        self,
+        *,
+        drill: str | None = None,
+        target: str | None = None,
+        verdict: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        parent: str | None = None,
+        members: bool = True,
+        running: bool = False,
+        limit: int | None = None,
+    ) -> list[Result]:
+        """Newest first. `members=False` leaves out the runs inside suites; `running` keeps only unfinished ones."""
+        rows = await self.fetch(
+            f"select {_RESULT_COLUMNS} from runs"
+            " where ($1::text is null or drill = $1) and ($2::text is null or target = $2)"
+            " and ($3::text is null or verdict = $3) and labels @> $4"
+            " and ($5::timestamptz is null or started >= $5) and ($6::timestamptz is null or started < $6)"
+            " and ($7::text is null or parent = $7) and ($8 or parent is null) and (not $9 or result is null)"
+            " order by started desc limit $10",
+            drill,
+            target,
+            verdict,
+            orjson.dumps(dict(labels or {})).decode(),
+            since,
+            until,
+            parent,
+            members,
+            running,
+            limit,
+        )
+        return [_result(row) for row in rows]
+
+    async def find(self, prefix: str) -> str:
+        """The run with this id, or the only one whose id starts so. A suite stands for its members."""
+        rows = await self.fetch(
+            "select run_id from runs where starts_with(run_id, $1)"
+            " and (run_id = $1 or parent is null or not starts_with(parent, $1)) order by length(run_id), run_id limit 5",
+            prefix,
+        )
+        found: list[str] = [row[0] for row in rows]
+        if not found:
+            raise Invalid(f"there is no run {prefix}: `drillyard list` shows the runs")
+        if len(found) > 1 and found[0] != prefix:
+            raise Invalid(f"{prefix} could be any of {', '.join(found)}")
+        return found[0]
+
+    async def prune(self, before: datetime) -> int:
+        """Deletes runs that began before this time and have ended with their cleanup confirmed."""
+        rows = await self.fetch(
+            "delete from runs where parent is null and started < $1 and result::json ->> 'cleanup' = 'confirmed'"
+            " returning run_id",
+            before,
+            timeout=None,
+        )
+        return len(rows)
+
+    async def set_halted(self, halted: bool) -> None:
+        await self.fetch("insert into halt default values on conflict do nothing" if halted else "delete from halt")
+
+    async def halted(self) -> bool:
+        return bool(await self.fetch("select from halt"))
+
+
+def _result(row: asyncpg.Record) -> Result:
+    if row["result"] is not None:
+        return Result.model_validate_json(row["result"])
+    return Result(
+        run_id=row["run_id"],
+        kind=row["kind"],
+        drill=row["drill"],
+        target=row["target"],
+        labels=orjson.loads(row["labels"]),
+        started=row["started"],
+        status="running",
+    )
