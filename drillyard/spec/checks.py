@@ -7,6 +7,7 @@ from typing import Annotated, Literal, cast
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
+from drillyard.spec.messages import nearest
 from drillyard.spec.units import parse_duration, parse_share
 
 Scope = Literal["jobs", "tenant", "probe", "step", "link"]
@@ -63,8 +64,10 @@ class Condition:
 
 def _parse_metric(text: str) -> Metric:
     scope, name, statistic = text.split(".") if text.count(".") == 2 else ("jobs", "", text)
-    if statistic not in STATISTICS.get(cast(Scope, scope), ()):
-        raise ValueError(f"{text!r} is not a metric")
+    if statistic not in STATISTICS.get(cast(Scope, scope), ()) or (scope == "jobs") != (not name):
+        name = text.split(".")[1] if "." in text else "NAME"
+        known = [str(Metric(scope, name, each)) for scope, statistics in STATISTICS.items() for each in statistics]
+        raise ValueError(f"{text!r} is not a metric{nearest(text, known)}")
     return Metric(cast(Scope, scope), name, statistic)
 
 

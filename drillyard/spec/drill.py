@@ -1,21 +1,25 @@
 """A drill file, and a suite of them."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Discriminator, Field, JsonValue, PositiveInt, Tag, field_validator, model_validator
 
-from drillyard.spec.checks import Check, parse_check
+from drillyard.spec.checks import Check, Condition, parse_check
 from drillyard.spec.faults import Fault
-from drillyard.spec.model import Model, Title, digest_of
+from drillyard.spec.model import Location, Misplaced, Model, Title, digest_of
 from drillyard.spec.target import Target
 from drillyard.spec.units import PositiveDuration, Rate, Share
+
+MAX_RATE = 10_000
+MAX_JOBS = 10_000_000
 
 
 class Replay(Model):
     """Load from one of the target's recorded traces."""
 
     trace: str
-    speed: PositiveFloat = 1.0
+    speed: Annotated[float, Field(ge=0.001, le=100_000)] = 1.0
 
 
 class Load(Model):
@@ -23,6 +27,22 @@ class Load(Model):
     deadline: PositiveDuration = 30.0
     max_jobs: PositiveInt | None = None
     replay: Replay | None = None
+
+    @field_validator("rate")
+    @classmethod
+    def _within_reach(cls, rate: float) -> float:
+        if rate > MAX_RATE:
+            raise ValueError(f"is above the limit of {MAX_RATE}/s")
+        return rate
+
+
+def _is_word(value: Any) -> str:
+    return "word" if isinstance(value, str) else "other"
+
+
+# With these, a mistake is reported once, for the form that was meant, and not once for each member of the union.
+_Load = Annotated[Annotated[Load, Tag("other")] | Annotated[Literal["none"], Tag("word")], Discriminator(_is_word)]
+_Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")], Discriminator(_is_word)]
 
 
 class Stage(Model):
@@ -35,11 +55,11 @@ class Stage(Model):
 class Drill(Model):
     name: Title
     hypothesis: str = ""
-    target: Target | str
+    target: _Target
     """The target itself, or `NAME` or `NAME@DIGEST` of one that the worker has registered."""
     target_settings: dict[str, JsonValue] = Field(default_factory=dict)
     """For a built-in target."""
-    load: Load | Literal["none"] = Field(default_factory=Load)
+    load: _Load = Field(default_factory=Load)
     baseline: PositiveDuration = 30.0
     stages: Annotated[list[Stage], Field(min_length=1, max_length=100)]
     steady_state: list[Check] = Field(default_factory=lambda: [parse_check("success_rate >= 90%")])
@@ -48,6 +68,42 @@ class Drill(Model):
     window: PositiveDuration = 5.0
     confidence: Share | Literal["none"] = 0.95
     recover_within: PositiveDuration = 60.0
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        for index, stage in enumerate(self.stages):
+            if any(earlier.name == stage.name for earlier in self.stages[:index]):
+                raise Misplaced(("stages", index, "name"), f"two stages are named {stage.name!r}")
+        if self.confidence != "none" and not 0.5 <= self.confidence < 1:
+            raise Misplaced(("confidence",), "must be at least 50% and under 100%, or none")
+        if isinstance(self.load, Load) and not self.load.replay:
+            jobs = self.load.rate * (self.baseline + sum(stage.duration for stage in self.stages))
+            if min(jobs, self.load.max_jobs or jobs) > MAX_JOBS:
+                raise Misplaced(("load",), f"would send {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if not self.steady_state:
+            raise Misplaced(("steady_state",), "needs a check: without one, neither health nor recovery can be shown")
+        for at, check in self.checks():
+            metric, live = check.metric, at[0] in ("steady_state", "stop_when")
+            if live and (metric.scope == "step" or metric.statistic == "recovery_time"):
+                raise Misplaced(at, f"{metric} is known only afterwards, so it belongs in `expect`")
+            if metric.statistic == "recovery_time":
+                if check.baseline_factor is not None:
+                    raise Misplaced(at, "the baseline has no recovery_time: compare it with a duration")
+            elif self.load == "none" and metric.scope != "probe":
+                advice = "give `steady_state` a check" if at[0] == "steady_state" else "use a check"
+                raise Misplaced(at, f"with `load: none` there is no {metric}: {advice} such as probe.NAME.max < 10")
+        return self
+
+    def checks(self) -> Iterator[tuple[Location, Condition]]:
+        """Every check, with its place in the file."""
+        for field in ("steady_state", "stop_when", "expect"):
+            yield from (((field, index), check) for index, check in enumerate(getattr(self, field)))
+        for number, stage in enumerate(self.stages):
+            yield from ((("stages", number, "expect", index), check) for index, check in enumerate(stage.expect))
 
     @property
     def target_name(self) -> str:

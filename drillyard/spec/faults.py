@@ -1,10 +1,10 @@
 """The faults that a stage can name."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
-from drillyard.spec.model import Model, Name
+from drillyard.spec.model import Misplaced, Model, Name, exactly_one
 from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate, Share
 
 Direction = Literal["request", "reply", "both"]
@@ -43,6 +43,13 @@ class Latency(LinkFault):
     times_jitter: PositiveFloat | None = None
     """In place of `delay`: this many times the link's own jitter in the baseline."""
     jitter: Duration = 0.0
+
+    @model_validator(mode="after")
+    def _has_a_delay(self) -> Self:
+        exactly_one(self, "delay", "times_jitter")
+        if self.delay is not None and self.jitter > self.delay:
+            raise Misplaced(("jitter",), "cannot be more than `delay`")
+        return self
 
 
 class Partition(LinkFault):
@@ -89,6 +96,12 @@ class Rewrite(LinkFault):
     rename: dict[str, str] = Field(default_factory=dict)
     remove: list[str] = Field(default_factory=list)
     set: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not (self.rename or self.remove or self.set):
+            raise ValueError("needs at least one of rename, remove, set")
+        return self
 
 
 class Trigger(Model):

@@ -1,19 +1,27 @@
 """One unit of load. `{job_id}`, `{tenant}`, `{deadline_ms}`, a mix's `vars` and captured values fill its templates."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, PositiveFloat
+from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
-from drillyard.spec.model import Model, Name
+from drillyard.spec.addresses import Url
+from drillyard.spec.model import Misplaced, Model, Name, exactly_one
+from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
 
 class States(Model):
     """Where an answer gives the job's state, and which states are final."""
 
-    state: str
+    state: JsonPath
     ok: Annotated[list[str], Field(min_length=1)]
     failed: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_meaning_each(self) -> Self:
+        if both := sorted(set(self.ok) & set(self.failed)):
+            raise Misplaced(("failed",), f"state {both[0]!r} cannot be both ok and failed")
+        return self
 
 
 class Poll(States):
@@ -22,15 +30,21 @@ class Poll(States):
 
 
 class HttpJob(Model):
-    url: str
-    method: str | None = None
+    url: Url
+    method: Annotated[str, Field(pattern=r"^[A-Za-z]+$")] | None = None
     """Left out, it is POST with a body and GET without."""
     headers: dict[str, str] = Field(default_factory=dict)
     json_body: JsonValue = Field(default=None, alias="json")
     body: str | None = None
-    ok: list[int] | None = None
-    capture: dict[str, str] = Field(default_factory=dict)
+    ok: Annotated[list[Annotated[int, Field(ge=100, le=599)]], Field(min_length=1)] | None = None
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
     poll: Poll | None = None
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if self.json_body is not None and self.body is not None:
+            raise Misplaced(("body",), "cannot be given beside `json`")
+        return self
 
 
 class TemporalJob(Model):
@@ -41,7 +55,7 @@ class TemporalJob(Model):
     workflow: str
     id: str = "{job_id}"
     args: list[JsonValue] = Field(default_factory=list)
-    capture: dict[str, str] = Field(default_factory=dict)
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
     result: States | None = None
 
 
@@ -53,7 +67,7 @@ class NatsJob(Model):
     headers: dict[str, str] = Field(default_factory=dict)
     json_body: JsonValue = Field(default=None, alias="json")
     jetstream: bool = False
-    capture: dict[str, str] = Field(default_factory=dict)
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
     poll: Poll | None = None
 
 
@@ -62,7 +76,7 @@ class PythonJob(Model):
 
     call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
     interpreter: str | None = None
-    capture: dict[str, str] = Field(default_factory=dict)
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
     result: States | None = None
 
 
@@ -77,4 +91,15 @@ class Job(Model):
     temporal: TemporalJob | None = None
     nats: NatsJob | None = None
     python: PythonJob | None = None
-    mix: list[MixEntry] = Field(default_factory=list)
+    mix: Annotated[list[MixEntry], Field(max_length=1000)] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        exactly_one(self, "http", "temporal", "nats", "python")
+        return self
+
+    @property
+    def action(self) -> HttpJob | TemporalJob | NatsJob | PythonJob:
+        action = self.http or self.temporal or self.nats or self.python
+        assert action is not None
+        return action

@@ -1,14 +1,28 @@
 """The base of everything that is read from a file or stored."""
 
 import hashlib
+import re
 from typing import Annotated, Any
 
 import orjson
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+Location = tuple[str | int, ...]
+"""The keys and positions that lead to a value in a file."""
+
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(_NAME, name):
+        raise ValueError(f"{name!r} is not a name: use up to 63 letters, digits, '-' and '_', as in slow-bank")
+    return name
+
 
 # Names appear in metrics (`probe.NAME.max`), paths and URLs.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=63)]
+Name = Annotated[str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": _NAME})]
 Title = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Argv = Annotated[list[str], Field(min_length=1)]
 
 
 class Model(BaseModel):
@@ -20,6 +34,26 @@ class Model(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+
+class Misplaced(ValueError):
+    """Raised by a model's validator to blame one of the values inside the model."""
+
+    def __init__(self, at: Location, message: str) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+def exactly_one(model: Model, *fields: str) -> None:
+    given = [field for field in fields if getattr(model, field) is not None]
+    if len(given) != 1:
+        raise ValueError(
+            f"needs exactly one of {', '.join(fields)}" + (f", but has {' and '.join(given)}" * bool(given))
+        )
+
+
+def dotted(at: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).removeprefix(".")
 
 
 def digest_of(value: Any) -> str:

@@ -6,50 +6,101 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue, ValidationError
 
-from drillyard.errors import Refused
-from drillyard.spec.model import Model
-from drillyard.spec.target import Target
+from drillyard.errors import Invalid, Refused, Unavailable
+from drillyard.spec import secrets, variables
+from drillyard.spec.messages import explain
+from drillyard.spec.model import Model, dotted
+from drillyard.spec.target import LIVE, Target
+
+
+class Registered(Model):
+    declared: Target
+    """As written, with passwords masked: the form that is digested and recorded."""
+    live: Target = Field(repr=False)
+    """With every variable filled in. Never record it."""
+    secrets: tuple[str, ...] = Field(repr=False)
+
+    def scrub(self, text: str) -> str:
+        """Free text from the target or its errors, fit to be recorded."""
+        return _scrub(text, self.secrets)
+
+    def scrub_value(self, value: JsonValue) -> JsonValue:
+        scrubbed: JsonValue = variables.map_strings(value, lambda _, text: self.scrub(text))
+        return scrubbed
+
+
+def _scrub(text: str, spellings: tuple[str, ...]) -> str:
+    for spelling in spellings:
+        text = text.replace(spelling, "***")
+    return text
 
 
 class _Entry(Model):
     target: dict[str, JsonValue]
     folder: str | None
     variables: dict[str, str]
+    for_injector: bool = False
+
+    def registered(self) -> Registered:
+        declared = Target.model_validate({**self.target, "folder": self.folder})
+        hidden = secrets.spellings(value for name, value in self.variables.items() if variables.is_secret(name))
+        content = variables.map_strings(self.target, lambda _, text: variables.expand(text, self.variables))
+        if self.for_injector:
+            content["injector"] = None
+        try:
+            live = Target.model_validate({**content, "folder": self.folder}, context=LIVE)
+        except ValidationError as error:
+            at, message = explain(error, Target, content)[0]
+            problem = f"target {declared.name}: {dotted(at)}, with its variables filled in: {message}"
+            raise Invalid(_scrub(problem, hidden)) from None
+        return Registered(declared=declared, live=live, secrets=hidden)
 
 
-class Registered(Model):
-    declared: Target
-    """As written, with passwords masked: the form that is digested and recorded."""
-    live: Target
-    """With every variable filled in. Never record it."""
-    secrets: tuple[str, ...]
+def _entry(target: Target, environment: Mapping[str, str], for_injector: bool) -> _Entry:
+    missing = sorted(name for name in variables.needed(target, for_injector=for_injector) if not environment.get(name))
+    if any(name.startswith(secrets.LITERAL) for name in missing):
+        raise Invalid(f"target {target.name} was serialised, which leaves out its passwords: load it from its file")
+    if missing:
+        raise Invalid(f"target {target.name} needs environment variables that are unset or empty: {', '.join(missing)}")
+    content = target.model_dump(mode="json")
+    values = {name: environment[name] for name, _ in variables.mentioned(content) if environment.get(name)}
+    return _Entry(target=content, folder=target.folder, variables=values | target.literals, for_injector=for_injector)
 
-    def scrub(self, text: str) -> str:
-        """Free text from the target or its errors, fit to be recorded."""
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text
+
+def resolve(target: Target, environment: Mapping[str, str]) -> Registered:
+    """What a registry would give back for this target, with nothing written."""
+    return _entry(target, environment, for_injector=False).registered()
 
 
 class Registry:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def put(self, target: Target, environment: Mapping[str, str]) -> None:
-        entry = _Entry(target=target.model_dump(mode="json"), folder=target.folder, variables={})
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        for name in (f"{target.name}@{target.digest}", target.name):
-            with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as draft:
-                draft.write(entry.model_dump_json())
-            os.replace(draft.name, self._folder / f"{name}.json")
+    def put(self, target: Target, environment: Mapping[str, str], *, for_injector: bool = False) -> None:
+        """With `for_injector`, the variables of the target's `injector` section need not be set."""
+        entry = _entry(target, environment, for_injector)
+        entry.registered()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            for name in (f"{target.name}@{target.digest}", target.name):
+                # A temporary file is made with mode 0600, and the rename keeps that.
+                with tempfile.NamedTemporaryFile("wb", dir=self._folder, delete=False) as draft:
+                    draft.write(entry.model_dump_json().encode())
+                os.replace(draft.name, self._folder / f"{name}.json")
+        except OSError as error:
+            raise Unavailable(f"cannot register target {target.name} in {self._folder}: {error.strerror}") from None
 
     def get(self, reference: str) -> Registered:
         """`reference` is `NAME@DIGEST`, or `NAME` for the one last put."""
+        found = re.fullmatch(r"([A-Za-z0-9_-]{1,63})(@[0-9a-f]{64})?", reference)
+        if not found or not (self._folder / f"{found[1]}.json").exists():
+            raise Refused(f"target {reference.partition('@')[0]} is not registered here")
         path = self._folder / f"{reference}.json"
-        if not re.fullmatch(r"[\w-]{1,63}(@[0-9a-f]{64})?", reference) or not path.exists():
-            raise Refused(f"target {reference} is not registered here")
-        entry = _Entry.model_validate_json(path.read_bytes())
-        target = Target.model_validate({**entry.target, "folder": entry.folder})
-        return Registered(declared=target, live=target, secrets=())
+        if not path.exists():
+            raise Refused(f"this version of target {found[1]} is not registered here: the two target files differ")
+        return _Entry.model_validate_json(path.read_bytes()).registered()
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.glob("*.json") if "@" not in path.stem)

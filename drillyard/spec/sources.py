@@ -1,9 +1,15 @@
 """Where a system's own records and gauges are read."""
 
-from pydantic import Field
+from typing import Literal, Self
 
-from drillyard.spec.model import Model
+from pydantic import Field, model_validator
+
+from drillyard.spec.addresses import Url
+from drillyard.spec.model import Argv, Model, exactly_one
+from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
+
+DateOrder = Literal["day_first", "month_first"]
 
 
 class Sql(Model):
@@ -12,9 +18,9 @@ class Sql(Model):
 
 
 class Http(Model):
-    url: str
+    url: Url
     headers: dict[str, str] = Field(default_factory=dict)
-    path: str = "$"
+    path: JsonPath = "$"
     """Where the rows, or the number, stand in the reply."""
 
 
@@ -24,7 +30,14 @@ class Source(Model):
     file: str | None = None
     sql: Sql | None = None
     http: Http | None = None
-    command: list[str] | None = None
+    command: Argv | None = None
+    dates: DateOrder | None = None
+    """How to read a date such as 01/02/2026."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        exactly_one(self, "file", "sql", "http", "command")
+        return self
 
 
 class JobSource(Source):
@@ -44,7 +57,7 @@ class Effect(JobSource):
 
 
 class Prometheus(Model):
-    url: str
+    url: Url
     query: str
 
 
@@ -59,7 +72,27 @@ class Probe(Model):
 
     sql: Sql | None = None
     http: Http | None = None
-    command: list[str] | None = None
+    command: Argv | None = None
     prometheus: Prometheus | None = None
     jetstream: Backlog | None = None
     every: PositiveDuration = 0.5
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        exactly_one(self, "sql", "http", "command", "prometheus", "jetstream")
+        return self
+
+
+class Trace(Model):
+    """Recorded traffic, as OTLP JSON, JSON Lines or CSV. A span's attributes are its columns."""
+
+    file: str
+    at: str = "at"
+    """The column of arrival times. A span arrives at its start."""
+    tenant: str | None = None
+    """The column that names the tenant. Left out, it is `tenant` if there is one."""
+    vars: dict[str, str] = Field(default_factory=dict)
+    """A job's variable to the column that fills it. Left out, each column is a variable of its own name."""
+    span: str | None = None
+    """A glob on the names of the spans to replay. Left out, root spans are replayed."""
+    dates: DateOrder | None = None

@@ -1,28 +1,59 @@
 """A target file: what may be touched, and how the system is loaded and read."""
 
-from typing import Annotated, Literal
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
+from drillyard.spec import secrets
+from drillyard.spec.addresses import Address, check_address, check_url
 from drillyard.spec.checks import Check
 from drillyard.spec.faults import Match
 from drillyard.spec.jobs import Job
-from drillyard.spec.model import Model, Name, digest_of
-from drillyard.spec.sources import Effect, JobSource, Probe, Source
+from drillyard.spec.messages import nearest
+from drillyard.spec.model import Argv, Misplaced, Model, Name, digest_of, exactly_one
+from drillyard.spec.sources import Effect, JobSource, Probe, Source, Trace
 from drillyard.spec.units import Duration, PositiveDuration, Share
 
 Protocol = Literal["tcp", "http", "nats", "postgres"]
-Argv = Annotated[list[str], Field(min_length=1)]
+LIVE = {"live": True}
+"""The validation context of a target whose variables are filled in, and whose secrets therefore stay in place."""
 
 
 class Link(Model):
     protocol: Protocol = "tcp"
-    listen: str
+    listen: Address
     upstream: str
     """`host:port`, or `https://host[:port]` on an `http` link."""
     ca_file: str | None = None
     tenants: dict[Name, Match] = Field(default_factory=dict)
     deadline_header: str = "x-deadline-ms"
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        hosted = self.upstream.startswith("https://")
+        if hosted and self.protocol != "http":
+            raise Misplaced(("upstream",), "an https:// upstream needs `protocol: http`")
+        try:
+            (check_url if hosted else check_address)(self.upstream)
+        except ValueError as error:
+            raise Misplaced(("upstream",), str(error)) from None
+        if hosted and "/" in self.upstream.removeprefix("https://").rstrip("/"):
+            raise Misplaced(("upstream",), "takes no path: a link forwards each request's own")
+        if self.upstream == self.listen:
+            raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")
+        return self
 
 
 class Process(Model):
@@ -31,10 +62,19 @@ class Process(Model):
     command: Argv | None = None
     replicas: Annotated[int, Field(ge=1, le=100)] = 1
     env: dict[str, str] = Field(default_factory=dict)
-    ready: str | None = None
+    ready: Address | None = None
     ready_within: PositiveDuration = 60.0
     pidfile: str | None = None
     restart: Argv | None = None
+
+    @model_validator(mode="after")
+    def _started_or_found(self) -> Self:
+        exactly_one(self, "command", "pidfile")
+        if self.command and self.restart:
+            raise Misplaced(("restart",), "goes with `pidfile`: a process with a `command` is restarted by that")
+        if self.pidfile and self.replicas > 1 and "{replica}" not in self.pidfile:
+            raise Misplaced(("pidfile",), "must hold {replica} to name the file of each replica")
+        return self
 
 
 class Command(Model):
@@ -52,16 +92,53 @@ class Settle(Model):
     within: PositiveDuration = 60.0
 
 
+def _plain_settle(value: Any) -> Any:
+    return value if isinstance(value, dict | Settle) else {"at_least": value}
+
+
+def parse_hours(text: str) -> tuple[timedelta, timedelta]:
+    """When the span opens, and how long it lasts. It may run past midnight."""
+    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)", text)
+    if found:
+        opens, closes = (timedelta(hours=int(found[i]), minutes=int(found[i + 1])) for i in (1, 3))
+        if opens != closes:
+            return opens, closes - opens + timedelta(days=closes < opens)
+    raise ValueError(f"{text!r} is not a span of hours: write it as in 09:00-17:00")
+
+
+def _check_key(key: str) -> str:
+    if not re.fullmatch(r"ed25519:[A-Za-z0-9+/]{43}=", key):
+        raise ValueError("not a public key: `drillyard authorize` prints yours, which starts with ed25519:")
+    return key
+
+
 class Limits(Model):
     """The blast radius, which the injector enforces."""
 
     fault_duration: PositiveDuration | None = None
+    """Of one run, over all its stages and attempts."""
     share: Share | None = None
-    replicas_down: PositiveInt | None = None
+    replicas_down: NonNegativeInt | None = None
     tenants: list[Name] | None = None
     hours: str | None = None
     """`09:00-17:00`, in `timezone`."""
     timezone: str = "UTC"
+
+    @field_validator("hours")
+    @classmethod
+    def _check_hours(cls, hours: str | None) -> str | None:
+        if hours is not None:
+            parse_hours(hours)
+        return hours
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone: write it as in Europe/Paris or UTC") from None
+        return name
 
 
 class Injector(Model):
@@ -84,15 +161,41 @@ class Target(Model):
     dispositions: JobSource | None = None
     steps: JobSource | None = None
     probes: dict[Name, Probe] = Field(default_factory=dict)
-    settle: Settle = Field(default_factory=Settle)
+    traces: dict[Name, Trace] = Field(default_factory=dict)
+    settle: Annotated[Settle, BeforeValidator(_plain_settle, json_schema_input_type=Settle | str)] = Field(
+        default_factory=Settle
+    )
     limits: Limits = Field(default_factory=Limits)
     sandboxed: bool = False
     """Says that the side effects of synthetic jobs reach nothing real."""
-    authorizers: list[str] = Field(default_factory=list)
+    authorizers: list[Annotated[str, AfterValidator(_check_key)]] = Field(default_factory=list)
     """The public keys that may sign a production authorization."""
     injector: Injector | None = None
-    folder: str | None = Field(default=None, exclude=True)
+    folder: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
     """Where relative paths start. It is bound to a host, so it is neither serialised nor digested."""
+    literals: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
+    """The passwords and tokens that were written out in the file, by the variables that now stand in their places."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_secrets(cls, content: Any, info: ValidationInfo) -> Any:
+        if not isinstance(content, dict) or info.context == LIVE:
+            return content
+        content, literals = secrets.lift(content)
+        return {**content, "literals": {**content.get("literals", {}), **literals}} if literals else content
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        listeners: dict[str, str] = {}
+        for name, link in self.links.items():
+            if listeners.setdefault(link.listen, name) != name and not link.listen.endswith(":0"):
+                raise Misplaced(("links", name, "listen"), f"link {listeners[link.listen]} already listens there")
+        if until := self.settle.until:
+            if until.metric.scope != "probe" or until.baseline_factor is not None:
+                raise Misplaced(("settle", "until"), "must compare a probe with a number, as in probe.queue.last == 0")
+            if (name := until.metric.name) not in self.probes:
+                raise Misplaced(("settle", "until"), f"the target has no probe {name!r}{nearest(name, self.probes)}")
+        return self
 
     @property
     def digest(self) -> str:

@@ -4,29 +4,39 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
-_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+LONGEST = 366 * 86400
+_NUMBER = r"(\d{1,15}(?:\.\d{1,40})?|\.\d{1,40})"
 _SECONDS = {
     "ms": Decimal("0.001"),
     "s": 1,
     "sec": 1,
+    "second": 1,
+    "seconds": 1,
     "m": 60,
     "min": 60,
+    "minute": 60,
+    "minutes": 60,
     "h": 3600,
     "hour": 3600,
+    "hours": 3600,
     "d": 86400,
     "day": 86400,
+    "days": 86400,
 }
 _TIME_UNIT = f"({'|'.join(sorted(_SECONDS, key=len, reverse=True))})"
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 def parse_duration(text: object) -> float:
-    part = rf"\s*{_NUMBER}\s*{_TIME_UNIT}\s*"
-    if not isinstance(text, str) or not re.fullmatch(f"(?:{part})+", text):
+    part = rf"{_NUMBER}\s*{_TIME_UNIT}\s*"
+    if not isinstance(text, str) or not re.fullmatch(f"(?:{part})+", text.strip()):
         raise ValueError(f"{text!r} is not a duration: write it with a unit, as in 200ms, 30s or 1m30s")
-    return float(sum(Decimal(number) * Decimal(str(_SECONDS[unit])) for number, unit in re.findall(part, text)))
+    seconds = float(sum(Decimal(number) * Decimal(str(_SECONDS[unit])) for number, unit in re.findall(part, text)))
+    if seconds > LONGEST:
+        raise ValueError(f"{text!r} is too long: the limit is {LONGEST // 86400} days")
+    return seconds
 
 
 def parse_rate(text: object) -> float:
@@ -66,11 +76,18 @@ def format_share(share: float) -> str:
     return f"{_exactly(share, 100)}%"
 
 
+def _positive(value: float) -> float:
+    if value < 1e-9:
+        raise ValueError("must be more than zero")
+    return value
+
+
+_POSITIVE = AfterValidator(_positive)
 _TEXT = WithJsonSchema({"type": "string"})
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration), _TEXT]
-PositiveDuration = Annotated[Duration, Field(gt=0)]
-Rate = Annotated[float, Field(gt=0), BeforeValidator(parse_rate), PlainSerializer(format_rate), _TEXT]
-Share = Annotated[float, Field(gt=0), BeforeValidator(parse_share), PlainSerializer(format_share), _TEXT]
+PositiveDuration = Annotated[Duration, _POSITIVE]
+Rate = Annotated[float, _POSITIVE, BeforeValidator(parse_rate), PlainSerializer(format_rate), _TEXT]
+Share = Annotated[float, _POSITIVE, BeforeValidator(parse_share), PlainSerializer(format_share), _TEXT]
 ByteRate = Annotated[
-    float, Field(gt=0), BeforeValidator(parse_byte_rate), PlainSerializer(lambda rate: f"{_exactly(rate)}B/s"), _TEXT
+    float, _POSITIVE, BeforeValidator(parse_byte_rate), PlainSerializer(lambda rate: f"{_exactly(rate)}B/s"), _TEXT
 ]

@@ -1,0 +1,92 @@
+"""Whether a drill may run on a target now: the caps of its `limits`, and the rules for production."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from drillyard.errors import Refused
+from drillyard.spec.authorization import Authorization
+from drillyard.spec.drill import Drill, Stage
+from drillyard.spec.faults import LinkFault, ProcessFault
+from drillyard.spec.target import Limits, Target, parse_hours
+from drillyard.spec.units import format_duration, format_share
+
+
+def admit(drill: Drill, target: Target, authorization: Authorization | None, now: datetime) -> None:
+    """Raises Refused with every rule that is broken. `target` is the declared form, whose digest was signed."""
+    reasons = [*standing_objections(drill, target), *_outside_hours(drill, target.limits, now)]
+    if target.environment == "production":
+        reasons += _unauthorized(drill, target, authorization, now)
+    if reasons:
+        raise Refused(f"drill {drill.name} may not run on target {target.name}: {'; '.join(reasons)}")
+
+
+def standing_objections(drill: Drill, target: Target) -> Iterator[str]:
+    """What neither an authorization nor another hour would mend."""
+    cap = target.limits.fault_duration
+    total = round(sum(stage.duration for stage in drill.stages), 6)
+    if cap is not None and total > cap:
+        yield f"its faults last {format_duration(total)} in all, and limits.fault_duration is {format_duration(cap)}"
+    for stage in drill.stages:
+        yield from (f"stage {stage.name} {excess}" for excess in _excesses(stage, target.limits))
+    if target.environment == "production":
+        if not drill.stop_when:
+            yield "a production drill needs a `stop_when` condition"
+        if drill.load != "none" and not target.sandboxed:
+            yield "synthetic jobs in production need `sandboxed: true` in the target, or `load: none` in the drill"
+
+
+def _excesses(stage: Stage, limits: Limits) -> Iterator[str]:
+    # Faults on one link pick their traffic independently, so at worst their shares add up.
+    shares: defaultdict[str, float] = defaultdict(float)
+    for fault in stage.faults:
+        if isinstance(fault, LinkFault):
+            shares[fault.link] = min(1.0, round(shares[fault.link] + fault.share, 9))
+            if limits.tenants is not None and fault.tenant not in limits.tenants:
+                whom = f"tenant {fault.tenant}" if fault.tenant else "every tenant"
+                yield f"aims {fault} at {whom}, and limits.tenants allows {', '.join(limits.tenants) or 'none'}"
+    for link, share in shares.items():
+        if limits.share is not None and share > limits.share:
+            yield f"touches {format_share(share)} of link {link}, and limits.share is {format_share(limits.share)}"
+    down = sum(fault.count for fault in stage.faults if isinstance(fault, ProcessFault))
+    if limits.replicas_down is not None and down > limits.replicas_down:
+        yield f"takes down {down} replicas at once, and limits.replicas_down is {limits.replicas_down}"
+
+
+def _seconds_left(limits: Limits, now: datetime) -> float:
+    """Until `limits.hours` ends, by the clock on the wall. Zero or less outside them."""
+    opens, length = parse_hours(limits.hours or "00:00-24:00")
+    if length == timedelta(days=1):
+        return math.inf
+    local = now.astimezone(ZoneInfo(limits.timezone))
+    since = (local - local.replace(hour=0, minute=0, second=0, microsecond=0) - opens) % timedelta(days=1)
+    return (length - since).total_seconds()
+
+
+def within_hours(limits: Limits, now: datetime) -> bool:
+    return _seconds_left(limits, now) > 0
+
+
+def _outside_hours(drill: Drill, limits: Limits, now: datetime) -> Iterator[str]:
+    left = _seconds_left(limits, now)
+    if left < max(stage.duration for stage in drill.stages):
+        local = now.astimezone(ZoneInfo(limits.timezone))
+        short = ", which leaves too little time for its longest stage" if left > 0 else ""
+        yield f"it is {local:%H:%M} in {limits.timezone}, and limits.hours is {limits.hours}{short}"
+
+
+def _unauthorized(drill: Drill, target: Target, authorization: Authorization | None, now: datetime) -> Iterator[str]:
+    if authorization is None:
+        yield "a production target needs a signed authorization (see `drillyard authorize`)"
+    elif not authorization.is_genuine():
+        yield "the authorization's signature does not match its content"
+    elif authorization.public_key not in target.authorizers:
+        yield f"the authorization's key, {authorization.public_key}, is not among the target's `authorizers`"
+    elif authorization.target_digest != target.digest:
+        yield "the authorization is for another target, or the target has changed since it was signed"
+    elif authorization.drill_digest != drill.model_copy(update={"target": target}).digest:
+        yield "the authorization is for another drill, or the drill has changed since it was signed"
+    elif authorization.expires <= now:
+        yield f"the authorization expired at {authorization.expires.isoformat(timespec='seconds')}"

@@ -1,0 +1,82 @@
+"""Finds the passwords and tokens in a target, so that no dump, digest or record holds them."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from drillyard.spec.model import Location
+from drillyard.spec.variables import map_strings
+
+LITERAL = "DRILLYARD_LITERAL_"
+SHORTEST = 4
+"""Masking a shorter value would garble every text, and so give the value away."""
+
+_WORD = r"(?:password|passwd|secret|token|api[_-]?key|access[_-]?key|secret[_-]?key|private[_-]?key)"
+_SECRET_KEY = re.compile(rf"(?:{_WORD}|authorization|cookie)$", re.IGNORECASE)
+_SECRET_FLAG = re.compile(rf"--[\w-]*{_WORD}", re.IGNORECASE)
+_INSIDE = re.compile(
+    rf"""://[^/@\s:]*:(?P<password>[^/\s]+)@
+        | (?:nats|tls)://(?P<token>[^/@\s:]+)@
+        | {_WORD}=(?P<parameter>'[^']+'|[^\s&'"]+)
+        | \b(?:Bearer|Authorization:\ Basic)\ (?P<credential>[\w.~+/=-]+)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# A key in these places is the name of a column, a state or a part of the target.
+_NOT_VALUES = ("capture", "each", "when", "traces")
+
+
+def _filled_later(text: str) -> bool:
+    return re.search(r"\$\{|\{[A-Za-z_]\w*\}", text) is not None
+
+
+def lift(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Puts a variable in the place of each literal secret. Returns the new content and the variables' values."""
+    literals: dict[str, str] = {}
+    previous = ""
+
+    def variable(at: Location, secret: str) -> str:
+        name = LITERAL + re.sub(r"[^A-Za-z0-9]", "_", "_".join(map(str, at))).upper()
+        while name in literals:
+            name += "_"
+        literals[name] = secret
+        return f"${{{name}}}"
+
+    def mask(at: Location, text: str) -> str:
+        nonlocal previous
+        after_flag, previous = isinstance(at[-1], int) and _SECRET_FLAG.fullmatch(previous), text
+        if at[0] in ("folder", "literals") or at[-1] == "query" or any(part in _NOT_VALUES for part in at):
+            return text
+        if after_flag or _SECRET_KEY.search(str(at[-1])):
+            if text and not _filled_later(text):
+                return variable(at, text)
+            if default := re.fullmatch(r"(.*\$\{\w+:-)([^${}]+)\}", text):
+                return f"{default[1]}{variable(at, default[2])}}}"
+
+        def inside(found: re.Match[str]) -> str:
+            group = found.lastgroup or 0
+            if _filled_later(found[group]) or "${" in found[0][: found.start(group) - found.start()].rpartition("}")[2]:
+                return found[0]
+            secret = found[group].rstrip("}") if ":-" in text else found[group]
+            start = found.start(group) - found.start()
+            return found[0][:start] + variable(at, secret) + found[0][start + len(secret) :]
+
+        return _INSIDE.sub(inside, text)
+
+    return map_strings(content, mask), literals
+
+
+def spellings(values: Iterable[str]) -> tuple[str, ...]:
+    """Each way in which these values, or a password inside one, may come back in a message. The longest is first."""
+    plain = set(values)
+    plain |= {found[found.lastgroup or 0] for value in plain for found in _INSIDE.finditer(value)}
+    plain |= {found[1] for value in plain if (found := re.fullmatch(r"(?:Basic|Token) (\S+)", value))}
+    plain |= {unquote(value).strip("'") for value in plain}
+    spelt = {
+        spelling
+        for value in plain
+        if len(value) >= SHORTEST
+        for spelling in (value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1])
+    }
+    return tuple(sorted(spelt, key=lambda spelling: (-len(spelling), spelling)))
