@@ -1,0 +1,1 @@
+"""The proxy: one module a protocol."""

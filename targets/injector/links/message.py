@@ -1,0 +1,119 @@
+"""What protocols and faults say to each other, so that neither knows the other."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from drillyard.spec.faults import Error
+
+Way = Literal["request", "reply"]
+MAX_BODY = 1 << 20
+"""How much of one request is read, and the largest body that is rewritten or copied."""
+
+
+class Peer(NamedTuple):
+    """The client's end of a connection."""
+
+    host: str
+    port: int
+    local_port: int
+
+
+class Owner(Protocol):
+    """A fault or trigger. What it holds back goes on once it is no longer active."""
+
+    active: bool
+
+
+class Pace(Owner, Protocol):
+    def reserve(self, way: Way, size: int) -> tuple[int, float]:
+        """How many of these bytes may go next, and in how many seconds."""
+
+
+@dataclass(slots=True, eq=False)
+class Wait:
+    owner: Owner
+    seconds: float = math.inf
+    fatal: bool = False
+    """When the wait is over, the connection is reset in place of a delivery."""
+
+
+@dataclass(slots=True)
+class Cut:
+    left: int
+    confirm: Callable[[], bool]
+    """Asked once the bytes have run out."""
+
+
+@dataclass(slots=True, eq=False)
+class Message:
+    """A request, a published or delivered message, or a turn of a connection whose protocol is unknown."""
+
+    on: str
+    """Names it in evidence: never a body, a query string or a literal."""
+    raw: bytes = b""
+    method: str | None = None
+    path: str | None = None
+    headers: bytes = b""
+    subject: str | None = None
+    sql: Sequence[str] = ()
+    body: bytes = b""
+    write: bool = False
+    plumbing: bool = False
+    """The protocol's own talk, which only a fault on the whole link, or one that names it, touches."""
+    silent: bool = False
+    """Too slight to count as a hit."""
+    commits: Sequence["Message"] | None = None
+    """In a protocol with transactions: the statements that this one makes final."""
+    memory: dict[object, object] | None = None
+    """Where faults treat a connection as one unit: what they remember of it."""
+    picks: dict[object, bool] = field(default_factory=dict)
+    counted: set[object] = field(default_factory=set)
+
+    def header(self, name: bytes) -> bytes | None:
+        return header(self.headers, name)
+
+
+@dataclass(slots=True, eq=False)
+class Passage:
+    """One way of an exchange. The protocol fills in the first fields, and faults say in the rest what becomes of it."""
+
+    message: Message
+    way: Way
+    cause: Message | None = None
+    """The message that this one answers, where an answer is a message of its own."""
+    body: bytes | None = None
+    """Given if the protocol can put another in its place."""
+    resend: Callable[[bytes], None] | None = None
+    """Given if the protocol can deliver it again."""
+    refusable: bool = False
+
+    waits: list[Wait] = field(default_factory=list)
+    aside: Owner | None = None
+    """The fault that would let other messages overtake this one."""
+    pace: Pace | None = None
+    cut: Cut | None = None
+    lost: Owner | None = None
+    refusal: Error | None = None
+    edited: bool = False
+    passed: list[Callable[[], None]] = field(default_factory=list)
+    """Called once the receiver has it."""
+
+    def report_passed(self) -> None:
+        callbacks, self.passed = self.passed, []
+        for callback in callbacks:
+            callback()
+
+
+def header(block: bytes, name: bytes) -> bytes | None:
+    """The first value of a header, whose name is given in lower case."""
+    start = block.lower().find(b"\r\n" + name + b":")
+    if start < 0:
+        return None
+    start += len(name) + 3
+    return block[start : block.find(b"\r\n", start)].strip()
+
+
+def text(data: bytes) -> str:
+    return data.decode(errors="replace").replace("\0", "\ufffd")
