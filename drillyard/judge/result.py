@@ -64,6 +64,10 @@ class CheckResult(_Part):
     threshold: float | None = None
     interval: Interval | None = None
     more_jobs: int | None = None
+    effective_jobs: float | None = None
+    """How many independent jobs the sample is worth. Only shares and percentiles have it, and `share`."""
+    share: float | None = None
+    """What the bounds rest on: the share itself or, for a percentile, the share of jobs under the threshold."""
     note: str = ""
 
 
@@ -103,6 +107,8 @@ class Result(_Part):
     warnings: list[str] = Field(default_factory=list)
     interruptions: list[str] = Field(default_factory=list)
     leftovers: list[str] = Field(default_factory=list)
+    setup: dict[str, str] = Field(default_factory=dict)
+    """The load and each stage's faults, in words. Runs that differ here are not comparable."""
     seed: int | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     started: AwareDatetime | None = None
@@ -120,3 +126,9 @@ class Result(_Part):
     @property
     def ok(self) -> bool:
         return self.exit_code == 0
+
+    def __repr__(self) -> str:
+        cleanup = "cleanup unconfirmed; " if self.exit_code == 4 else ""
+        return f"<{cleanup}{self.verdict or self.status}: {self.reason}; drill {self.drill}, run {self.run_id}>"
+
+    __str__ = __repr__

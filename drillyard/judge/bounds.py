@@ -1,0 +1,107 @@
+"""Exact one-sided bounds, on the number of independent jobs that a correlated sample is worth."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+from scipy import special
+
+from drillyard.judge.columns import Flags, Floats
+
+_MOST_BLOCKS = 2048
+_MOST_RANKED = 20_000
+_MOST_JOBS = 10**9
+
+
+def share_bounds(share: float, size: float, confidence: float) -> tuple[float, float]:
+    """Clopper and Pearson's. Each side holds with `confidence`; `size` need not be whole."""
+    hits, misses = share * size, (1 - share) * size
+    low = float(special.betaincinv(hits, misses + 1, 1 - confidence)) if hits > 0 else 0.0
+    high = float(special.betaincinv(hits + 1, misses, confidence)) if misses > 0 else 1.0
+    return min(low, share), max(high, share)
+
+
+def rank(quantile: float, count: int) -> int:
+    """Of a percentile among `count` sorted values, from 1."""
+    return max(math.ceil(quantile * count - 1e-9), 1)
+
+
+def rank_bounds(quantile: float, count: int, size: float, confidence: float) -> tuple[int, int]:
+    """The ranks of the order statistics that bound a percentile. 0 and `count + 1` mean that none does."""
+    ranks = range(count + 1)
+    low = bisect_left(ranks, True, key=lambda under: share_bounds(under / count, size, confidence)[1] > quantile)
+    high = bisect_left(ranks, True, key=lambda under: share_bounds(under / count, size, confidence)[0] >= quantile)
+    return low, high
+
+
+def size_to_decide(share: float, threshold: float, confidence: float) -> int | None:
+    """How many independent jobs with this share put both bounds on one side of the threshold, if any number does."""
+
+    def decided(size: int) -> bool:
+        low, high = share_bounds(share, size, confidence)
+        return low > threshold or high < threshold
+
+    return bisect_left(range(1, _MOST_JOBS), True, key=decided) + 1 if decided(_MOST_JOBS) else None
+
+
+def effective_size(flags: Flags, latency: Floats | None = None, level: float = 0.5) -> float:
+    """What `flags`, in the order of their jobs, are worth in independent jobs.
+
+    A few failures say little of how they cluster, and a sample that missed the bursts says nothing. The jobs'
+    `latency` shows the same queue in every job, so its correlation is carried over to a share of `level`.
+    """
+    count = len(flags)
+    inflation = _inflation(flags.astype(np.float64))
+    if latency is not None:
+        inflation = max(inflation, _inflation_by_latency(latency, level))
+    # One long outage would otherwise count as two or three jobs, and prove nothing.
+    return min(count, max(count / inflation, 10, math.sqrt(count)))
+
+
+def within_reach(latency: Floats, threshold: float) -> bool:
+    """Whether the sample's ordinary spread could carry a job across the threshold."""
+    low, middle, high = np.maximum(np.quantile(latency, [0.1, 0.5, 0.9]), 1e-6)
+    return bool(middle * (low / middle) ** 3 <= threshold <= middle * (high / middle) ** 3)
+
+
+def _correlations(series: Floats) -> Floats:
+    """At each lag, from 0."""
+    power = np.abs(np.fft.rfft(series - series.mean(), 2 * len(series))) ** 2
+    covariance = np.fft.irfft(power)[: len(series)]
+    return np.asarray(covariance / covariance[0])
+
+
+def _inflation(series: Floats) -> float:
+    """The variance of the series' mean, over what it would be with no correlation."""
+    width = math.ceil(len(series) / _MOST_BLOCKS)
+    if len(series) < 4 or not np.ptp(blocks := series[: len(series) // width * width].reshape(-1, width).mean(axis=1)):
+        return 1.0
+    correlations = _correlations(blocks)
+    # Geyer's initial monotone sequence, which follows memory longer than one job.
+    pairs = np.minimum.accumulate(correlations[: len(blocks) // 2 * 2].reshape(-1, 2).sum(axis=1))
+    first = float(correlations[1])
+    total = max(2 * float(pairs[pairs > 0].sum()) - 1, (1 + first) / (1 - first))
+    if width == 1:
+        # The estimate runs low where few jobs fail, and one more clustered failure would have moved it much.
+        rarer = min(float(series.sum()), float(len(series) - series.sum()))
+        total *= 1 + (total - 1) / (total * math.sqrt(rarer)) * 2 if total > 1 else 1
+    return max(1.0, total * width * float(blocks.var() / series.var()))
+
+
+def _inflation_by_latency(latency: Floats, level: float) -> float:
+    middle = max(len(latency) - _MOST_RANKED, 0) // 2
+    sample = latency[middle : middle + _MOST_RANKED]
+    count = len(sample)
+    if count < 4 or not np.ptp(sample) or not 0 < level < 1:
+        return 1.0
+    ordered = np.sort(sample)
+    ranks = (ordered.searchsorted(sample, "left") + ordered.searchsorted(sample, "right")) / 2
+    first = float(_correlations(special.ndtri(ranks / count))[1])
+    if first < 1 / math.sqrt(count):
+        return 1.0
+    # An upper bound: the estimate's known bias, and a standard error.
+    first = min(first + (1 + 3 * first) / count + math.sqrt((1 - first**2) / count), 0.999)
+    # For normal scores that are correlated so, Owen's T gives the chance that two jobs both lie beyond the level.
+    lagged = first ** np.arange(1, min(count, 1000))
+    both = level - 2 * special.owens_t(special.ndtri(level), np.sqrt((1 - lagged) / (1 + lagged)))
+    return 1 + 2 * float(((both - level**2) / (level * (1 - level))).sum())

@@ -1,0 +1,222 @@
+"""A run's records, folded into the form that is judged."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from drillyard.errors import Invalid
+from drillyard.judge import records
+from drillyard.judge.columns import MISSING, Codes, Flags, Positions, Texts
+from drillyard.judge.jobs import PENDING, JobLog, Jobs
+from drillyard.judge.series import Attempt, FaultHits, LinkTraffic, Reading, Samples
+from drillyard.spec import templates
+from drillyard.spec.drill import Drill, Load
+from drillyard.spec.sources import JobSource
+from drillyard.spec.target import Target
+
+__all__ = ["Attempt", "History"]
+
+_FEWEST_ROUND_TRIPS = 5
+_TEXT_COLUMNS = {"dispositions": {"key", "status"}, "steps": {"key", "step"}}
+
+
+class History:
+    def __init__(self) -> None:
+        self._opened: records.Opened | None = None
+        self.baseline: records.Baseline | None = None
+        """The last one that ended or, until one has, the one under way."""
+        self.settled: records.Settled | None = None
+        self.closed: records.Closed | None = None
+        self.notes: list[records.Note] = []
+        self.texts = Texts()
+        self.log = JobLog(self.texts, "", 0.0, [])
+        self.samples: defaultdict[str, Samples] = defaultdict(Samples)
+        self.traffic: defaultdict[str, LinkTraffic] = defaultdict(LinkTraffic)
+        self._attempts: dict[tuple[int, int], Attempt] = {}
+        self._readings: defaultdict[tuple[str, str], dict[tuple[str, float], Reading]] = defaultdict(dict)
+        self._jobs: Jobs | None = None
+        self._keys: dict[str, Codes] = {}
+
+    def add(self, record: records.Record) -> None:
+        match record:
+            case records.Opened() if self._opened is None:
+                self._opened = record
+                mix = self.target.job.mix if self.target.job else []
+                self.log = JobLog(self.texts, record.job_prefix, self.load.deadline if self.load else 0.0, mix)
+            case records.Note():
+                self.notes.append(record)
+            case records.Baseline() if record.ended is not None or not self.baseline_span:
+                self.baseline = record
+            case records.Intents():
+                self.log.intend(record)
+                self._jobs, self._keys = None, {}
+            case records.Outcomes():
+                self.log.conclude(record)
+                self._jobs, self._keys = None, {}
+            case records.Sample():
+                self.samples[record.probe].add(record)
+            case records.Traffic():
+                self.traffic[record.link].add(record, self.texts, self.log.number_of, before_faults=not self._attempts)
+            case records.Rows():
+                self._add_rows(record)
+            case records.Settled():
+                self.settled = record
+            case records.Closed() if self.closed is None:
+                self.closed, self.log.closed, self._jobs = record, True, None
+            case records.OfAttempt():
+                self._add_to_attempt(record)
+
+    def _add_to_attempt(self, record: records.OfAttempt) -> None:
+        if not 0 <= record.stage < len(self.drill.stages):
+            raise Invalid(f"the evidence is not whole: the drill has no stage {record.stage}")
+        key = (record.stage, record.attempt)
+        if key not in self._attempts:
+            self._attempts[key] = Attempt(*key, [FaultHits() for _ in self.drill.stages[record.stage].faults])
+        attempt = self._attempts[key]
+        match record:
+            case records.Injected():
+                attempt.injected = attempt.injected or record
+            case records.Hits():
+                attempt.faults[record.fault].add(record, self.texts, self.log.number_of)
+            case records.Lifted():
+                attempt.lifted = attempt.lifted or record
+            case records.RolledBack():
+                attempt.rolled_back = record
+            case records.Verified():
+                attempt.verified = record
+
+    def _add_rows(self, record: records.Rows) -> None:
+        effect = self.target.effects.get(record.name)
+        text_columns = _TEXT_COLUMNS.get(record.section, {"key", *(effect.each if effect else ())})
+        readings = self._readings[record.section, record.name]
+        reading = readings.setdefault((record.reading, record.at), Reading(record.at, record.reading))
+        reading.add(record, self.texts, text_columns)
+
+    @property
+    def opened(self) -> records.Opened:
+        if self._opened is None:
+            raise Invalid("the evidence is not whole: it does not begin with the record that opens a run")
+        return self._opened
+
+    @property
+    def is_open(self) -> bool:
+        """Whether `opened` is there yet."""
+        return self._opened is not None
+
+    @property
+    def drill(self) -> Drill:
+        return self.opened.drill
+
+    @property
+    def target(self) -> Target:
+        """An empty one, where the run was refused for want of a target."""
+        return self.opened.target or Target(name="unregistered")
+
+    @property
+    def load(self) -> Load | None:
+        return self.drill.load if isinstance(self.drill.load, Load) else None
+
+    @property
+    def baseline_span(self) -> tuple[float, float] | None:
+        if self.baseline is None or self.baseline.ended is None:
+            return None
+        return self.baseline.started, self.baseline.ended
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [self._attempts[key] for key in sorted(self._attempts)]
+
+    def attempt(self, stage: int, attempt: int) -> Attempt | None:
+        return self._attempts.get((stage, attempt))
+
+    @property
+    def generators(self) -> list[int]:
+        return self.log.generators
+
+    @property
+    def job_count(self) -> int:
+        return len(self.log)
+
+    @property
+    def through(self) -> float:
+        return self.log.through
+
+    @property
+    def jobs(self) -> Jobs:
+        """All of them, unsent and orphaned ones too."""
+        if self._jobs is None:
+            self._jobs = self.log.between(-np.inf, np.inf)
+        return self._jobs
+
+    def ids(self, jobs: Jobs) -> list[str]:
+        return list(self.log.ids(jobs))
+
+    def pending(self, now: float) -> int:
+        """How many jobs of the present generator are due by `now` and have no outcome."""
+        if not self.load:
+            return 0
+        oldest = min(now, self.through) - 2 * self.load.deadline
+        return int(np.count_nonzero(self.log.between(oldest, now).outcome == PENDING))
+
+    def of_tenant(self, jobs: Jobs, tenant: str) -> Jobs:
+        return jobs[self.log.variable(jobs, "tenant") == self.texts.code(tenant)]
+
+    def link_jitter(self, link: str) -> float | None:
+        """The standard deviation of the link's round trips in the baseline."""
+        if not self.baseline_span or link not in self.traffic:
+            return None
+        traffic = self.traffic[link]
+        trips = traffic.trip.values[traffic.trip_at.values >= self.baseline_span[0]]
+        return float(trips.std(ddof=1)) if len(trips) >= _FEWEST_ROUND_TRIPS else None
+
+    def readings(self, section: records.Section, name: str) -> list[Reading]:
+        return sorted(self._readings.get((section, name), {}).values(), key=lambda reading: reading.at)
+
+    def final(self, section: records.Section, name: str) -> Reading | None:
+        """The reading that the run settled on. In a run that never settled, the last one begun."""
+        finals = [reading for reading in self.readings(section, name) if reading.reading == "final"]
+        if self.settled:
+            finals = [reading for reading in finals if reading.at == self.settled.at]
+        return finals[-1] if finals else None
+
+    def keys(self, source: JobSource) -> Codes:
+        """What `equals` renders to for each of `jobs`. MISSING where the job lacks a value for it."""
+        if source.equals not in self._keys:
+            names = sorted(templates.names(source.equals))
+            if len(names) == 1 and source.equals == f"{{{names[0]}}}":
+                self._keys[source.equals] = self.log.variable(self.jobs, names[0])
+            else:
+                self._keys[source.equals] = self.texts.codes(self._render(source.equals, names))
+        return self._keys[source.equals]
+
+    def _render(self, template: str, names: list[str]) -> Iterator[str | None]:
+        # The template is parsed once, into a format string, and not once for each job.
+        marked = templates.render_text(template, {name: f"\0{place}\0" for place, name in enumerate(names)})
+        form = re.sub(r"\0(\d+)\0", r"{\1}", marked.replace("{", "{{").replace("}", "}}"))
+        columns = [self._values(name) for name in names] or [iter([""] * len(self.jobs))]
+        for values in zip(*columns, strict=True):
+            yield None if None in values else form.format(*values)
+
+    def _values(self, name: str) -> Iterator[str | None]:
+        if name == "job_id":
+            return self.log.ids(self.jobs)
+        return (None if code == MISSING else self.texts[code] for code in self.log.variable(self.jobs, name).tolist())
+
+    def join_keys(self, source: JobSource) -> set[str]:
+        """The values of the source's `job_id` column that belong to this run."""
+        return {self.texts[code] for code in self.keys(source).tolist() if code != MISSING}
+
+    def owners(self, source: JobSource, reading: Reading) -> Positions:
+        """For each row, the position in `jobs` of the one job that it belongs to, or MISSING."""
+        keys = self.keys(source)
+        joinable = np.flatnonzero(self.joinable(source))
+        owner = np.full(len(self.texts) + 1, MISSING, np.int32)
+        owner[keys[joinable]] = joinable
+        return owner[reading.codes["key"].values].astype(np.int64)
+
+    def joinable(self, source: JobSource) -> Flags:
+        """Which of `jobs` have a key, and share it with no other."""
+        keys = self.keys(source)
+        return np.asarray((keys != MISSING) & (np.bincount(keys + 1)[keys + 1] == 1))

@@ -1,0 +1,70 @@
+"""What a link's traffic shows of retries and deadlines."""
+
+import numpy as np
+
+from drillyard.judge.columns import MISSING, Floats, Positions
+from drillyard.judge.estimates import Estimate
+from drillyard.judge.history import History
+from drillyard.judge.jobs import Jobs
+from drillyard.judge.series import LinkTraffic
+from drillyard.judge.wording import counted
+
+SLACK = 0.25
+"""Seconds that a deadline may age between the sender's clock reading and the link's."""
+
+
+def requests_per_job(history: History, link: str, jobs: Jobs, start: float, end: float) -> Estimate:
+    traffic = history.traffic.get(link)
+    if not len(jobs):
+        return Estimate(None, note="there were no jobs")
+    if not traffic or not (traffic.requests.values.any() or len(traffic.job)):
+        return Estimate(None, note=f"no request was seen on link {link}")
+    if len(traffic.job) and not traffic.dropped.values.any():
+        return Estimate.exactly(len(_sightings(traffic, jobs)[0]) / len(jobs))
+    # The requests name no job, so all of them count, each record's spread evenly over the time that it covers.
+    at = np.maximum.accumulate(traffic.at.values)
+    before, after = np.interp([start, end], at, traffic.requests.values.cumsum(), left=0)
+    return Estimate.exactly(float(after - before) / len(jobs))
+
+
+def deadline_overruns(history: History, link: str, jobs: Jobs) -> tuple[Estimate, Jobs]:
+    """Requests that claim more time than their job has left, or than any earlier hop had; and their jobs."""
+    traffic = history.traffic.get(link) or LinkTraffic()
+    owner, at, claimed = _sightings(traffic, jobs)
+    if np.isnan(claimed).all():
+        header = history.target.links[link].deadline_header if link in history.target.links else "deadline"
+        note = f"no request on link {link} carried {f'a {header} header' if len(owner) else 'a job id'}"
+        return Estimate(None, note=note), jobs[:0]
+    left = np.maximum(jobs.due[owner] + jobs.deadline - at, 0)
+    over = claimed > np.fmin(left, _most_of_earlier_hops(history, link, jobs, owner, at)) + SLACK
+    count, offenders = int(np.count_nonzero(over)), jobs[np.unique(owner[over])]
+    if silent := int(np.count_nonzero(np.isnan(claimed))):
+        return Estimate(count, count, count + silent, f"{counted(silent, 'request')} named no deadline"), offenders
+    if traffic.dropped.values[traffic.at.values >= jobs.due[0]].any():
+        return Estimate(count, count, note=f"link {link} saw more requests than it could record"), offenders
+    return Estimate.exactly(count), offenders
+
+
+def _sightings(traffic: LinkTraffic, jobs: Jobs) -> tuple[Positions, Floats, Floats]:
+    # Those from before the first job was due are skipped, which keeps a live window cheap.
+    recent = np.flatnonzero(traffic.seen_at.values >= jobs.due[0] - SLACK) if len(jobs) else np.zeros(0, np.int64)
+    owner = jobs.positions(traffic.job.values[recent])
+    rows = recent[owner != MISSING]
+    return owner[owner != MISSING], traffic.seen_at.values[rows], traffic.claimed.values[rows]
+
+
+def _most_of_earlier_hops(history: History, link: str, jobs: Jobs, owner: Positions, at: Floats) -> Floats:
+    """For each request, the longest deadline that its job had claimed on another link before it, or NaN.
+
+    Links do not show which call made which. The longest is the one claim that is sure to cover the caller's.
+    """
+    others = [_sightings(traffic, jobs) for name, traffic in sorted(history.traffic.items()) if name != link]
+    mine = (owner, at, np.full(len(owner), np.nan))
+    owners, times, claims = (np.concatenate(column) for column in zip(mine, *others, strict=True))
+    order = np.lexsort((times, owners))
+    # Each job is lifted above those before it, so that one running maximum serves them all.
+    claims = np.nan_to_num(claims[order].clip(0, jobs.deadline), nan=-1.0)
+    lift = owners[order] * (jobs.deadline + 2)
+    most = np.empty(len(order))
+    most[order] = np.maximum.accumulate(claims + lift) - lift
+    return np.where(most[: len(owner)] < -0.5, np.nan, most[: len(owner)])

@@ -1,0 +1,124 @@
+"""The questions that are asked while a drill runs. They judge point values, on what the evidence already proves."""
+
+import numpy as np
+
+from drillyard.judge.columns import MISSING
+from drillyard.judge.estimates import SHARES
+from drillyard.judge.history import History
+from drillyard.judge.jobs import PENDING
+from drillyard.judge.metrics import Phase, baseline_phase, threshold_of, watchable
+from drillyard.judge.recovery import recovery
+from drillyard.judge.result import Summary
+from drillyard.judge.wording import amount, counted, seconds
+
+FEWEST_JOBS = 5
+"""A window with fewer fires no stop condition."""
+
+
+def undecided(history: History, start: float, end: float, now: float) -> int:
+    """How many jobs that were due in the span, and by `now`, are still pending."""
+    jobs = history.log.between(start, min(end, now))
+    return int(np.count_nonzero((jobs.outcome == PENDING) & jobs.undecided))
+
+
+def baseline_decided(history: History) -> bool:
+    """Whether the steady state's outcome in the baseline is fixed, however its pending jobs end."""
+    phase = baseline_phase(history)
+    if not phase or (history.load and history.through < phase.end):
+        return False
+    if not phase.jobs.undecided.any():
+        return True
+    drill = history.drill
+    checks = watchable(history, drill.steady_state)
+    if any(check.baseline_factor is not None for check in (*checks, *drill.stop_when)):
+        return False
+    outcomes = {phase.measure(check.metric).outcome(check, check.offset) for check in checks}
+    return "fail" in outcomes or "inconclusive" not in outcomes
+
+
+def baseline_problem(history: History) -> str | None:
+    """Why no fault may be injected, if there is a reason."""
+    phase = baseline_phase(history)
+    if not phase:
+        return "the baseline was never completed"
+    if history.load and not len(phase.jobs):
+        return "no job was sent in the baseline"
+    for check in watchable(history, history.drill.steady_state):
+        found, threshold = phase.measure(check.metric), threshold_of(check, phase)
+        if found.value is None or threshold is None:
+            return f"the baseline could not show {check}: {found.note}"
+        outcome = found.outcome(check, threshold)
+        if outcome != "pass":
+            measured = f"{check.metric} was {amount(found.value, check.metric.unit)}"
+            cause = found.note if outcome == "inconclusive" else usual_error(phase)
+            return f"the baseline was unhealthy: {measured}, and must meet {check}{f' ({cause})' if cause else ''}"
+    for name in history.target.invariants:
+        readings = [reading for reading in history.readings("invariants", name) if reading.reading == "baseline"]
+        if readings and readings[-1].error:
+            return f"invariant {name} could not be read in the baseline: {readings[-1].error}"
+        if readings and readings[-1].size:
+            return f"invariant {name} was broken before any fault, by {counted(readings[-1].size, 'row')}"
+    return None
+
+
+def usual_error(phase: Phase) -> str:
+    """The commonest error of the phase's jobs, with its count."""
+    codes = phase.history.log.errors(phase.jobs[~phase.jobs.ok])
+    errors, counts = np.unique(codes[codes != MISSING], return_counts=True)
+    if not len(errors):
+        return ""
+    commonest = min(phase.history.texts[code] for code in errors[counts == counts.max()])
+    return f"{counted(int(counts.max()), 'job')}: {commonest[:200]}"
+
+
+def breach(history: History, stage: int, attempt: int, now: float) -> str | None:
+    """The stop condition that holds in the last window, if one does."""
+    checks = watchable(history, history.drill.stop_when)
+    if not checks:
+        return None
+    # The failures of an earlier stage, which may still be timing out, are not held against this one.
+    earlier = [other for other in history.attempts if (other.stage, other.number) < (stage, attempt)]
+    since = history.baseline.started if history.baseline else 0.0
+    if earlier and (last := earlier[-1].verified or earlier[-1].lifted):
+        since = max(last.at - history.drill.window, earlier[-1].lifted.at if earlier[-1].lifted else since)
+    window = _window(history, now, since)
+    ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
+    baseline = baseline_phase(history) if any(check.baseline_factor is not None for check in checks) else None
+    for check in checks:
+        found = (ended if check.metric.statistic in SHARES else window).measure(check.metric)
+        threshold = threshold_of(check, baseline)
+        of_jobs = check.metric.scope in ("jobs", "tenant")
+        if found.value is None or threshold is None or (of_jobs and found.count < FEWEST_JOBS):
+            continue
+        if check.metric.scope == "link" and len(window.jobs) < FEWEST_JOBS:
+            continue
+        # A probe that could not always be read still stops the drill on what was read.
+        if found.outcome(check, threshold) == "pass" or (not of_jobs and check.holds(found.value, threshold)):
+            measured = f"{check.metric} was {amount(found.value, check.metric.unit)}"
+            return f"{check} ({measured} over the last {seconds(history.drill.window)})"
+    return None
+
+
+def recovered_at(history: History, stage: int, attempt: int, now: float) -> float | None:
+    """The start of the first whole window after the faults were lifted in which the steady state held."""
+    found = history.attempt(stage, attempt)
+    if not found or not found.lifted or (took := recovery(history, found, now).proved) is None:
+        return None
+    return found.lifted.at + took
+
+
+def snapshot(history: History, now: float) -> Summary:
+    if not history.is_open:
+        return Summary()
+    window = _window(history, now, 0.0)
+    ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
+    return ended.summary(None, of_links=False)
+
+
+def _window(history: History, now: float, since: float) -> Phase:
+    """The jobs that ended or reached their deadline in the last window, and those that are still pending."""
+    start = now - history.drill.window
+    deadline = history.load.deadline if history.load else 0.0
+    jobs = history.log.between(max(start - deadline, since), min(now, history.through)).counted()
+    decided_at = np.fmin(jobs.ended, jobs.due + deadline)
+    return Phase(history, max(start, since), now, jobs[jobs.undecided | (decided_at >= start)])
