@@ -1,0 +1,103 @@
+"""What `worker` and `injector` are started with."""
+
+import ipaddress
+import os
+import ssl
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+from drillyard.cli.stack.launching import PYTHON
+from drillyard.cli.stack.locks import locked
+from drillyard.cli.terminal import say
+from drillyard.errors import Invalid, Refused
+from drillyard.settings import Settings
+from drillyard.spec.addresses import split
+from drillyard.spec.loading import load_target
+from drillyard.spec.registry import Registry
+from drillyard.spec.target import Target
+from drillyard.spec.variables import expand
+
+_DEFAULT_PORT = 7070
+
+
+def injector_state(settings: Settings) -> Path:
+    """Apart from the local stack's injector, which may run beside it."""
+    return settings.home.expanduser().absolute() / "injector"
+
+
+def address(option: str, text: str) -> str:
+    try:
+        split(text)
+    except ValueError as error:
+        raise Invalid(f"{option}: {error}") from None
+    return text
+
+
+def targets(sources: Sequence[str]) -> list[Target]:
+    loaded = [load_target(source) for source in sources]
+    for name, count in Counter(target.name for target in loaded).items():
+        if count > 1:
+            raise Invalid(f"--target: {count} of the targets are named {name}")
+    return loaded
+
+
+def injector(served: Sequence[Target], listen: str | None, cert: Path | None, key: Path | None, logs: str) -> NoReturn:
+    """Becomes the guardian, so that signals reach it and the command line's imports leave memory."""
+    settings = Settings.read()
+    state = injector_state(settings)
+    declared = next((target for target in served if target.injector), None)
+    token = _token(settings, declared)
+    listen = address("--listen", listen or f"127.0.0.1:{_port(declared)}")
+    command = [*PYTHON, "drillyard.targets.injector", "--state", str(state), "--registry", str(state / "targets")]
+    command += ["--listen", listen, *_tls(cert, key)]
+    command += [word for target in served for word in ("--open", f"{target.name}@{target.digest}")]
+    if cert is None and not _is_loopback(split(listen)[0]):
+        say(f"drillyard: without --tls-cert, the token reaches {listen} unencrypted")
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with locked(state / "command.lock", wait=False, inherited=True) as alone:
+        if not alone:
+            raise Refused(f"an injector already runs in {state}: give this one another DRILLYARD_HOME")
+        # The files that it is started with are its whole authority: what an earlier start registered must go.
+        for earlier in (state / "targets").glob("*.json"):
+            earlier.unlink()
+        for target in served:
+            Registry(state / "targets").put(target, os.environ, for_injector=True)
+        os.execve(command[0], command, os.environ | {"DRILLYARD_INJECTOR_TOKEN": token, "DRILLYARD_LOG_FORMAT": logs})
+
+
+def _token(settings: Settings, declared: Target | None) -> str:
+    if settings.injector_token:
+        return settings.injector_token.get_secret_value()
+    if declared and declared.injector and (token := expand(declared.injector.token, os.environ | declared.literals)):
+        return token
+    raise Invalid("the injector needs a token: set DRILLYARD_INJECTOR_TOKEN, to the same value as on the workers")
+
+
+def _port(declared: Target | None) -> int:
+    text = expand(declared.injector.address, os.environ) if declared and declared.injector else ""
+    try:
+        return urlsplit(text if "://" in text else f"//{text}").port or _DEFAULT_PORT
+    except ValueError:
+        raise Invalid("the port in the target's injector.address is not a number: give --listen") from None
+
+
+def _tls(cert: Path | None, key: Path | None) -> list[str]:
+    if cert is None and key is None:
+        return []
+    if cert is None or key is None:
+        raise Invalid("--tls-cert and --tls-key go together")
+    try:
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise Invalid(f"--tls-cert {cert} and --tls-key {key} cannot be used: {error.strerror}") from None
+    return ["--tls-cert", str(cert.absolute()), "--tls-key", str(key.absolute())]
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

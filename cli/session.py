@@ -1,0 +1,131 @@
+"""What a command works with: the shared service that the settings name, or else the local stack."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from pydantic import SecretStr
+from temporalio.client import Client
+
+from drillyard.cli.connections import connect_temporal, database_url, patiently, shared_temporal
+from drillyard.cli.stack.home import CORE, Plan
+from drillyard.cli.stack.local import START_WITHIN, LocalStack, StackDown
+from drillyard.cli.stack.servers import postgres_url
+from drillyard.errors import Unavailable
+from drillyard.evidence.store import Store
+from drillyard.settings import Settings
+from drillyard.spec.drill import Drill, Suite
+from drillyard.spec.registry import Registry
+from drillyard.spec.target import Target
+from drillyard.spec.variables import mentioned
+from drillyard.targets.injector.client import InjectorClient
+from drillyard.workflows.runs import Runs
+
+__all__ = ["Session", "StackDown", "evidence", "session"]
+
+Say = Callable[[str], None]
+
+
+def _quiet(_text: str) -> None:
+    """For callers that have nowhere to show progress."""
+
+
+@dataclass(frozen=True)
+class Session:
+    settings: Settings
+    store: Store
+    client: Client
+    stack: LocalStack | None = None
+    injector: InjectorClient | None = None
+    """The local stack's."""
+
+    @property
+    def local(self) -> bool:
+        return self.stack is not None
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(self.client, self.store, self.settings.task_queue)
+
+    async def register(self, subject: Drill | Suite | Target) -> None:
+        """Makes the targets known to the local stack. A shared service knows only those that it was started with."""
+        if self.stack is None:
+            return
+        members = subject.drills if isinstance(subject, Suite) else [subject]
+        targets = [member.target if isinstance(member, Drill) else member for member in members]
+        for target in {target.digest: target for target in targets if isinstance(target, Target)}.values():
+            variables = {name for name, _ in mentioned(target.model_dump(mode="json"))}
+            supplied = await self.stack.supply(target.name, variables)
+            Registry(self.stack.home.registry).put(target, {**os.environ, **supplied})
+
+
+@asynccontextmanager
+async def session(*, start: bool = True, keep: bool = False, say: Say = _quiet) -> AsyncIterator[Session]:
+    """Without `start`, a local stack that is down raises `StackDown`. With `keep`, it stays up if the block succeeds."""
+    settings = Settings.read()
+    if config := shared_temporal(settings):
+        url = database_url(settings)
+        say(f"Using Temporal at {config['target_host']}, namespace {config.get('namespace', 'default')}")
+        client = await connect_temporal(config)
+        async with _store(url) as store:
+            yield Session(settings, store, client)
+        return
+    stack = LocalStack(settings, say)
+    async with stack.joined(CORE, start=start) as plan:
+        await stack.ready(CORE)
+        address = plan.address("temporal")
+        say(f"Using the local stack: Temporal at {address}, its UI at http://{plan.address('ui')}")
+        client = await patiently(lambda: connect_temporal({"target_host": address}), START_WITHIN)
+        async with _local_store(stack, plan) as store, InjectorClient(plan.address("guardian"), plan.token) as injector:
+            yield Session(_local_settings(settings, plan), store, client, stack, injector)
+            if keep:
+                async with stack.changing() as kept:
+                    kept.keep = True
+
+
+@asynccontextmanager
+async def evidence(say: Say = _quiet) -> AsyncIterator[Store]:
+    """The evidence alone. Of a local stack that is down, it starts only PostgreSQL."""
+    settings = Settings.read()
+    if settings.database_url or shared_temporal(settings):
+        async with _store(database_url(settings)) as store:
+            yield store
+        return
+    stack = LocalStack(settings, say)
+    async with stack.joined(["postgres"]) as plan:
+        await stack.ready(["postgres"])
+        async with _local_store(stack, plan) as store:
+            yield store
+
+
+@asynccontextmanager
+async def _store(url: str, patience: float = 0.0) -> AsyncIterator[Store]:
+    store = await patiently(lambda: Store.connect(url), patience)
+    try:
+        yield store
+    finally:
+        await store.close()
+
+
+@asynccontextmanager
+async def _local_store(stack: LocalStack, plan: Plan) -> AsyncIterator[Store]:
+    async with _store(postgres_url(plan.ports["postgres"], plan.password), START_WITHIN) as store:
+        try:
+            yield store
+        finally:
+            with suppress(Unavailable, TimeoutError):  # Temporal is asked too, and is the authority.
+                async with asyncio.timeout(2):
+                    stack.unfinished = [result.run_id for result in await store.results(running=True, members=False)]
+
+
+def _local_settings(settings: Settings, plan: Plan) -> Settings:
+    return settings.model_copy(
+        update={
+            "database_url": SecretStr(postgres_url(plan.ports["postgres"], plan.password)),
+            "task_queue": plan.task_queue,
+            "injector_address": f"http://{plan.address('guardian')}",
+            "injector_token": SecretStr(plan.token),
+        }
+    )

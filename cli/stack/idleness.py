@@ -1,0 +1,57 @@
+"""Whether a stack still has work, and so must stay up."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from drillyard.cli.connections import connect_temporal
+from drillyard.cli.stack.home import Plan
+from drillyard.errors import Unavailable
+from drillyard.targets.injector.client import InjectorClient
+
+_TIMEOUT = 10.0
+
+
+@dataclass(frozen=True)
+class Occupation:
+    reason: str
+    lasting: bool
+    """False for what a run that has just ended is still tidying up."""
+
+
+async def occupation(plan: Plan, unfinished: Iterable[str] = ()) -> Occupation | None:
+    """`unfinished` are runs that may be too new for Temporal's search to list. Raises `Unavailable` if in doubt."""
+    if "temporal" not in plan.wanted:
+        return None
+    try:
+        async with asyncio.timeout(_TIMEOUT), InjectorClient(plan.address("guardian"), plan.token) as injector:
+            client = await connect_temporal({"target_host": plan.address("temporal")})
+            for run_id in unfinished:
+                if await _is_running(client, run_id):
+                    return Occupation(f"run {run_id} has ended", lasting=True)
+            # Targets run their own workflows on this server, on other queues.
+            queue = plan.task_queue.replace("\\", "\\\\").replace("'", "\\'")
+            async for workflow in client.list_workflows(f"TaskQueue = '{queue}' and ExecutionStatus = 'Running'"):
+                if await _is_running(client, workflow.id):
+                    return Occupation(f"workflow {workflow.id} has ended", lasting=False)
+            status = await injector.status()
+    except (RPCError, TimeoutError) as error:
+        raise Unavailable(f"the local stack does not answer: {error}") from None
+    if status.leftovers:
+        return Occupation("cleanup is confirmed: see `drillyard sweep`", lasting=True)
+    if status.faults or status.claims:
+        return Occupation("the injector has released its targets", lasting=False)
+    return None
+
+
+async def _is_running(client: Client, workflow_id: str) -> bool:
+    """The search index lags, so each workflow is asked for directly."""
+    try:
+        return (await client.get_workflow_handle(workflow_id).describe()).status == WorkflowExecutionStatus.RUNNING
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return False
+        raise

@@ -1,0 +1,207 @@
+"""A command's hold on the local stack: joining it, starting what is missing, and stopping it if it leaves last."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from drillyard.cli.stack import ports
+from drillyard.cli.stack.cache import PACKAGES, cache_folder, server_program
+from drillyard.cli.stack.home import SERVICES, Home, Plan
+from drillyard.cli.stack.launching import PYTHON
+from drillyard.cli.stack.locks import holding, locked
+from drillyard.cli.stack.servers import Launch
+from drillyard.cli.stack.stopping import stop
+from drillyard.cli.stack.supervisor import clear_injector
+from drillyard.errors import DrillyardError, Invalid, Unavailable
+from drillyard.settings import Settings
+
+START_WITHIN = 120.0
+_FAILED_STARTS = 3
+_TIDYING_WITHIN = 20.0
+_ADDRESS_VARIABLES = {f"DRILLYARD_STACK_{name.upper()}": name for name in ("temporal", "postgres", "nats")}
+_PORT_PREFIX = "DRILLYARD_PORT_"
+_PASSWORD_VARIABLE = "DRILLYARD_STACK_POSTGRES_PASSWORD"
+
+
+class StackDown(Unavailable):
+    """The local stack is not running, and the caller asked that it not be started."""
+
+
+def is_up(home: Home) -> bool:
+    """True also where the supervisor was killed and its services live on."""
+    return any(home.running(name) for name in ("supervisor", *SERVICES))
+
+
+def is_supplied(variable: str) -> bool:
+    return variable.startswith(_PORT_PREFIX) or variable in (*_ADDRESS_VARIABLES, _PASSWORD_VARIABLE)
+
+
+class LocalStack:
+    def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
+        self.home = Home(settings.home)
+        self.unfinished: list[str] = []
+        """The runs that the evidence lists as going on, as this command leaves."""
+        self._settings = settings
+        self._say = say
+        self._used = False
+
+    @asynccontextmanager
+    async def joined(self, services: Sequence[str], *, start: bool = True) -> AsyncIterator[Plan]:
+        """Yields as soon as the services have been asked for; `ready` waits for them."""
+        if not start and not (is_up(self.home) and set(services) <= set(self.home.plan().wanted)):
+            raise StackDown(f"the local stack in {self.home.root} is not running: `drillyard up` starts it")
+        self.home.make()
+        await self._fetch(services)
+        with ExitStack() as membership:
+            async with holding(self.home.gate):
+                membership.enter_context(locked(self.home.clients, shared=True))
+                founder = not is_up(self.home)
+                plan = self._want(services)
+            watch = asyncio.create_task(self._revive_supervisor())
+            try:
+                yield plan
+            finally:
+                watch.cancel()
+                await asyncio.wait([watch])
+                membership.close()
+                await self._leave(never_started=founder and not self._used)
+
+    async def ready(self, services: Iterable[str]) -> None:
+        plan, deadline = self.home.plan(), time.monotonic() + START_WITHIN
+        waiting = {name: self._exits(name) for name in services}
+        while waiting := {name: exits for name, exits in waiting.items() if not self._accepts(name, plan)}:
+            if not self.home.plan().wanted:
+                raise Unavailable("the local stack was taken down while it started")
+            for name, exits in waiting.items():
+                if self._exits(name) >= exits + _FAILED_STARTS or time.monotonic() > deadline:
+                    raise Unavailable(f"the local stack's {name} does not start; {self.home.log_tail(name)}")
+            await asyncio.sleep(0.03)
+        self._used = True
+
+    async def supply(self, target: str, variables: Iterable[str]) -> dict[str, str]:
+        """The values of those of a target's variables that the stack provides, with their servers running."""
+        names = {name for name in variables if not os.environ.get(name)}
+        servers = [server for name, server in _ADDRESS_VARIABLES.items() if name in names]
+        await self._fetch(servers)
+        async with self.changing() as plan:
+            values = {_PASSWORD_VARIABLE: plan.password} if _PASSWORD_VARIABLE in names else {}
+            for name in sorted(name for name in names if name.startswith(_PORT_PREFIX)):
+                if (key := f"{target}/{name}") not in plan.target_ports:
+                    plan.target_ports[key] = _new_port(plan)
+                values[name] = str(plan.target_ports[key])
+            _add(plan, servers)
+        await self.ready(servers)
+        return values | {name: plan.address(server) for name, server in _ADDRESS_VARIABLES.items() if name in names}
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Plan]:
+        async with holding(self.home.gate):
+            plan = self.home.plan()
+            yield plan
+            self.home.save(plan)
+
+    async def _fetch(self, services: Iterable[str]) -> None:
+        for name in services:
+            if name in PACKAGES and not self.home.running(name):
+                await asyncio.to_thread(server_program, name, cache_folder(self._settings.cache))
+
+    def _want(self, services: Sequence[str]) -> Plan:
+        plan = self.home.plan()
+        if not is_up(self.home):
+            plan.want_nothing()
+            plan.cache, plan.task_queue = str(cache_folder(self._settings.cache)), self._settings.task_queue
+        if "guardian" in services and "guardian" not in plan.wanted:
+            self._say(f"Starting the local stack in {self.home.root}")
+            plan.target_ports = _still_free(plan.target_ports)
+        _add(plan, services)
+        self.home.save(plan)
+        self._ensure_supervisor()
+        return plan
+
+    def _ensure_supervisor(self) -> None:
+        if self.home.running("supervisor"):
+            return
+        command = [*PYTHON, "drillyard.cli.stack.supervisor", str(self.home.root)]
+        with self.home.log("supervisor").open("ab") as output:
+            if Launch(command, self.home.folder, dict(os.environ)).start(output).wait():
+                raise Unavailable(f"the local stack does not start; {self.home.log_tail('supervisor')}")
+
+    async def _revive_supervisor(self) -> None:
+        while self.home.exists():
+            await asyncio.sleep(1)
+            if not self.home.running("supervisor"):
+                async with holding(self.home.gate):
+                    if self.home.plan().wanted:
+                        self._ensure_supervisor()
+
+    async def _leave(self, *, never_started: bool) -> None:
+        deadline = time.monotonic() + _TIDYING_WITHIN
+        while self.home.exists():
+            async with holding(self.home.gate):
+                plan = self.home.plan()
+                if not self.home.unattended():
+                    return
+                if never_started or "temporal" not in plan.wanted:
+                    await asyncio.to_thread(shut_down, self.home)
+                    return
+                from drillyard.cli.stack.idleness import Occupation, occupation
+
+                self._ensure_supervisor()
+                try:
+                    busy = await occupation(plan, self.unfinished)
+                except DrillyardError:
+                    busy = Occupation("its services answer again, and have nothing to do", lasting=False)
+                if busy is None:
+                    await asyncio.to_thread(shut_down, self.home)
+                    return
+            if busy.lasting or time.monotonic() > deadline:
+                self._say(f"The local stack stays up until {busy.reason}")
+                return
+            await asyncio.sleep(0.1)
+
+    def _exits(self, name: str) -> int:
+        recorded = self.home.recorded(name)
+        return recorded.exits if recorded else 0
+
+    def _accepts(self, name: str, plan: Plan) -> bool:
+        return self.home.running(name) is not None and ports.accepts(plan.ports[name])
+
+
+def shut_down(home: Home) -> None:
+    """Stops everything. The caller holds the gate."""
+    with suppress(Invalid):  # Even a damaged plan must not keep a stack up.
+        if (plan := home.plan()).wanted:
+            plan.want_nothing()
+            home.save(plan)
+    stop({"supervisor": home.running("supervisor")})
+    # What is still on record was orphaned by a killed supervisor.
+    stop({name: home.running(name) for name in ("worker", "guardian")})
+    if home.recorded("guardian"):
+        clear_injector(home)
+    stop({name: home.running(name) for name in ("temporal", "postgres", "nats")})
+    for name in ("supervisor", *SERVICES):
+        home.forget(name)
+
+
+def _add(plan: Plan, services: Iterable[str]) -> None:
+    """A service keeps its port from one start to the next, unless another program has taken it meanwhile."""
+    for service in services:
+        if service not in plan.wanted:
+            plan.wanted.append(service)
+            for name in (service, "ui") if service == "temporal" else (service,):
+                if name not in plan.ports or not ports.is_free(plan.ports[name]):
+                    plan.ports[name] = _new_port(plan)
+
+
+def _still_free(assigned: Mapping[str, int]) -> dict[str, int]:
+    return {name: port for name, port in assigned.items() if ports.is_free(port)}
+
+
+def _new_port(plan: Plan) -> int:
+    taken = {*plan.ports.values(), *plan.target_ports.values()}
+    while (port := ports.pick(Path(plan.cache))) in taken:
+        continue
+    return port
