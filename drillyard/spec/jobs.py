@@ -54,6 +54,8 @@ class TemporalJob(Model):
     task_queue: str
     workflow: str
     id: str = "{job_id}"
+    task_timeout: PositiveDuration | None = None
+    """The workflow task timeout. Left out, it is the server's."""
     args: list[JsonValue] = Field(default_factory=list)
     capture: dict[str, JsonPath] = Field(default_factory=dict)
     result: States | None = None

@@ -1,0 +1,181 @@
+"""Reads drill, suite and target files into models. Every error names the file, the line and the field."""
+
+import os.path
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import Field, JsonValue, ValidationError
+
+from drillyard.errors import Invalid
+from drillyard.spec import validation
+from drillyard.spec.document import Document
+from drillyard.spec.drill import Drill, Suite
+from drillyard.spec.messages import explain, locate, nearest
+from drillyard.spec.model import Model, Title
+from drillyard.spec.target import Target
+from drillyard.spec.variables import mentioned
+
+M = TypeVar("M", bound=Model)
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class SuiteFile(Model):
+    """Several drills that run in order, with one verdict."""
+
+    name: Title
+    drills: Annotated[list[str | dict[str, JsonValue]], Field(min_length=1, max_length=100)]
+    """Each is a path relative to this file, a built-in drill's name, or a drill written in place."""
+
+
+@dataclass(frozen=True)
+class _Override:
+    path: list[str]
+    value: str
+    origin: str
+
+    @classmethod
+    def parse(cls, text: str) -> "_Override":
+        path, equals, value = text.partition("=")
+        steps = re.sub(r"\[([^\]]*)\]", r".\1", path.strip()).split(".")
+        if not equals or not all(steps):
+            raise Invalid(f"--set {path}: write PATH=VALUE, as in load.rate=10/s or stages.0.duration=5s")
+        return cls(steps, value, f"--set {path}")
+
+
+def load(source: str | Path, *, target: str | Path | None = None, overrides: Sequence[str] = ()) -> Drill | Suite:
+    """`source` is a file or a built-in name. In a suite, `target` and `overrides` apply to every drill."""
+    changes = [_Override.parse(text) for text in overrides]
+    path = _find_drill(str(source), Path(), "")
+    document = Document.read(path)
+    if "drills" not in document.value:
+        return _drill(document, path.parent, target, changes)
+    suite = _validate(SuiteFile, document)
+    drills = []
+    for index, entry in enumerate(suite.drills):
+        member, folder = document.part(("drills", index)), path.parent
+        where = document.describe(("drills", index), "") + ": "
+        if isinstance(entry, str):
+            file = _find_drill(entry, path.parent, where)
+            member, folder = Document.read(file), file.parent
+        if "drills" in member.value:
+            raise Invalid(f"{where}is a suite, and a suite holds only drills")
+        drills.append(_drill(member, folder, target, changes))
+    return Suite(name=suite.name, drills=drills)
+
+
+def load_target(source: str | Path, settings: Mapping[str, JsonValue] | None = None) -> Target:
+    """`source` is a file, or the name of a built-in target, which alone takes `settings`."""
+    document, folder = _find_target(str(source), Path(), settings or {}, "")
+    target = _target(document, folder)
+    if problems := list(validation.target_problems(target, target.traces)):
+        raise document.invalid(problems)
+    return target
+
+
+def _drill(document: Document, folder: Path, chosen: str | Path | None, changes: list[_Override]) -> Drill:
+    content = document.value
+    if "stages" not in content and content.keys() & {"links", "processes", "job"}:
+        raise document.invalid([((), "is a target file: name a drill, whose `target` or --target points to this one")])
+    if chosen is not None:
+        document.put(("target",), Document(str(chosen), {(): "--target"}))
+        if os.path.isfile(chosen):
+            # They were meant for the built-in target that this one replaces.
+            content.pop("target_settings", None)
+    inner = [change for change in changes if change.path[0] == "target" and change.path[1:]]
+    for change in changes:
+        if change not in inner:
+            document.override(change.path, change.value, change.origin)
+    named = content.get("target")
+    inline = document.part(("target",)) if isinstance(named, dict) else None
+    if inline:
+        content["target"] = "inline"
+    drill = _validate(Drill, document)
+
+    # A name from the command line is relative to the working directory, and one from a file to that file.
+    base = Path() if document.place(("target",)).startswith("--") else folder
+    where = document.place(("target",)) + ": "
+    source, home = (
+        (inline, base) if inline else _find_target(drill.target_reference, base, drill.target_settings, where)
+    )
+    if inline and drill.target_settings:
+        raise document.invalid([(("target_settings",), "only a built-in target takes settings")])
+    for change in inner:
+        source.override(change.path[1:], change.value, change.origin)
+    target = _target(source, home)
+
+    problems = list(validation.problems(drill, target))
+    if name := next(mentioned(content["stages"]), None):
+        problems.append((("stages",), f"${{{name[0]}}} would not be filled in: only a target reads variables"))
+    if in_target := [(at[1:], message) for at, message in problems if at[0] == "target"]:
+        raise source.invalid(in_target)
+    if problems:
+        raise document.invalid(problems)
+    return drill.model_copy(update={"target": target})
+
+
+def _target(document: Document, folder: Path | None) -> Target:
+    if "stages" in document.value:
+        raise document.invalid([((), "is a drill, where a target file is needed")])
+    if internal := [((key,), "unknown key") for key in ("folder", "literals") if key in document.value]:
+        raise document.invalid(internal)
+    document.value["folder"] = folder and str(folder.resolve())
+    return _validate(Target, document)
+
+
+def _validate(model: type[M], document: Document) -> M:
+    try:
+        return model.model_validate(document.value)
+    except ValidationError as error:
+        wanted = {locate(document.value, detail) for detail in error.errors() if detail["type"] == "string_type"}
+        if not wanted & document.spellings.keys():
+            raise document.invalid(explain(error, model, document.value)) from None
+    # `[sleep, 5]` and `PORT: 8000` mean text, though YAML reads numbers.
+    for at in wanted & document.spellings.keys():
+        holder = document.value
+        for step in at[:-1]:
+            holder = holder[step]
+        holder[at[-1]] = document.spellings.pop(at)
+    return _validate(model, document)
+
+
+def _neighbours(name: str, folder: Path) -> list[str]:
+    """The files that a misspelt name may have meant."""
+    inside = Path(name).parent
+    try:
+        return sorted(str(inside / path.name) for path in (folder / inside).iterdir() if path.suffix in _SUFFIXES)
+    except (OSError, ValueError):
+        return []
+
+
+def _find_drill(name: str, folder: Path, where: str) -> Path:
+    if os.path.exists(folder / name) and not os.path.isdir(folder / name):
+        return folder / name
+    from drillyard.spec import builtin
+
+    known = builtin.drills()
+    if name not in known:
+        raise Invalid(
+            f"{where}{name} is neither a file nor a built-in drill{nearest(name, [*_neighbours(name, folder), *known])}"
+        )
+    return known[name]
+
+
+def _find_target(
+    name: str, folder: Path, settings: Mapping[str, JsonValue], where: str
+) -> tuple[Document, Path | None]:
+    if os.path.isfile(path := folder / name):
+        if settings:
+            raise Invalid(f"{where}only a built-in target takes `target_settings`, and {name} is a file")
+        return Document.read(path), path.parent
+    from drillyard.spec import builtin
+
+    if name not in builtin.TARGETS:
+        advice = nearest(name, [*_neighbours(name, folder), *builtin.TARGETS])
+        raise Invalid(f"{where}target {name} is neither a file nor a built-in target{advice}")
+    try:
+        return Document(builtin.target(name, settings), {(): f"built-in target {name}"}), None
+    except ValueError as error:
+        raise Invalid(f"{where}target_settings: {error}") from None
