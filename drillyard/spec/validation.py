@@ -14,7 +14,7 @@ from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 
 Problems = Iterator[tuple[Location, str]]
-_ALWAYS = frozenset({"job_id", "tenant", "deadline_ms"})
+OWN_VARIABLES = frozenset({"job_id", "tenant", "deadline_ms"})
 
 
 def check(drill: Drill, target: Target) -> None:
@@ -57,9 +57,17 @@ def target_problems(target: Target, traces: Collection[str]) -> Problems:
         yield from _of_templates(target.job, sources, extra)
 
 
+def open_variables(target: Target) -> set[str]:
+    """What the job's templates name and only a replayed trace can supply."""
+    if target.job is None:
+        return set()
+    supplied = OWN_VARIABLES.union(target.job.action.capture, *(entry.vars for entry in target.job.mix))
+    return templates.names(target.job.action.model_dump(mode="json")) - supplied
+
+
 def _of_templates(job: Job, sources: dict[Location, JobSource], replayed: set[str]) -> Problems:
     mixed = [set(entry.vars) for entry in job.mix] or [set()]
-    before = _ALWAYS | replayed | set.intersection(*mixed)
+    before = OWN_VARIABLES | replayed | set.intersection(*mixed)
     after = before | job.action.capture.keys()
     for kind, fields in job.model_dump(mode="json", exclude={"mix"}, exclude_none=True).items():
         for field, template in fields.items():

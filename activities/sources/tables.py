@@ -1,0 +1,225 @@
+"""Rows from JSON Lines, JSON or CSV, read as a stream. What cannot be read raises ValueError, with its line."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, BinaryIO
+
+from drillyard.spec.messages import nearest
+
+Row = dict[str, Any]
+Numbered = Iterator[tuple[str, Row]]
+"""Each row after its place, such as `line 7`."""
+
+MAX_DOCUMENT = 256 * 2**20
+"""Characters of one line, or of a JSON document that spans lines. Either is held whole."""
+_HEADER_WITHIN = 50
+_SEPARATORS = ",;\t|"
+
+
+class Torn(ValueError):
+    """The text ends in the middle of a row. Every row before it has been given."""
+
+    def __init__(self) -> None:
+        super().__init__("its last line is half written")
+
+
+def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, growing: bool = False) -> Numbered:
+    """`columns` find a CSV header. With none, and no `is_csv`, each line of plain text is a row.
+
+    A `growing` file may have been read in the middle of a write.
+    """
+    lines = _lines(file)
+    head: list[str] = []
+    for line in lines:
+        head.append(line)
+        if line.strip():
+            break
+    else:
+        return
+    everything = itertools.chain(head, lines)
+    if head[-1].lstrip().startswith(("{", "[")) and not is_csv:
+        yield from _json_lines(everything) if _is_whole(head[-1]) else _json_document(everything)
+    elif columns or is_csv:
+        yield from _csv(everything, columns, growing)
+    else:
+        yield from ((f"line {n}", {"line": line.strip()}) for n, line in enumerate(everything, 1) if line.strip())
+
+
+def require(rows: Numbered, columns: Collection[str]) -> Numbered:
+    """A column may be a dotted path into a row, which then gains it as a key."""
+    for place, row in rows:
+        for column in columns:
+            if column not in row:
+                value: Any = row
+                for step in column.split("."):
+                    if not isinstance(value, dict) or step not in value:
+                        raise ValueError(f"{place} has no column {column!r}{nearest(column, row)}")
+                    value = value[step]
+                row[column] = value
+        yield place, row
+
+
+def unwrap(rows: Numbered, columns: Collection[str]) -> Numbered:
+    """Opens an envelope such as {"charges": [...]}: an object with none of the columns, and one list of objects."""
+    for place, row in rows:
+        if columns and not any(column in row or column.partition(".")[0] in row for column in columns):
+            lists = [item for item in row.values() if isinstance(item, list)]
+            if len(lists) == 1 and place == "line 1" and all(isinstance(item, dict) for item in lists[0]):
+                yield from of_json(lists[0], place)
+                continue
+        yield place, row
+
+
+def of_json(value: object, place: str) -> Numbered:
+    """An object is a row and a list holds rows. Any other item is a row with the one column `value`."""
+    if isinstance(value, dict):
+        yield place, value
+    elif isinstance(value, list):
+        for number, item in enumerate(value, 1):
+            yield f"row {number}", item if isinstance(item, dict) else {"value": item}
+    else:
+        raise ValueError(f"{place} is neither a JSON object nor a list")
+
+
+def _lines(file: BinaryIO) -> Iterator[str]:
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding, newline="") as text:
+        try:
+            while line := text.readline(MAX_DOCUMENT):
+                if len(line) == MAX_DOCUMENT:
+                    raise ValueError(f"a line is longer than the limit of {MAX_DOCUMENT // 2**20} MiB")
+                yield line
+        except UnicodeDecodeError as error:
+            if error.reason in ("unexpected end of data", "truncated data"):
+                raise Torn from None
+            raise ValueError("it is neither UTF-8 nor UTF-16 text: save it as UTF-8") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> Row:
+    row = dict(pairs)
+    if len(row) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"duplicate key {key!r}")
+            seen.add(key)
+    return row
+
+
+# NaN and Infinity become text, so that every row can be stored as JSON.
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=str)
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        parse_json(line)
+    except ValueError as error:
+        return not isinstance(error, json.JSONDecodeError)
+    return True
+
+
+def _ended(line: str) -> bool:
+    return line.endswith(("\n", "\r"))
+
+
+def _json_lines(lines: Iterable[str]) -> Numbered:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            value = parse_json(line)
+        except json.JSONDecodeError as error:
+            if not _ended(line):
+                raise Torn from None
+            raise ValueError(f"line {number} is not JSON: {error.msg}") from None
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        yield from of_json(value, f"line {number}")
+
+
+def _json_document(lines: Iterable[str]) -> Numbered:
+    """One value spread over lines, or several, as jq prints them."""
+    buffer = io.StringIO()
+    for line in lines:
+        if buffer.write(line) and buffer.tell() > MAX_DOCUMENT:
+            raise ValueError(f"it is larger than the limit of {MAX_DOCUMENT // 2**20} MiB: write it as JSON Lines")
+    text, position, number = buffer.getvalue(), 0, 1
+    while start := re.compile(r"\S").search(text, position):
+        try:
+            value, end = _DECODER.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            if "\n" not in text[error.pos :] and not text.endswith(("}", "]")):
+                raise Torn from None
+            raise ValueError(f"line {error.lineno} is not JSON: {error.msg}") from None
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+        yield from of_json(value, f"line {number}")
+        number, position = number + text.count("\n", position, end) + (position == 0), end
+
+
+def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[str]]:
+    """The first line that names every column, with its separator. Lines above it are titles."""
+    wanted = {column.casefold(): column for column in columns}
+    candidates = []
+    for index, line in enumerate(head):
+        for separator in _SEPARATORS:
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+            # A header in another case counts, unless the very name is there too.
+            names = [
+                cell if wanted.get(cell.casefold()) in cells else wanted.get(cell.casefold(), cell) for cell in cells
+            ]
+            found = len(set(columns).intersection(names))
+            rank = found, -index if found else 0, sum(map(bool, names)), -index
+            candidates.append((rank, index, separator, names))
+    _, index, separator, names = max(candidates, key=lambda candidate: candidate[0])
+    for column in columns:
+        if column not in names:
+            raise ValueError(f"its header has no column {column!r}{nearest(column, filter(None, names))}")
+    if twice := [name for position, name in enumerate(names) if name and name in names[:position]]:
+        raise ValueError(f"line {index + 1}: duplicate column {twice[0]!r}")
+    return index, separator, names
+
+
+def _csv(lines: Iterator[str], columns: Collection[str], growing: bool) -> Numbered:
+    head = list(itertools.islice(lines, _HEADER_WITHIN))
+    last = ""
+
+    def watched(rest: Iterable[str]) -> Iterator[str]:
+        nonlocal last
+        for line in rest:
+            last = line
+            yield line
+
+    try:
+        above, separator, names = _header(head, columns)
+    except csv.Error as error:
+        raise ValueError(f"it is not CSV: {error}") from None
+    body = watched(itertools.chain(head[above + 1 :], lines))
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for raw in reader:
+            cells, place = [cell.strip() for cell in raw], f"line {above + 1 + reader.line_num}"
+            # With no line end, nothing shows that the last cell is whole: job-1 may be the start of job-17.
+            if not _ended(last) and any(cells) and (len(cells) < len(names) or (growing and names[-1] in columns)):
+                raise Torn
+            if not any(cells) or cells == names:
+                continue
+            if any(cells[len(names) :]):
+                raise ValueError(f"{place} has {len(cells)} cells, and the header has {len(names)}")
+            yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    except csv.Error as error:
+        if not _ended(last) and "end of data" in str(error):
+            raise Torn from None
+        raise ValueError(f"line {above + 1 + reader.line_num} is not CSV: {error}") from None

@@ -1,0 +1,128 @@
+"""Recorded traffic as arrivals for the load generator, read as a stream."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from drillyard.activities.sources import tables, times
+from drillyard.errors import Invalid
+from drillyard.spec.drill import MAX_RATE, Replay
+from drillyard.spec.registry import Registered
+from drillyard.spec.sources import Trace
+from drillyard.spec.templates import as_text
+from drillyard.spec.validation import OWN_VARIABLES, open_variables
+
+LOOK_AHEAD = 10_000
+"""Rows may be out of order by this many: a span is written when it ends, not when it starts."""
+
+
+class Arrival(NamedTuple):
+    offset: float
+    """Seconds after the first arrival, with the replay's speed already applied."""
+    tenant: str | None
+    vars: dict[str, JsonValue]
+
+
+def arrivals(registered: Registered, replay: Replay) -> Iterator[Arrival]:
+    """In order of time. Raises Invalid on reaching what it cannot read."""
+    target = registered.live
+    trace = target.traces[replay.trace]
+    path = Path(target.folder or "", trace.file)
+    wanted = trace.vars or {name: name for name in sorted(open_variables(target))}
+    columns = [trace.at, *filter(None, [trace.tenant]), *wanted.values()]
+    try:
+        with path.open("rb") as file:
+            rows = tables.read(file, columns, is_csv=path.suffix.lower() in (".csv", ".tsv"))
+            rows = tables.require(tables.unwrap(_with_spans(rows, trace), columns), columns)
+            yield from _paced(_in_order(_dated(rows, trace)), trace, replay.speed)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise Invalid(registered.scrub(f"trace {replay.trace} ({path}) cannot be read: {cause}")[:500]) from None
+
+
+class _Timed(NamedTuple):
+    at: float
+    position: int
+    place: str
+    row: tables.Row
+
+
+def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
+    absolute = None
+    for position, (place, row) in enumerate(rows):
+        try:
+            at = times.seconds(row[trace.at], trace.dates)
+            if absolute is None and 36_526 <= at < 73_051 and at % 1:
+                raise ValueError(f"{at} looks like a spreadsheet's count of days: save dates, or count seconds from 0")
+            if absolute is not None and absolute != (at > 1e8):
+                raise ValueError("dates and offsets are mixed")
+        except ValueError as error:
+            raise ValueError(f"{place}, column {trace.at!r}: {error}") from None
+        absolute = at > 1e8
+        yield _Timed(at, position, place, row)
+    if absolute is None:
+        raise ValueError("it holds no arrivals" + (f" in spans named {trace.span}" if trace.span else ""))
+
+
+def _in_order(rows: Iterable[_Timed]) -> Iterator[_Timed]:
+    ahead: list[_Timed] = []
+    given = -float("inf")
+    for row in rows:
+        if row.at < given:
+            raise ValueError(f"{row.place} is more than {LOOK_AHEAD:,} rows out of order: sort the file by time")
+        heapq.heappush(ahead, row)
+        if len(ahead) > LOOK_AHEAD:
+            given = ahead[0].at
+            yield heapq.heappop(ahead)
+    yield from sorted(ahead)
+
+
+def _paced(rows: Iterable[_Timed], trace: Trace, speed: float) -> Iterator[Arrival]:
+    first, second, count = None, 0, 0
+    for at, _, place, row in rows:
+        first = at if first is None else first
+        offset = round((at - first) / speed, 6)
+        second, count = int(offset), count + 1 if int(offset) == second else 1
+        if count > MAX_RATE:
+            raise ValueError(f"near {place}, at speed {speed:g}, it passes the limit of {MAX_RATE} jobs a second")
+        tenant = row.get(trace.tenant or "tenant")
+        values = {name: row[column] for name, column in trace.vars.items()} if trace.vars else row
+        variables = {name: value for name, value in values.items() if name not in OWN_VARIABLES}
+        yield Arrival(offset, None if tenant in (None, "") else as_text(tenant), variables)
+
+
+def _with_spans(rows: tables.Numbered, trace: Trace) -> tables.Numbered:
+    """Opens each OTLP export into a row for every span that is to be replayed."""
+    for place, row in rows:
+        if "resourceSpans" not in row:
+            yield place, row
+            continue
+        try:
+            for resource in row["resourceSpans"]:
+                shared = _attributes(resource.get("resource", {}).get("attributes", []))
+                for span in (span for scope in resource.get("scopeSpans", []) for span in scope.get("spans", [])):
+                    name = span.get("name", "")
+                    if fnmatchcase(name, trace.span) if trace.span else not span.get("parentSpanId"):
+                        own = _attributes(span.get("attributes", []))
+                        start = int(span["startTimeUnixNano"]) / 1e9
+                        yield f"span {span.get('spanId', '')} ({place})", {"name": name, **shared, **own, "at": start}
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{place} is not OTLP JSON: {type(error).__name__}: {error}") from None
+
+
+def _attributes(pairs: list[dict[str, Any]]) -> dict[str, JsonValue]:
+    return {pair["key"]: _any_value(pair.get("value", {})) for pair in pairs}
+
+
+def _any_value(value: dict[str, Any]) -> JsonValue:
+    if "intValue" in value:
+        return int(value["intValue"])
+    if "arrayValue" in value:
+        return [_any_value(item) for item in value["arrayValue"].get("values", [])]
+    if "kvlistValue" in value:
+        return _attributes(value["kvlistValue"].get("values", []))
+    return next(iter(value.values()), None)
