@@ -44,7 +44,7 @@ def targets(sources: Sequence[str]) -> list[Target]:
     return loaded
 
 
-def injector(served: Sequence[Target], listen: str | None, cert: Path | None, key: Path | None, logs: str) -> NoReturn:
+def injector(served: Sequence[Target], listen: str | None, cert: Path | None, key: Path | None) -> NoReturn:
     """Becomes the guardian, so that signals reach it and the command line's imports leave memory."""
     settings = Settings.read()
     state = injector_state(settings)
@@ -65,7 +65,7 @@ def injector(served: Sequence[Target], listen: str | None, cert: Path | None, ke
             earlier.unlink()
         for target in served:
             Registry(state / "targets").put(target, os.environ, for_injector=True)
-        os.execve(command[0], command, os.environ | {"DRILLYARD_INJECTOR_TOKEN": token, "DRILLYARD_LOG_FORMAT": logs})
+        os.execve(command[0], command, os.environ | {"DRILLYARD_INJECTOR_TOKEN": token})
 
 
 def _token(settings: Settings, declared: Target | None) -> str:

@@ -63,7 +63,7 @@ class Session:
 
 @asynccontextmanager
 async def session(*, start: bool = True, keep: bool = False, say: Say = _quiet) -> AsyncIterator[Session]:
-    """Without `start`, a local stack that is down raises `StackDown`. With `keep`, it stays up if the block succeeds."""
+    """Without `start`, a local stack that is down raises `StackDown`. `keep` takes effect if the block succeeds."""
     settings = Settings.read()
     if config := shared_temporal(settings):
         url = database_url(settings)

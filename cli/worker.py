@@ -37,7 +37,6 @@ from drillyard.cli.connections import (
     shared_temporal,
 )
 from drillyard.cli.session import session
-from drillyard.cli.stack.launching import worker_environment
 from drillyard.errors import DrillyardError, Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.settings import Settings
@@ -80,12 +79,9 @@ async def _work(targets: Sequence[Target], options: Options) -> None:
             await _serve(config, settings, options)
             return
         async with session(say=_log.info) as local:
-            assert local.stack is not None
             for target in targets:
                 await local.register(target)
-            plan = local.stack.home.plan()
-            os.environ.update(worker_environment(local.stack.home, plan))
-            await _serve({"target_host": plan.address("temporal")}, local.settings, options)
+            await _serve({"target_host": local.client.service_client.config.target_host}, local.settings, options)
 
 
 async def _serve(config: ClientConnectConfig, settings: Settings, options: Options) -> None:
@@ -96,7 +92,7 @@ async def _serve(config: ClientConnectConfig, settings: Settings, options: Optio
     worker = Worker(
         client,
         task_queue=settings.task_queue,
-        plugins=[DrillyardPlugin()],
+        plugins=[DrillyardPlugin(settings)],
         max_concurrent_activities=1000,
         # A killed worker's workflows wait this long before another worker gets them.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),

@@ -75,12 +75,11 @@ def injector(
         Path | None, typer.Option(metavar="FILE", help="A PEM certificate chain, to serve TLS.")
     ] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its PEM private key.")] = None,
-    log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Serve the targets' links and processes on this host, and inject faults for workers."""
     from drillyard.cli import serving
 
-    serving.injector(serving.targets(target), listen, tls_cert, tls_key, log_format.value)
+    serving.injector(serving.targets(target), listen, tls_cert, tls_key)
 
 
 def sweep() -> None:

@@ -12,6 +12,7 @@ import psutil
 from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.ports import HOST
 from drillyard.errors import Invalid
+from drillyard.targets.injector.identity import Identity
 
 # The guardian runs the injector, so the stack starts and stops the guardian alone.
 CORE = ("temporal", "worker", "guardian", "postgres")
@@ -39,38 +40,6 @@ class Plan:
 
     def want_nothing(self) -> None:
         self.wanted, self.opened, self.keep = [], {}, False
-
-
-@dataclass(frozen=True)
-class Running:
-    """A process, told apart from any later one with its pid."""
-
-    pid: int
-    birth: str
-    exits: int = 0
-    """How often the service has ended by itself before."""
-
-    @classmethod
-    def of(cls, pid: int, exits: int = 0) -> "Running":
-        return cls(pid, _birth(pid) or "", exits)
-
-    def alive(self) -> bool:
-        return _birth(self.pid) == self.birth
-
-
-def _birth(pid: int) -> str | None:
-    """None once the process has ended. On Linux it is read from /proc, where a step of the clock cannot change it."""
-    try:
-        if not psutil.LINUX:
-            process = psutil.Process(pid)
-            return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        # A zombie with threads is still on its way out, and holds its ports and locks.
-        if fields[0] in (b"Z", b"X") and int(fields[17]) <= 1:
-            return None
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{int(fields[19])}"
-    except (OSError, IndexError, psutil.Error):
-        return None
 
 
 class Home:
@@ -105,25 +74,37 @@ class Home:
 
     def save(self, plan: Plan) -> None:
         if not self.exists() or plan != self.plan():
-            _replace(self._plan, asdict(plan), durable=True)  # It holds the only copy of the database's password.
+            _replace(
+                self._plan, json.dumps(asdict(plan), indent=1), durable=True
+            )  # It holds the only copy of the database's password.
 
-    def recorded(self, name: str) -> Running | None:
-        try:
-            return Running(**json.loads((self.folder / "pids" / name).read_text()))
-        except (FileNotFoundError, ValueError):
-            return None
+    def recorded(self, name: str) -> Identity | None:
+        return Identity.read(self.folder / "pids" / name)
 
-    def running(self, name: str) -> Running | None:
+    def running(self, name: str) -> Identity | None:
         found = self.injector() if name == "injector" else self.recorded(name)
         return found if found and found.alive() else None
 
-    def record(self, name: str, process: Running) -> None:
-        _replace(self.folder / "pids" / name, asdict(process), durable=False)
+    def record(self, name: str, pid: int) -> Identity | None:
+        if process := Identity.of(pid):
+            _replace(self.folder / "pids" / name, str(process))
+        return process
 
     def forget(self, name: str) -> None:
-        (self.folder / "pids" / name).unlink(missing_ok=True)
+        for file in (name, f"{name}.failures"):
+            (self.folder / "pids" / file).unlink(missing_ok=True)
 
-    def injector(self) -> Running | None:
+    def failures(self, name: str) -> int:
+        """How often the service has ended by itself, or could not be started."""
+        try:
+            return int((self.folder / "pids" / f"{name}.failures").read_text())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def count_failure(self, name: str) -> None:
+        _replace(self.folder / "pids" / f"{name}.failures", str(self.failures(name) + 1))
+
+    def injector(self) -> Identity | None:
         """The guardian's child. Its pid file may be stale, so its command line must name this home."""
         try:
             pid = int((self.injector_state / "injector.pid").read_text())
@@ -133,7 +114,7 @@ class Home:
             )
         except (OSError, ValueError, psutil.Error):
             return None
-        return Running.of(pid) if ours else None
+        return Identity.of(pid) if ours else None
 
     def unattended(self) -> bool:
         """Whether nobody uses or keeps the stack. Ask only while holding the gate."""
@@ -149,9 +130,9 @@ class Home:
         return "\n".join([f"the end of {log}:", *(f"  {line[:400]}" for line in lines)])
 
 
-def _replace(path: Path, content: object, *, durable: bool) -> None:
+def _replace(path: Path, content: str, *, durable: bool = False) -> None:
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        json.dump(content, draft, indent=1)
+        draft.write(content)
         if durable:
             draft.flush()
             os.fsync(draft.fileno())

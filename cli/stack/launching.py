@@ -23,14 +23,14 @@ def launch(name: str, home: Home, plan: Plan) -> Launch:
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
     if name == "worker":
         command = [*PYTHON, "drillyard.cli.worker", plan.address("worker")]
-        return Launch(command, home.folder, inherited | worker_environment(home, plan))
+        return Launch(command, home.folder, inherited | _worker_environment(home, plan))
     command = [*PYTHON, "drillyard.targets.injector", "--state", str(home.injector_state)]
     command += ["--registry", str(home.registry), "--listen", plan.address("guardian")]
     command += [word for reference in plan.opened.values() for word in ("--open", reference)]
     return Launch(command, home.folder, inherited | {"DRILLYARD_INJECTOR_TOKEN": plan.token})
 
 
-def worker_environment(home: Home, plan: Plan) -> dict[str, str]:
+def _worker_environment(home: Home, plan: Plan) -> dict[str, str]:
     """The same settings that a worker of a shared service is given."""
     return {
         "TEMPORAL_ADDRESS": plan.address("temporal"),

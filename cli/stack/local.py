@@ -71,12 +71,12 @@ class LocalStack:
 
     async def ready(self, services: Iterable[str]) -> None:
         plan, deadline = self.home.plan(), time.monotonic() + START_WITHIN
-        waiting = {name: self._exits(name) for name in services}
-        while waiting := {name: exits for name, exits in waiting.items() if not self._accepts(name, plan)}:
+        waiting = {name: self.home.failures(name) for name in services}
+        while waiting := {name: failures for name, failures in waiting.items() if not self._accepts(name, plan)}:
             if not self.home.plan().wanted:
                 raise Unavailable("the local stack was taken down while it started")
-            for name, exits in waiting.items():
-                if self._exits(name) >= exits + _FAILED_STARTS or time.monotonic() > deadline:
+            for name, failures in waiting.items():
+                if self.home.failures(name) >= failures + _FAILED_STARTS or time.monotonic() > deadline:
                     raise Unavailable(f"the local stack's {name} does not start; {self.home.log_tail(name)}")
             await asyncio.sleep(0.03)
         self._used = True
@@ -161,10 +161,6 @@ class LocalStack:
                 self._say(f"The local stack stays up until {busy.reason}")
                 return
             await asyncio.sleep(0.1)
-
-    def _exits(self, name: str) -> int:
-        recorded = self.home.recorded(name)
-        return recorded.exits if recorded else 0
 
     def _accepts(self, name: str, plan: Plan) -> bool:
         return self.home.running(name) is not None and ports.accepts(plan.ports[name])

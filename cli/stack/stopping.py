@@ -1,14 +1,10 @@
 """Ending services, whether they are this process's children or were orphaned by a killed supervisor."""
 
-import os
 import signal
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 
-import psutil
-
-from drillyard.cli.stack.home import Running
+from drillyard.targets.injector.identity import Identity, Table, kill, wait_until
 
 # The signal that asks each to stop, and the seconds that it is given. The injector may have undo commands to run.
 _ORDERLY = {
@@ -22,36 +18,19 @@ _ORDERLY = {
 }
 # What the injector started is left to it and to `sweep`: a restarted daemon of the user's must go on running.
 _ENDED_WITH_CHILDREN = ("worker", "postgres")
-_AFTER_KILL = 10.0
 
 
-def stop(processes: Mapping[str, Running | None]) -> None:
+def stop(processes: Mapping[str, Identity | None]) -> None:
     """Stops them all at once, and returns when they are gone."""
-    began = time.monotonic()
-    families = {name: _family(name, process) for name, process in processes.items() if process and process.alive()}
-    for name, (process, *_) in families.items():
-        _signal(process, _ORDERLY[name][0])
-        _signal(process, signal.SIGCONT)
-    for name, family in families.items():
-        _wait(family[0], began + _ORDERLY[name][1])
-        for process in family:
-            _signal(process, signal.SIGKILL)
-            _wait(process, time.monotonic() + _AFTER_KILL)
+    began, table = time.monotonic(), Table()
+    living = {name: process for name, process in processes.items() if process and process.alive()}
+    for name, process in living.items():
+        process.send(_ORDERLY[name][0])
+        process.send(signal.SIGCONT)
+    for name, process in living.items():
+        _wait(process, began + _ORDERLY[name][1])
+        kill(table.family(process) if name in _ENDED_WITH_CHILDREN else [process])
 
 
-def _family(name: str, process: Running) -> list[Running]:
-    if name in _ENDED_WITH_CHILDREN:
-        with suppress(psutil.Error):
-            return [process, *(Running.of(child.pid) for child in psutil.Process(process.pid).children(recursive=True))]
-    return [process]
-
-
-def _signal(process: Running, number: int) -> None:
-    if process.alive():
-        with suppress(ProcessLookupError):
-            os.kill(process.pid, number)
-
-
-def _wait(process: Running, deadline: float) -> None:
-    while process.alive() and time.monotonic() < deadline:
-        time.sleep(0.01)
+def _wait(process: Identity, deadline: float) -> None:
+    wait_until(lambda: not process.alive(), deadline - time.monotonic())

@@ -12,14 +12,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from drillyard.cli.stack.home import SERVICES, Home, Plan, Running
+from drillyard.cli.stack.home import SERVICES, Home, Plan
 from drillyard.cli.stack.launching import launch
 from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.stopping import stop
 from drillyard.errors import DrillyardError
+from drillyard.targets.injector.identity import Identity
 
 _TICK = 0.1
 _STEADY_AFTER = 10.0
@@ -33,7 +34,7 @@ _log = logging.getLogger("drillyard.supervisor")
 
 @dataclass
 class _Service:
-    process: Running | None
+    process: Identity | None
     child: subprocess.Popen[bytes] | None = None
     started: float = 0.0
     backoff: float = 0.0
@@ -86,17 +87,14 @@ class Supervisor:
                 output.write(f"{error}\n".encode())  # The command that waits for this service shows its log.
                 self._failed(name, service)
                 return
-        service.process = Running.of(service.child.pid, service.process.exits if service.process else 0)
-        self._home.record(name, service.process)
+        service.process = self._home.record(name, service.child.pid)
         _log.info("started %s, pid %s", name, service.child.pid)
 
     def _failed(self, name: str, service: _Service) -> None:
         steady = time.monotonic() - service.started > _STEADY_AFTER
         service.backoff = 0.0 if steady else min(2 * service.backoff + _TICK, _LONGEST_BACKOFF)
         service.next_start = time.monotonic() + service.backoff
-        last = service.process or Running(pid=0, birth="")
-        service.process = replace(last, exits=last.exits + 1)
-        self._home.record(name, service.process)
+        self._home.count_failure(name)
 
     def _stop_all(self) -> None:
         _log.info("stopping")
@@ -159,7 +157,7 @@ def main() -> None:
     home = Home(Path(sys.argv[1]))
     # The parent exits once the child is on record, so the supervisor is no child of the command that started it.
     if pid := os.fork():
-        home.record("supervisor", Running.of(pid))
+        home.record("supervisor", pid)
         os._exit(0)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     Supervisor(home).run()
