@@ -16,6 +16,7 @@ MODULES = [
     "running",
     "inspecting",
     "services",
+    "starting",
 ]
 
 

@@ -58,7 +58,7 @@ class Reader:
         self._databases, self._web, self._streams = Databases(run_started), Web(), Streams()
 
     async def rows(self, section: str, name: str) -> list[Row]:
-        """For dispositions and steps, `name` is the section's."""
+        """For dispositions and steps, `name` is the section's. The rows are not scrubbed of secrets."""
         declared = getattr(self._registered.live, section)
         source: Source = declared[name] if isinstance(declared, dict) else declared
         label = section if name == section else f"{section}.{name}"
@@ -117,29 +117,7 @@ class Reader:
             content = io.BytesIO(await self._read_on_host(section, name))
             is_csv = (source.file or "").lower().endswith((".csv", ".tsv"))
             found = tables.unwrap(tables.read(content, columns, is_csv=is_csv, growing=bool(source.file)), columns)
-        return await asyncio.to_thread(self._collect, found, section, source)
-
-    def _collect(self, found: tables.Numbered, section: str, source: Source) -> tuple[list[Row], bool]:
-        columns, dated = _columns(section, source)
-        scrub = self._registered.scrub_value
-        rows: list[Row] = []
-        try:
-            for place, row in tables.require(found, columns):
-                if len(rows) == MAX_ROWS:
-                    raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
-                for column in dated:
-                    try:
-                        row[column] = None if row[column] in (None, "") else times.seconds(row[column], source.dates)
-                    except ValueError as error:
-                        raise ValueError(f"{place}, column {column!r}: {error}") from None
-                if section == "invariants":
-                    row = {self._registered.scrub(column): scrub(value) for column, value in row.items()}
-                elif (free := {"dispositions": "status", "steps": "step"}.get(section)) and free in row:
-                    row[free] = scrub(row[free])
-                rows.append(row)
-        except tables.Torn:
-            return rows, False
-        return rows, True
+        return await asyncio.to_thread(_collect, found, section, source)
 
     async def _gauge(self, name: str, probe: Probe) -> JsonValue:
         if probe.sql:
@@ -167,6 +145,24 @@ def _columns(section: str, source: Source) -> tuple[list[str], list[str]]:
     if section == "steps":
         return [source.job_id, "step", "started", "ended"], ["started", "ended"]
     return [source.job_id], []
+
+
+def _collect(found: tables.Numbered, section: str, source: Source) -> tuple[list[Row], bool]:
+    columns, dated = _columns(section, source)
+    rows: list[Row] = []
+    try:
+        for place, row in tables.require(found, columns):
+            if len(rows) == MAX_ROWS:
+                raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
+            for column in dated:
+                try:
+                    row[column] = None if row[column] in (None, "") else times.seconds(row[column], source.dates)
+                except ValueError as error:
+                    raise ValueError(f"{place}, column {column!r}: {error}") from None
+            rows.append(row)
+    except tables.Torn:
+        return rows, False
+    return rows, True
 
 
 def _of_records(records: list[asyncpg.Record]) -> tables.Numbered:

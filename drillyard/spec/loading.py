@@ -70,7 +70,7 @@ def load_target(source: str | Path, settings: Mapping[str, JsonValue] | None = N
     """`source` is a file, or the name of a built-in target, which alone takes `settings`."""
     document, folder = _find_target(str(source), Path(), settings or {}, "")
     target = _target(document, folder)
-    if problems := list(validation.target_problems(target, target.traces)):
+    if problems := list(validation.target_problems(target, next(iter(target.traces), None))):
         raise document.invalid(problems)
     return target
 

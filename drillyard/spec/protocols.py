@@ -16,7 +16,12 @@ MATCHES = {
     "postgres": ("sql", "body", "jobs"),
 }
 _ERROR_FIELDS = {"status": "http", "retry_after": "http", "sqlstate": "postgres"}
-_SENSELESS_DIRECTIONS = {"error": "reply", "drop_reply": "request"}
+_ONLY_DIRECTION = {
+    "error": {"http": "request", "nats": "request", "postgres": "request"},
+    "drop_reply": {"http": "reply", "postgres": "reply"},
+    "duplicate": {"http": "request"},
+    "reorder": {"http": "request"},
+}
 
 
 def unmatchable(match: Match | None, protocol: str) -> Iterator[tuple[Location, str]]:
@@ -32,8 +37,9 @@ def impossible(fault: LinkFault, protocol: str) -> Iterator[tuple[Location, str]
         yield ("kind",), f"link {fault.link} has protocol {protocol}, and {fault.kind} needs one of {able}"
         return
     yield from ((("match", *at), message) for at, message in unmatchable(fault.match, protocol))
-    if fault.direction and fault.direction == _SENSELESS_DIRECTIONS.get(fault.kind):
-        yield ("direction",), f"{fault.kind} cannot act on the {fault.direction} alone"
+    only = _ONLY_DIRECTION.get(fault.kind, {}).get(protocol)
+    if only and fault.direction not in (None, only):
+        yield ("direction",), f"on a link of protocol {protocol}, {fault.kind} acts only on the {only}"
     if isinstance(fault, Error):
         for field, needed in _ERROR_FIELDS.items():
             if getattr(fault, field) is not None and protocol != needed:

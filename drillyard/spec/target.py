@@ -51,6 +51,8 @@ class Link(Model):
             raise Misplaced(("upstream",), str(error)) from None
         if hosted and "/" in self.upstream.removeprefix("https://").rstrip("/"):
             raise Misplaced(("upstream",), "takes no path: a link forwards each request's own")
+        if self.ca_file and not hosted and "${" not in self.upstream:
+            raise Misplaced(("ca_file",), "is for an https:// upstream")
         if self.upstream == self.listen:
             raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")
         return self

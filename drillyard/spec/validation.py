@@ -14,7 +14,7 @@ from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 
 Problems = Iterator[tuple[Location, str]]
-OWN_VARIABLES = frozenset({"job_id", "tenant", "deadline_ms"})
+OWN_VARIABLES = frozenset({"job_id", "tenant", "deadline_ms", "traceparent"})
 
 
 def check(drill: Drill, target: Target) -> None:
@@ -26,7 +26,7 @@ def check(drill: Drill, target: Target) -> None:
 def problems(drill: Drill, target: Target) -> Problems:
     """Each with its place in the drill. The target's own are under `target`."""
     replay = drill.load.replay if isinstance(drill.load, Load) else None
-    yield from _under(("target",), target_problems(target, [replay.trace] if replay else []))
+    yield from _under(("target",), target_problems(target, replay and replay.trace))
     if drill.load != "none" and target.job is None:
         advice = "give the target a `job`, or the drill `load: none` and a `steady_state` on a probe"
         yield ("load",), f"target {target.name} has no job to send: {advice}"
@@ -39,8 +39,8 @@ def problems(drill: Drill, target: Target) -> Problems:
         yield from _under(at, _of_metric(condition.metric, target, replayed=replay is not None))
 
 
-def target_problems(target: Target, traces: Collection[str]) -> Problems:
-    """`traces` are those that may supply the job's variables."""
+def target_problems(target: Target, trace: str | None) -> Problems:
+    """A `trace`, if one is replayed, supplies the job's variables in place of the mix."""
     for name, link in target.links.items():
         for tenant, match in link.tenants.items():
             yield from _under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
@@ -50,24 +50,31 @@ def target_problems(target: Target, traces: Collection[str]) -> Problems:
     if target.job is None:
         yield from ((at, "belongs to jobs, and the target has no `job`") for at in sources)
         return
-    replayed = [target.traces.get(name) for name in traces]
-    # Without `vars`, a trace's variables are known only once it is read.
-    if all(trace and trace.vars for trace in replayed):
-        extra = {name for trace in replayed if trace for name in trace.vars}
-        yield from _of_templates(target.job, sources, extra)
+    if trace is None:
+        yield from _of_templates(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
+    elif trace in target.traces and target.traces[trace].vars:
+        yield from _of_templates(target.job, sources, [set(target.traces[trace].vars)])
 
 
 def open_variables(target: Target) -> set[str]:
-    """What the job's templates name and only a replayed trace can supply."""
+    """What the job and its sources name, and a replayed trace must therefore supply."""
     if target.job is None:
         return set()
-    supplied = OWN_VARIABLES.union(target.job.action.capture, *(entry.vars for entry in target.job.mix))
-    return templates.names(target.job.action.model_dump(mode="json")) - supplied
+    named = templates.names(target.job.action.model_dump(mode="json"))
+    for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
+        named = named.union(*_used_by(source).values())
+    return named - OWN_VARIABLES - target.job.action.capture.keys() - {"state"}
 
 
-def _of_templates(job: Job, sources: dict[Location, JobSource], replayed: set[str]) -> Problems:
-    mixed = [set(entry.vars) for entry in job.mix] or [set()]
-    before = OWN_VARIABLES | replayed | set.intersection(*mixed)
+def _used_by(source: JobSource) -> dict[str, set[str]]:
+    used = {"equals": templates.names(source.equals)}
+    if isinstance(source, Effect):
+        used |= {"each": templates.names(list(source.each.values())), "when": set(source.when)}
+    return used
+
+
+def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:
+    before = OWN_VARIABLES | set.intersection(*mixed)
     after = before | job.action.capture.keys()
     for kind, fields in job.model_dump(mode="json", exclude={"mix"}, exclude_none=True).items():
         for field, template in fields.items():
@@ -77,10 +84,7 @@ def _of_templates(job: Job, sources: dict[Location, JobSource], replayed: set[st
                 yield ("job", kind, field), f"{{{name}}} has no value{advice} ({{{{{name}}}}} is the text itself)"
     known = sorted(after | set.union(*mixed) | {"state"})
     for at, source in sources.items():
-        used = {"equals": templates.names(source.equals)}
-        if isinstance(source, Effect):
-            used |= {"each": templates.names(list(source.each.values())), "when": set(source.when)}
-        for field, names in used.items():
+        for field, names in _used_by(source).items():
             for name in sorted(names.difference(known)):
                 yield (*at, field), f"jobs have no variable {name!r}{nearest(name, known)}"
 

@@ -1,0 +1,127 @@
+"""Writes the files that a newcomer starts from."""
+
+import io
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+from urllib.parse import quote, urlsplit
+
+from ruamel.yaml import YAML
+
+from drillyard.cli.terminal import say, show
+from drillyard.errors import Invalid
+from drillyard.spec import addresses, builtin, templates
+from drillyard.spec.document import Document
+from drillyard.spec.messages import nearest
+from drillyard.spec.schema import schema
+from drillyard.spec.validation import OWN_VARIABLES
+
+_FILES = Path(__file__).with_name("starter_files")
+
+
+class _Form(Template):
+    # The files are full of `$` and `{}`, with meanings of their own.
+    delimiter = "@"
+
+
+def schema_text(kind: str) -> str:
+    return json.dumps(schema(kind), indent=2) + "\n"
+
+
+def init(url: str, folder: Path, body: str | None, *, force: bool) -> None:
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        addresses.check_url(parts.geturl())
+        host = parts.netloc.encode("idna").decode()
+        address = host if parts.port else f"{host}:{443 if parts.scheme == 'https' else 80}"
+        if "@" in host:
+            raise Invalid("give init a URL with no user or password, then add an Authorization header to target.yaml")
+        addresses.split(address)
+    except ValueError:
+        raise Invalid("init needs an http or https URL, as in http://127.0.0.1:8000/orders") from None
+    # Braces in the URL are its own text, except where they name a job's variable.
+    path = quote(parts.path or "/", "/%:@!$&'()*+,;=") + (
+        "?" + quote(parts.query, "/%:@!$&'()*+,;=?") if parts.query else ""
+    )
+    path = re.sub(rf"%7B({'|'.join(OWN_VARIABLES)})%7D", r"{\1}", path)
+    local = parts.hostname == "localhost" or re.fullmatch(r"[\d.]+|.*:.*", parts.hostname or "")
+    name = (
+        "service" if local else re.sub(r"[^a-z0-9]+", "-", host.partition(":")[0].lower()).strip("-")[:50] or "service"
+    )
+    target = _fill(
+        "target",
+        name=json.dumps(name),
+        upstream=json.dumps(f"https://{address}" if parts.scheme == "https" else address),
+        url=json.dumps(f"http://127.0.0.1:${{DRILLYARD_PORT_SERVICE}}{path}"),
+        host=json.dumps(host),
+        body=_body(body),
+    )
+    drill = _fill("drill", name=f"slow-{name}")
+    _write({folder / "target.yaml": target, folder / "drill.yaml": drill}, force=force)
+    _write({folder / ".schemas" / f"{kind}.json": schema_text(kind) for kind in ("drill", "target")}, force=True)
+    show([f"Wrote {folder / 'target.yaml'} and {folder / 'drill.yaml'}."])
+    say(f"Next: drillyard run {shlex.quote(str(folder / 'drill.yaml'))}")
+
+
+def _body(text: str | None) -> str:
+    if text is None:
+        return '#json: {ref: "{job_id}"}                         # with a body, the method is POST'
+    try:
+        value = json.loads(text)
+        line = f"json: {json.dumps(value, allow_nan=False)}"
+    except ValueError as error:
+        raise Invalid(f"--body is not JSON: {error}") from None
+    if unknown := sorted(templates.names(value) - OWN_VARIABLES):
+        raise Invalid(f"--body: {{{unknown[0]}}} has no value{nearest(unknown[0], sorted(OWN_VARIABLES))}")
+    return line
+
+
+def _fill(kind: str, **values: str) -> str:
+    return _Form((_FILES / f"{kind}.yaml.in").read_text("utf-8")).substitute(values)
+
+
+def _write(files: Mapping[Path, str], *, force: bool) -> None:
+    if not force and (taken := [str(path) for path in files if os.path.lexists(path)]):
+        raise Invalid(f"{taken[0]} exists: choose another place, or give --force to replace it")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+
+
+def list_examples(*, as_json: bool) -> None:
+    entries = []
+    for name, path in builtin.drills().items():
+        content = Document.read(path).value
+        kind = "suite" if "drills" in content else "drill"
+        about = f"{len(content['drills'])} drills" if kind == "suite" else content.get("hypothesis", "")
+        entries.append({"name": name, "kind": kind, "about": " ".join(about.split())})
+    entries += [{"name": name, "kind": "target", "about": "The reference mesh."} for name in builtin.TARGETS]
+    if as_json:
+        print(json.dumps(entries))
+        return
+    width = max(len(entry["name"]) for entry in entries)
+    show(f"{entry['name']:{width}}  {entry['kind']:6}  {entry['about']}" for entry in entries)
+    say("Run one with `drillyard run NAME`, or copy it out with `drillyard examples NAME`.")
+
+
+def copy_example(name: str, out: Path, *, force: bool, as_json: bool) -> None:
+    drills = builtin.drills()
+    if name not in drills and name not in builtin.TARGETS:
+        raise Invalid(f"{name} is not a built-in drill or target{nearest(name, [*drills, *builtin.TARGETS])}")
+    file = out if out.suffix in (".yaml", ".yml") else out / f"{Path(name).name}.yaml"
+    if name in drills:
+        source = drills[name]
+        members = [each for each in Document.read(source).value.get("drills", []) if each not in drills]
+        files = {file: source.read_text("utf-8")}
+        files |= {file.parent / member: (source.parent / member).read_text("utf-8") for member in members}
+    else:
+        text, yaml = io.StringIO(), YAML()
+        yaml.width = 120
+        yaml.dump(builtin.target(name, {}), text)
+        files = {file: text.getvalue()}
+    _write(files, force=force)
+    show([json.dumps([str(path) for path in files])] if as_json else (f"Wrote {path}" for path in files))
