@@ -9,6 +9,8 @@ from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.model import Model, digest_of
 
+HALTED = "all drills are halted: `drillyard resume --all` allows them again"
+
 
 class RunRequest(Model):
     """Holds `drill` or `suite`. Targets are kept by name and digest alone, however they were given."""
@@ -56,6 +58,16 @@ class RunRequest(Model):
     @property
     def workflow(self) -> str:
         return "drillyard.Drill" if self.kind == "drill" else "drillyard.Suite"
+
+    def members(self, run_id: str) -> list["RunRequest"]:
+        """The runs that a suite or a repeat is made of. Each starts the target's own processes afresh."""
+        member = self.model_copy(
+            update={"suite": None, "parent": run_id, "command": self.command if self.drill else []}
+        )
+        if self.suite:
+            return [member.model_copy(update={"drill": drill}) for drill in self.suite.drills]
+        seeds = [None if self.seed is None else self.seed + index for index in range(self.repeat)]
+        return [member.model_copy(update={"repeat": 1, "seed": seed}) for seed in seeds]
 
     def heading(self, run_id: str) -> Heading:
         targets = ", ".join(dict.fromkeys(drill.target_name for drill in self.drills))

@@ -11,7 +11,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.requests import RunRequest
+from drillyard.activities.requests import HALTED, RunRequest
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.judge.result import Result
@@ -47,7 +47,7 @@ class Runs:
         if await self._store.has(heading):
             return heading.run_id
         if await self._store.halted():
-            raise Refused("all drills are halted: `drillyard resume --all` allows them again")
+            raise Refused(HALTED)
         with temporal_errors(), suppress(WorkflowAlreadyStartedError):
             await self._client.start_workflow(
                 request.workflow,

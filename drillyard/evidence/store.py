@@ -188,7 +188,8 @@ class Store(Database):
         """The run with this id, or the only one whose id starts so. A suite stands for its members."""
         rows = await self.fetch(
             "select run_id from runs where starts_with(run_id, $1)"
-            " and (run_id = $1 or parent is null or not starts_with(parent, $1)) order by length(run_id), run_id limit 5",
+            " and (run_id = $1 or parent is null or not starts_with(parent, $1))"
+            " order by length(run_id), run_id limit 5",
             prefix,
         )
         found: list[str] = [row[0] for row in rows]

@@ -33,6 +33,7 @@ class Shop:
         (folder / "ledger.jsonl").touch()
         (folder / "received.jsonl").touch()
         self.make("careful")
+        self._found = {}
         self.target = {
             "name": f"shop-{uuid.uuid4().hex[:8]}",
             "env": {"BANK": str(self.link_port), "BANK_DIRECT": str(self.bank_port), "PATIENCE": "3"},
@@ -100,8 +101,11 @@ class Shop:
 
     def process(self, role):
         """The running service, told from any other by its port."""
-        command = self.target["processes"][role]["command"]
-        return next((each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == command), None)
+        known, command = self._found.get(role), self.target["processes"][role]["command"]
+        if not (known and known.is_running()):
+            everyone = psutil.process_iter(["cmdline"])
+            self._found[role] = next((each for each in everyone if each.info["cmdline"] == command), None)
+        return self._found[role]
 
     def frozen(self, role="bank"):
         try:

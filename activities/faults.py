@@ -1,0 +1,93 @@
+"""One attempt's faults at the injector, with what comes of them kept as evidence."""
+
+from drillyard.activities.requests import Step
+from drillyard.activities.run import Run
+from drillyard.judge.records import Ending, Hits, Injected, Lifted, RolledBack
+from drillyard.spec.faults import Latency
+from drillyard.targets.injector.wire import Fence, Lease
+
+
+class Faults:
+    def __init__(self, run: Run, at: Step) -> None:
+        self._run = run
+        self._at = at
+        self._fence = Fence(run_id=at.run_id, stage=at.stage, attempt=at.attempt)
+        self._declared = run.drill.stages[at.stage].faults
+        self._seen = [0] * len(self._declared)
+        self._counts = [0] * len(self._declared)
+
+    @property
+    def injected(self) -> Injected | None:
+        attempt = self._run.history.attempt(self._at.stage, self._at.attempt)
+        return attempt.injected if attempt else None
+
+    @property
+    def lifted(self) -> Lifted | None:
+        attempt = self._run.history.attempt(self._at.stage, self._at.attempt)
+        return attempt.lifted if attempt else None
+
+    async def inject(self) -> None:
+        ticket = self._run.ticket(self._at.learn_writes)
+        delays = {
+            index: fault.times_jitter * (self._run.history.link_jitter(fault.link) or 0.0)
+            for index, fault in enumerate(self._declared)
+            if isinstance(fault, Latency) and fault.times_jitter
+        }
+        await self._record(await self._run.patiently(lambda: self._run.injector.inject(ticket, self._fence, delays)))
+
+    async def renew(self) -> Lease:
+        lease = await self._run.injector.renew(self._fence, self._seen)
+        await self._record(lease)
+        return lease
+
+    async def cut(self) -> Lease:
+        """Lifts the faults and records nothing, for when the evidence may be out of reach."""
+        return await self._run.injector.lift(self._fence, self._seen)
+
+    async def lift(self, why: Ending, detail: str = "") -> Ending:
+        """Gives the ending that stands: a lapsed lease voids an attempt that seemed complete."""
+        lease = await self._run.patiently(self.cut)
+        if why == "completed" and lease.state == "lapsed":
+            why, detail = "interrupted", lease.detail
+        return await self._record_end(lease, why, detail)
+
+    async def roll_back(self, why: Ending = "interrupted") -> list[str]:
+        lease = await self._run.patiently(lambda: self._run.injector.revert(self._fence, self._seen))
+        await self._record_end(lease, why, lease.detail)
+        done = RolledBack(at=self._run.now(), stage=self._at.stage, attempt=self._at.attempt, leftovers=lease.leftovers)
+        await self._run.record(done, self._key("rolled-back"))
+        return lease.leftovers
+
+    async def _record_end(self, lease: Lease, why: Ending, detail: str) -> Ending:
+        at = (lease.lifted_at or lease.now) + self._run.injector_skew(lease.now)
+        await self._record(lease)
+        lifted = Lifted(at=at, stage=self._at.stage, attempt=self._at.attempt, why=why, detail=detail)
+        await self._run.record(lifted, self._key("lifted"))
+        await self._run.refresh()
+        return (self.lifted or lifted).why
+
+    async def _record(self, lease: Lease) -> None:
+        run, stage, attempt = self._run, self._at.stage, self._at.attempt
+        skew = run.injector_skew(lease.now)
+        if lease.applied_at is not None and not self.injected:
+            await run.record(Injected(at=lease.applied_at + skew, stage=stage, attempt=attempt), self._key("injected"))
+        for index, fault in enumerate(lease.faults):
+            if fault.count <= self._counts[index]:
+                continue
+            hits = [hit.model_copy(update={"at": hit.at + skew}) for hit in fault.hits]
+            await run.record(
+                Hits(
+                    at=run.now(),
+                    stage=stage,
+                    attempt=attempt,
+                    fault=index,
+                    count=fault.count,
+                    first=fault.first,
+                    hits=hits,
+                ),
+                self._key(f"hits-{index}-{fault.count}"),
+            )
+            self._seen[index], self._counts[index] = fault.first + len(hits), fault.count
+
+    def _key(self, what: str) -> str:
+        return f"{self._at.stage}-{self._at.attempt}-{what}"

@@ -1,0 +1,67 @@
+"""The start and the end of a suite or a repeat, whose members are runs of their own."""
+
+import asyncio
+
+from drillyard.activities.closing import abridged
+from drillyard.activities.requests import HALTED, Closing, Opening
+from drillyard.activities.services import Services
+from drillyard.activities.step import step
+from drillyard.errors import Refused
+from drillyard.evidence.store import Store
+from drillyard.judge import groups
+from drillyard.judge.result import Result
+
+_MEMBERS_END_WITHIN = 300.0
+
+
+@step
+async def open_group(opening: Opening) -> bool:
+    """True where Temporal has the search attributes."""
+    services = Services.current()
+    store = await services.store()
+    await store.begin(opening.request.heading(opening.run_id))
+    if await store.halted():
+        raise Refused(HALTED)
+    for drill in opening.request.drills:
+        services.registry.get(drill.target_reference)
+    return await services.searchable()
+
+
+@step
+async def close_group(closing: Closing) -> Result:
+    store, request = await Services.current().store(), closing.request
+    await store.begin(request.heading(closing.run_id))
+    listed = await store.result(closing.run_id)
+    assert listed is not None
+    if listed.status == "running":
+        members = await ended_members(store, closing.run_id)
+        if request.suite:
+            result = groups.suite(closing.run_id, request.name, members)
+        else:
+            result = groups.repeats(closing.run_id, request.drills[0], members)
+        if (missing := len(request.members(closing.run_id)) - len(members)) > 0:
+            result = _cut_short(result, closing, missing)
+        facts = {"target": listed.target, "labels": listed.labels, "started": listed.started, "seed": request.seed}
+        await store.finish(result.model_copy(update=facts))
+    return abridged(await store.result(closing.run_id) or listed)
+
+
+async def ended_members(store: Store, run_id: str) -> list[Result]:
+    """Oldest first. After a terminate they are still rolling back, and are waited for."""
+    limit = store.now() + _MEMBERS_END_WITHIN
+    while await store.results(parent=run_id, running=True) and store.now() < limit:
+        await asyncio.sleep(0.1)
+    return (await store.results(parent=run_id))[::-1]
+
+
+def _cut_short(result: Result, closing: Closing, missing: int) -> Result:
+    """A failure that was proved stands, but nothing passes without all its members."""
+    doubt = f"{missing} of its runs never started" + (f": {closing.detail}" if closing.detail else "")
+    changes: dict[str, object] = {"doubts": [*result.doubts, doubt]}
+    if closing.why == "stopped":
+        changes["status"] = "stopped"
+    if closing.why == "refused" and not result.runs:
+        changes |= {"verdict": "refused", "reason": closing.detail}
+    elif result.verdict != "fail":
+        changes |= {"verdict": "inconclusive", "reason": doubt}
+    return result.model_copy(update=changes)

@@ -1,0 +1,109 @@
+"""A job that is an HTTP request, perhaps followed by polling."""
+
+import asyncio
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+
+from drillyard.activities.jobs.sender import Job, Sender, parsed
+from drillyard.spec.jobs import HttpJob, Poll
+from drillyard.spec.templates import render, render_text
+
+_REPLY_KEPT = 4 * 2**20
+
+
+class _Lost(Exception):
+    """A lost connection, as an error that aiohttp does not answer by sending the request again."""
+
+
+async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _Lost(str(error)) from None
+
+
+def _in_url(text: str) -> str:
+    return quote(text, safe="")
+
+
+class Http:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            # Unlimited, since waiting for a connection would close the loop. Idle ones are dropped before most
+            # servers would drop them, as a job sent into a closing connection has an unknown outcome.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=(_never_again,),
+        )
+
+    async def request(
+        self, method: str, url: str, job: Job, headers: dict[str, str], body: bytes | None
+    ) -> tuple[int, bytes]:
+        address = render_text(url, job.variables, _in_url)
+        async with self._session.request(method, address, headers=headers, data=body, allow_redirects=False) as reply:
+            kept = bytearray()
+            while chunk := await reply.content.readany():
+                if len(kept) < _REPLY_KEPT:
+                    kept += chunk
+            return reply.status, bytes(kept)
+
+    async def poll(self, poll: Poll, job: Job, headers: dict[str, str]) -> None:
+        while True:
+            try:
+                status, body = await self.request("GET", poll.url, job, headers, None)
+            except (aiohttp.ClientError, _Lost) as error:
+                job.error = f"polling: {error}"
+            else:
+                if status >= 300:
+                    job.error = f"polling: HTTP {status}"
+                elif job.reaches(poll, parsed(body)):
+                    return
+            await asyncio.sleep(poll.every)
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+
+class HttpSender(Sender):
+    def __init__(self, spec: HttpJob) -> None:
+        self._spec = spec
+        self._http = Http()
+        has_body = spec.json_body is not None or spec.body is not None
+        self._method = (spec.method or ("POST" if has_body else "GET")).upper()
+        content_type = {} if spec.json_body is None else {"content-type": "application/json"}
+        given = {name.lower(): value for name, value in spec.headers.items()}
+        self._headers = {"traceparent": "{traceparent}", **content_type, **given}
+
+    async def send(self, job: Job) -> None:
+        spec = self._spec
+        headers = {name: render_text(value, job.variables) for name, value in self._headers.items()}
+        try:
+            status, reply = await self._http.request(self._method, spec.url, job, headers, self._body(job))
+        except aiohttp.ClientConnectorError as error:
+            return job.end("failed", f"no connection: {error.strerror or error}")
+        except (aiohttp.ClientError, _Lost) as error:
+            return job.end("unknown", f"connection lost: {error}")
+        if not (status in spec.ok if spec.ok else 200 <= status < 300):
+            refused = 300 <= status < 500
+            return job.end("failed" if refused else "unknown", f"HTTP {status} {reply[:2000].decode(errors='replace')}")
+        job.accepted = status == 202 or spec.poll is not None
+        if spec.capture and not job.capture(spec.capture, parsed(reply)):
+            return None
+        if spec.poll:
+            return await self._http.poll(spec.poll, job, headers)
+        if status == 202 and not spec.ok:
+            return job.end("unknown", "HTTP 202 says only that the job was taken: add `poll`, or `ok: [202]`")
+        return job.end("ok")
+
+    def _body(self, job: Job) -> bytes | None:
+        if self._spec.json_body is not None:
+            return orjson.dumps(render(self._spec.json_body, job.variables))
+        return None if self._spec.body is None else render_text(self._spec.body, job.variables).encode()
+
+    async def aclose(self) -> None:
+        await self._http.aclose()

@@ -1,0 +1,71 @@
+"""A job that is a NATS request or a JetStream publish."""
+
+import nats.errors
+import nats.js.errors
+import orjson
+from nats.aio.client import Client
+from pydantic import JsonValue
+
+from drillyard.activities.jobs.http import Http
+from drillyard.activities.jobs.sender import ConnectedSender, Job, parsed
+from drillyard.errors import Unavailable
+from drillyard.spec.jobs import NatsJob
+from drillyard.spec.templates import render, render_text
+
+
+async def _ignore(_error: Exception) -> None:
+    """Each job that an error touches reports it."""
+
+
+def _one_token(text: str) -> str:
+    """nats-py writes subjects and headers as they are, so a line break in a variable would become a command."""
+    if "\r" in text or "\n" in text:
+        raise ValueError("a variable in a subject or header holds a line break")
+    return text
+
+
+class NatsSender(ConnectedSender[Client]):
+    def __init__(self, spec: NatsJob) -> None:
+        super().__init__()
+        self._spec = spec
+        self._http = Http()
+
+    async def _connect(self) -> Client:
+        client = Client()
+        try:
+            # With no reconnecting, the client keeps nothing back to send later.
+            await client.connect(
+                self._spec.url, allow_reconnect=False, max_reconnect_attempts=1, reconnect_time_wait=0, error_cb=_ignore
+            )
+        except (OSError, nats.errors.Error) as error:
+            raise Unavailable(str(error)) from None
+        return client
+
+    def _is_open(self, connection: Client) -> bool:
+        return connection.is_connected
+
+    async def _send_over(self, connection: Client, job: Job) -> None:
+        spec, patience = self._spec, job.deadline - job.sent
+        subject = render_text(spec.subject, job.variables, _one_token)
+        templates = {"traceparent": "{traceparent}", **spec.headers}
+        headers = {name: render_text(value, job.variables, _one_token) for name, value in templates.items()}
+        payload = b"" if spec.json_body is None else orjson.dumps(render(spec.json_body, job.variables))
+        try:
+            if spec.jetstream:
+                stored = await connection.jetstream().publish(subject, payload, patience, headers=headers)
+                answer: JsonValue = {"stream": stored.stream, "seq": stored.seq}
+            else:
+                answer = parsed((await connection.request(subject, payload, patience, headers=headers)).data)
+        except (nats.errors.NoRespondersError, nats.js.errors.NoStreamResponseError, nats.js.errors.APIError) as error:
+            return job.end("failed", str(error))
+        job.accepted = spec.jetstream or spec.poll is not None
+        if not spec.poll:
+            return job.conclude(spec.capture, None, answer)
+        if job.capture(spec.capture, answer):
+            await self._http.poll(spec.poll, job, {})
+        return None
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+        if self._connection:
+            await self._connection.close()

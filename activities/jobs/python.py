@@ -1,0 +1,20 @@
+"""A job that is a Python function, which runs on the injector's host."""
+
+from drillyard.activities.jobs.sender import Job, Sender
+from drillyard.activities.run import Run
+from drillyard.spec.jobs import PythonJob
+
+
+class PythonSender(Sender):
+    def __init__(self, spec: PythonJob, run: Run) -> None:
+        self._spec = spec
+        self._run = run
+
+    async def send(self, job: Job) -> None:
+        # The job's own deadline comes first, so that a slow function is a timeout and not an error.
+        called = await self._run.injector.call(self._run.id, job.variables, job.deadline - job.sent + 1)
+        if called.error:
+            # An exception does not say whether the system took the job.
+            job.end("unknown", called.error)
+        else:
+            job.conclude(self._spec.capture, self._spec.result, called.value)

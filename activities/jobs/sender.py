@@ -1,0 +1,116 @@
+"""A job on its way, and what all senders share."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+import orjson
+from pydantic import JsonValue
+
+from drillyard.errors import Unavailable
+from drillyard.judge.records import Outcome
+from drillyard.spec.jobs import States
+from drillyard.spec.paths import pick
+from drillyard.spec.templates import as_text
+
+_Connection = TypeVar("_Connection")
+
+
+@dataclass(slots=True)
+class Job:
+    index: int
+    due: float
+    deadline: float
+    variables: dict[str, JsonValue]
+    sent: float = 0.0
+    ended: float = 0.0
+    outcome: Outcome = "unsent"
+    accepted: bool = False
+    error: str = ""
+    values: dict[str, JsonValue] = field(default_factory=dict)
+
+    def end(self, outcome: Outcome, error: str = "") -> None:
+        self.outcome, self.error = outcome, error
+
+    def capture(self, paths: Mapping[str, str], answer: JsonValue) -> bool:
+        for name, path in paths.items():
+            try:
+                self.values[name] = self.variables[name] = pick(answer, path)
+            except LookupError:
+                self.end("unknown", f"the answer has no {path} to capture as {name}")
+                return False
+        return True
+
+    def reaches(self, states: States, answer: JsonValue) -> bool:
+        """Ends the job if the answer gives a final state."""
+        try:
+            self.values["state"] = state = as_text(pick(answer, states.state))
+        except LookupError:
+            self.end("unknown", f"the answer has no {states.state}")
+            return False
+        if state in states.ok:
+            self.end("ok")
+        else:
+            self.end("failed" if state in states.failed else "unknown", f"state {state}")
+        return self.outcome != "unknown"
+
+    def conclude(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
+        """Ends the job on an answer that is its last word."""
+        if states:
+            self.reaches(states, answer)
+        else:
+            self.end("ok")
+        if self.outcome == "ok":
+            self.capture(capture, answer)
+
+
+def parsed(answer: bytes) -> JsonValue:
+    """An answer that is not JSON has no fields."""
+    with suppress(orjson.JSONDecodeError):
+        document: JsonValue = orjson.loads(answer)
+        return document
+    return None
+
+
+class Sender(ABC):
+    @abstractmethod
+    async def send(self, job: Job) -> None:
+        """Sends the job once, and ends it. The caller cancels this at the job's deadline."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Frees the sender's connections."""
+
+
+class ConnectedSender(Sender, Generic[_Connection]):
+    """Sends over one connection, made before the first job if the server is there, and otherwise once it is."""
+
+    def __init__(self) -> None:
+        self._connection: _Connection | None = None
+        self._connecting = asyncio.Lock()
+
+    @abstractmethod
+    async def _connect(self) -> _Connection:
+        """Raises `Unavailable`."""
+
+    @abstractmethod
+    async def _send_over(self, connection: _Connection, job: Job) -> None: ...
+
+    def _is_open(self, connection: _Connection) -> bool:
+        return True
+
+    async def warm(self) -> Self:
+        with suppress(Unavailable, TimeoutError):
+            self._connection = await asyncio.wait_for(self._connect(), 5)
+        return self
+
+    async def send(self, job: Job) -> None:
+        try:
+            async with self._connecting:
+                if self._connection is None or not self._is_open(self._connection):
+                    self._connection = await self._connect()
+        except Unavailable as error:
+            return job.end("failed", f"no connection: {error}")
+        return await self._send_over(self._connection, job)

@@ -1,0 +1,60 @@
+"""A job that is a Temporal workflow."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import TimeoutError as WorkflowTimeout
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from drillyard.activities.jobs.sender import ConnectedSender, Job
+from drillyard.errors import Unavailable
+from drillyard.spec.jobs import TemporalJob
+from drillyard.spec.templates import render, render_text
+
+_REFUSALS = (
+    RPCStatusCode.INVALID_ARGUMENT,
+    RPCStatusCode.NOT_FOUND,
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.UNAUTHENTICATED,
+)
+
+
+class TemporalSender(ConnectedSender[Client]):
+    def __init__(self, spec: TemporalJob) -> None:
+        super().__init__()
+        self._spec = spec
+
+    async def _connect(self) -> Client:
+        try:
+            return await Client.connect(self._spec.address, namespace=self._spec.namespace, api_key=self._spec.api_key)
+        except RuntimeError as error:
+            raise Unavailable(str(error)) from None
+
+    async def _send_over(self, connection: Client, job: Job) -> None:
+        spec = self._spec
+        try:
+            # The SDK may repeat this call, under a request id by which the server starts the workflow once.
+            handle = await connection.start_workflow(
+                spec.workflow,
+                args=[render(each, job.variables) for each in spec.args],
+                id=render_text(spec.id, job.variables),
+                task_queue=spec.task_queue,
+                task_timeout=timedelta(seconds=spec.task_timeout) if spec.task_timeout else None,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+        except WorkflowAlreadyStartedError:
+            return job.end("failed", "a workflow with this id exists")
+        except RPCError as error:
+            return job.end("failed" if error.status in _REFUSALS else "unknown", error.message)
+        job.accepted = True
+        while True:
+            try:
+                return job.conclude(spec.capture, spec.result, await handle.result())
+            except WorkflowFailureError as error:
+                return job.end("timeout" if isinstance(error.cause, WorkflowTimeout) else "failed", str(error.cause))
+            except RPCError as error:
+                job.error = error.message
+                await asyncio.sleep(0.1)

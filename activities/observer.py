@@ -1,0 +1,108 @@
+"""Watching an attempt. Its faults last only while this finds, on fresh evidence, that they may."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from drillyard.activities import readings
+from drillyard.activities.faults import Faults
+from drillyard.activities.run import FRESH, TICK, Run
+from drillyard.errors import Unavailable
+from drillyard.judge import live
+from drillyard.judge.records import Ending, Injected
+
+_RENEW_EVERY = 0.5
+_INVARIANTS_EVERY = 0.5
+_BLIND_AT_MOST = 5.0
+
+
+class Observer:
+    def __init__(self, run: Run, faults: Faults, injected: Injected) -> None:
+        self._run = run
+        self._faults = faults
+        self._injected = injected
+        self._end = injected.at + run.drill.stages[injected.stage].duration
+        self._ending: asyncio.Future[tuple[Ending, str]] = asyncio.get_running_loop().create_future()
+        self._judged_at = 0.0
+        self._violation: readings.Reading | None = None
+
+    async def watch(self) -> Ending:
+        # Separate tasks, so that a slow source or renewal never delays a stop condition.
+        tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._judge()), asyncio.create_task(self._renew())]
+        tasks += [asyncio.create_task(self._guard(name)) for name in self._run.target.invariants]
+        try:
+            done, _ = await asyncio.wait([self._ending, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        except BaseException:
+            # The lease would end the faults too, but seconds later.
+            with suppress(Unavailable, TimeoutError):
+                await asyncio.wait_for(self._faults.cut(), 1)
+            raise
+        finally:
+            for each in tasks:
+                each.cancel()
+        if self._violation:
+            await self._run.patiently(self._faults.cut)
+            await readings.record(self._run, self._violation, "watch", self._run.now())
+        return await self._faults.lift(*self._ending.result())
+
+    def _end_with(self, why: Ending, detail: str = "") -> None:
+        if not self._ending.done():
+            self._ending.set_result((why, detail))
+
+    async def _judge(self) -> None:
+        run, stage, attempt = self._run, self._injected.stage, self._injected.attempt
+        pace = TICK if run.drill.stop_when else _RENEW_EVERY
+        while True:
+            now = run.now()
+            blind_for = self._blind_for(now)
+            if blind_for > _BLIND_AT_MOST:
+                return self._end_with("interrupted", "no fresh evidence came to judge the stop conditions on")
+            if breach := live.breach(run.history, stage, attempt, now):
+                return self._end_with("stop_condition", breach)
+            if blind_for <= FRESH:
+                self._judged_at = now
+                if now >= self._end:
+                    return self._end_with(*await self._interference() or ("completed", ""))
+            await run.tick(min(pace, self._end - now) if now < self._end else TICK)
+
+    def _blind_for(self, now: float) -> float:
+        """The age of the oldest evidence that a stop condition rests on."""
+        run = self._run
+        newest = [run.history.through]
+        for probe in {check.metric.name for check in run.drill.stop_when if check.metric.scope == "probe"}:
+            read_at, _ = run.last_sample(probe) or (run.opened.at, 0.0)
+            newest.append(read_at + run.target.probes[probe].every)
+        return now - min(newest)
+
+    async def _renew(self) -> None:
+        renewed_for = 0.0
+        while True:
+            while self._judged_at == renewed_for:
+                await asyncio.sleep(TICK)
+            renewed_for = self._judged_at
+            if ending := await self._interference():
+                return self._end_with(*ending)
+            # If the injector stays out of reach, its lease lapses, and the lift reports that.
+            with suppress(Unavailable):
+                lease = await self._faults.renew()
+                if lease.state != "active":
+                    return self._end_with("interrupted", lease.detail)
+            await asyncio.sleep(_RENEW_EVERY)
+
+    async def _interference(self) -> tuple[Ending, str] | None:
+        control = await self._run.store.control(self._run.id)
+        if control.halted:
+            return "stopped", "all drills were halted"
+        if (control.generator_started or 0) > self._injected.at:
+            return "interrupted", "the load restarted"
+        return None
+
+    async def _guard(self, invariant: str) -> None:
+        while True:
+            await asyncio.sleep(_INVARIANTS_EVERY)
+            reading = await readings.read(self._run, "invariants", invariant)
+            if reading.count:
+                self._violation = reading
+                return self._end_with("invariant", invariant)

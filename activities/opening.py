@@ -1,0 +1,65 @@
+"""The start of a run: recording what was asked, and waiting for the target."""
+
+import asyncio
+import secrets
+from importlib import metadata
+
+from drillyard.activities.requests import HALTED, Opening, Step
+from drillyard.activities.services import Services
+from drillyard.activities.step import step
+from drillyard.errors import Refused
+from drillyard.judge.records import Note, Opened
+from drillyard.spec import validation
+
+
+@step
+async def open_run(opening: Opening) -> bool:
+    """True where Temporal has the search attributes."""
+    services = Services.current()
+    await record_opening(services, opening)
+    run = await services.run(opening.run_id)
+    if await run.store.halted():
+        raise Refused(HALTED)
+    # A workflow can be started with any JSON, so what the loader checked is checked again.
+    validation.check(run.drill, run.target)
+    return await services.searchable()
+
+
+async def record_opening(services: Services, opening: Opening) -> None:
+    request, store = opening.request, await services.store()
+    [drill] = request.drills
+    await store.begin(request.heading(opening.run_id))
+    try:
+        target = services.registry.get(drill.target_reference).declared
+        drill = drill.model_copy(update={"target": target}).by_reference()
+    except Refused:
+        target = None
+    fitting = [each for each in request.authorizations if each.drill_digest == drill.digest]
+    opened = Opened(
+        at=store.now(),
+        run_id=opening.run_id,
+        drill=drill,
+        target=target,
+        seed=secrets.randbelow(10**9) if request.seed is None else request.seed,
+        # Not from the seed: a rerun's jobs must not be taken for the first run's.
+        job_prefix=f"dy{secrets.token_hex(5)}",
+        version=metadata.version("drillyard"),
+        labels=request.labels,
+        authorization=next(iter(fitting or request.authorizations), None),
+        parent=request.parent,
+        command=request.command,
+    )
+    await store.append(opening.run_id, opened, "opened")
+
+
+@step
+async def claim_target(at: Step) -> None:
+    run = await Services.current().run(at.run_id)
+    told = None
+    while (claim := await run.patiently(lambda: run.injector.claim(run.ticket(at.learn_writes)))).state != "held":
+        if claim.state == "queued" and told != (claim.holder, claim.position):
+            told = claim.holder, claim.position
+            text = f"waiting for target {run.target.name}, which run {claim.holder} holds (place {claim.position})"
+            await run.record(Note(at=run.now(), about="queued", text=text))
+        await asyncio.sleep(0.2 if claim.state == "queued" else 0)
+        await run.tick()

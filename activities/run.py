@@ -1,0 +1,107 @@
+"""One run as its activities see it: its evidence, its target and its injector."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from drillyard.activities.sources import Reader
+from drillyard.errors import DrillyardError, Unavailable
+from drillyard.evidence.store import Store
+from drillyard.evidence.tail import Tail
+from drillyard.judge.history import History
+from drillyard.judge.records import Record
+from drillyard.spec.registry import Registered
+from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.wire import Ticket
+
+_Answer = TypeVar("_Answer")
+
+TICK = 0.05
+FRESH = 2.0
+"""Evidence older than this says nothing about the present."""
+INJECTOR_PATIENCE = 30.0
+# A difference this small is the answer's time on its way.
+_SAME_CLOCK = 0.1
+
+
+class GaveUp(DrillyardError):
+    """An outage has outlasted its bound, so the step is not tried again."""
+
+
+class Over(DrillyardError):
+    """The run was closed while this step was still at work."""
+
+
+class Run:
+    def __init__(self, store: Store, tail: Tail, registered: Registered, injector: InjectorClient) -> None:
+        self.store = store
+        self.history = tail.history
+        self.opened = tail.history.opened
+        self.id = self.opened.run_id
+        self.drill = self.opened.drill
+        self.registered = registered
+        self.target = registered.declared
+        self.injector = injector
+        self.reader = Reader(registered, self._read_on_host, self.opened.at)
+        self.now = store.now
+        self._tail = tail
+        self._skew = math.inf
+
+    def ticket(self, learn_writes: bool = False) -> Ticket:
+        return Ticket(
+            run_id=self.id,
+            drill=self.drill,
+            seed=self.opened.seed,
+            job_prefix=self.opened.job_prefix,
+            authorization=self.opened.authorization,
+            learn_writes=learn_writes,
+        )
+
+    def injector_skew(self, injector_now: float) -> float:
+        """What to add to the injector's times. Its quickest answer so far tells this best."""
+        self._skew = min(self._skew, self.now() - injector_now)
+        return 0.0 if abs(self._skew) < _SAME_CLOCK else self._skew
+
+    async def record(self, record: Record, key: str | None = None) -> None:
+        await self.store.append(self.id, record, key)
+
+    async def refresh(self) -> History:
+        return await self._tail.refresh()
+
+    async def tick(self, seconds: float = TICK) -> None:
+        """Waits a moment for more evidence."""
+        await asyncio.sleep(max(0.0, seconds))
+        if (await self.refresh()).closed:
+            raise Over(f"run {self.id} is closed")
+
+    def last_sample(self, probe: str) -> tuple[float, float] | None:
+        """When the probe was last read, and its value then."""
+        samples = self.history.samples[probe]
+        for at, value in zip(samples.at[::-1], samples.value[::-1], strict=True):
+            if not math.isnan(value):
+                return float(at), float(value)
+        return None
+
+    async def until_load_reports(self) -> None:
+        asked = self.now()
+        while self.history.through < asked:
+            await self.tick()
+
+    async def patiently(self, call: Callable[[], Awaitable[_Answer]]) -> _Answer:
+        """Makes an idempotent call to the injector, giving its guardian the time to bring it back."""
+        limit = self.now() + INJECTOR_PATIENCE
+        while True:
+            try:
+                return await call()
+            except Unavailable as error:
+                if self.now() > limit:
+                    raise GaveUp(str(error)) from None
+            await asyncio.sleep(0.2)
+
+    async def _read_on_host(self, section: str, name: str) -> bytes:
+        return await self.injector.read(self.drill.target_reference, section, name)
+
+    async def aclose(self) -> None:
+        await self.reader.aclose()
+        await self.injector.aclose()

@@ -1,0 +1,74 @@
+"""The last look at the system's records, once it has come to rest."""
+
+import asyncio
+from collections import Counter
+
+from drillyard.activities import readings
+from drillyard.activities.requests import Step
+from drillyard.activities.run import Run
+from drillyard.activities.sampling import record_traffic
+from drillyard.activities.services import Services
+from drillyard.activities.step import step
+from drillyard.judge.records import Settled
+
+_STILL_FOR = 0.5
+"""Records that do not change in this time count as at rest."""
+
+
+@step
+async def settle(at: Step) -> None:
+    run = await Services.current().run(at.run_id)
+    load_ended, rule = run.now(), run.target.settle
+    sources = [*readings.job_sources(run.target), *(("invariants", name) for name in run.target.invariants)]
+    if not sources and not rule.until:
+        await run.record(Settled(at=load_ended, horizon=0.0), "settled")
+        return
+    limit = load_ended + max(rule.within, rule.at_least)
+    problems = await _drain(run, limit)
+    await asyncio.sleep(max(0.0, rule.at_least - _STILL_FOR))
+    problems += await _await_condition(run, limit)
+
+    async def read_all() -> list[readings.Reading]:
+        return await asyncio.gather(*(readings.read(run, section, name, tries=5) for section, name in sources))
+
+    await run.refresh()
+    final = await read_all()
+    while True:
+        await asyncio.sleep(_STILL_FOR)
+        earlier, final = final, await read_all()
+        changing = [now.name for before, now in zip(earlier, final, strict=True) if _differ(before, now)]
+        # A plain duration fixes the horizon. With `until`, there is time up to `within`.
+        if not changing or not rule.until or run.now() > limit:
+            break
+    problems += [f"the records of {name} were still changing at the horizon" for name in changing]
+    now = run.now()
+    for reading in final:
+        await readings.record(run, reading, "final", now)
+    await run.record(Settled(at=now, horizon=now - load_ended, problems=problems), "settled")
+
+
+async def _drain(run: Run, limit: float) -> list[str]:
+    while not (answer := await record_traffic(run)) or answer[1]:
+        if run.now() > limit:
+            return ["the links still held traffic at the horizon" if answer else "the injector did not answer"]
+        await run.tick(0.1)
+    return []
+
+
+async def _await_condition(run: Run, limit: float) -> list[str]:
+    condition, since = run.target.settle.until, run.now()
+    while condition:
+        read_at, value = run.last_sample(condition.metric.name) or (0.0, 0.0)
+        if read_at > since and condition.holds(value, condition.offset):
+            break
+        if run.now() > limit:
+            return [f"{condition} was not met in time"]
+        await run.tick(0.1)
+    return []
+
+
+def _differ(before: readings.Reading, now: readings.Reading) -> bool:
+    if now.section in ("steps", "invariants") or now.error or before.columns == now.columns:
+        return False
+    # A source may give its rows in any order.
+    return Counter(zip(*before.columns.values(), strict=True)) != Counter(zip(*now.columns.values(), strict=True))

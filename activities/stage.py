@@ -1,0 +1,63 @@
+"""The four steps of an attempt at a stage."""
+
+from temporalio import activity
+
+from drillyard.activities.faults import Faults
+from drillyard.activities.observer import Observer
+from drillyard.activities.requests import Step
+from drillyard.activities.run import GaveUp
+from drillyard.activities.services import Services
+from drillyard.activities.step import step
+from drillyard.errors import Refused
+from drillyard.judge import live
+from drillyard.judge.records import Ending, Verified
+
+
+@step
+async def inject(at: Step) -> None:
+    run = await Services.current().run(at.run_id)
+    faults = Faults(run, at)
+    await run.until_load_reports()
+    try:
+        if await run.store.halted():
+            await faults.lift("stopped", "all drills were halted")
+        else:
+            await faults.inject()
+    except Refused as refusal:
+        await faults.lift("refused", str(refusal))
+
+
+@step
+async def observe(at: Step) -> Ending:
+    run = await Services.current().run(at.run_id)
+    faults = Faults(run, at)
+    if faults.lifted:
+        return faults.lifted.why
+    if activity.info().attempt > 1 or not faults.injected:
+        return await faults.lift("interrupted", "nobody watched the faults for a while")
+    return await Observer(run, faults, faults.injected).watch()
+
+
+@step
+async def roll_back(at: Step) -> bool:
+    """True where nothing of the attempt is left."""
+    run = await Services.current().run(at.run_id)
+    try:
+        return not await Faults(run, at).roll_back()
+    except GaveUp:
+        return False
+
+
+@step
+async def verify(at: Step) -> bool:
+    """True where the system has recovered."""
+    run = await Services.current().run(at.run_id)
+    await run.until_load_reports()
+    # Counted from now, so that time in which Drillyard itself was down is not held against the system.
+    limit = run.now() + run.drill.recover_within + run.drill.window
+    while (recovered := live.recovered_at(run.history, at.stage, at.attempt, run.history.through)) is None:
+        if run.history.through > limit:
+            break
+        await run.tick(0.1)
+    await run.record(Verified(at=run.now(), stage=at.stage, attempt=at.attempt), f"{at.stage}-{at.attempt}-verified")
+    return recovered is not None

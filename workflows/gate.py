@@ -1,0 +1,64 @@
+"""Running a drill from inside another workflow."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from temporalio import workflow
+
+with workflow.unsafe.imports_passed_through():
+    from drillyard.activities.requests import RunRequest
+    from drillyard.judge.result import Result
+    from drillyard.spec.authorization import Authorization
+    from drillyard.spec.drill import Drill, Suite
+    from drillyard.workflows.options import TASK_TIMEOUT, to_the_end
+
+
+async def run_drill(
+    drill: Drill | Suite,
+    *,
+    task_queue: str = "drillyard",
+    run_id: str | None = None,
+    seed: int | None = None,
+    repeat: int = 1,
+    labels: Mapping[str, str] | None = None,
+    authorizations: Sequence[Authorization] = (),
+) -> Result:
+    """Runs a drill or suite as a child of the calling workflow.
+
+    If the caller is cancelled, this waits for the rollback and then raises the cancellation.
+    """
+    request = RunRequest(
+        drill=None if isinstance(drill, Suite) else drill,
+        suite=drill if isinstance(drill, Suite) else None,
+        seed=seed,
+        repeat=repeat,
+        labels=dict(labels or {}),
+        authorizations=list(authorizations),
+    )
+    run_id = run_id or f"{workflow.now():%Y%m%d-%H%M%S}-{workflow.uuid4().hex[:6]}"
+    return await run_child(request, run_id, task_queue)
+
+
+async def run_child(request: RunRequest, run_id: str, task_queue: str | None = None) -> Result:
+    starting = asyncio.ensure_future(
+        workflow.start_child_workflow(
+            request.workflow,
+            request,
+            id=run_id,
+            task_queue=task_queue,
+            result_type=Result,
+            task_timeout=TASK_TIMEOUT,
+            # By default a child is terminated with its parent. Cancelled, it rolls back.
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            static_summary=request.name,
+        )
+    )
+    try:
+        result: Result = await asyncio.shield(await asyncio.shield(starting))
+    except asyncio.CancelledError:
+        # A cancelled drill ends with a result, which alone would let the caller go on as if nothing had happened.
+        child = await to_the_end(starting)
+        child.cancel()
+        await to_the_end(asyncio.ensure_future(workflow.wait([child])))
+        raise
+    return result

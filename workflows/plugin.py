@@ -1,0 +1,106 @@
+"""Hosting drills in a Temporal worker."""
+
+import dataclasses
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import DataConverter, DefaultPayloadConverter
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from drillyard.activities import baseline, closing, groups, load, opening, sampling, settling, stage
+from drillyard.activities.services import CURRENT, Services
+from drillyard.settings import Settings
+from drillyard.spec.target import Target
+from drillyard.workflows.drill import DrillWorkflow
+from drillyard.workflows.lifecycle import UndertakerWorkflow
+from drillyard.workflows.suite import SuiteWorkflow
+
+WORKFLOWS: list[type] = [
+    DrillWorkflow,
+    SuiteWorkflow,
+    UndertakerWorkflow,
+]
+ACTIVITIES: list[Any] = [
+    opening.open_run,
+    opening.claim_target,
+    load.send_load,
+    load.end_load,
+    sampling.sample_target,
+    baseline.take_baseline,
+    stage.inject,
+    stage.observe,
+    stage.roll_back,
+    stage.verify,
+    settling.settle,
+    closing.close_run,
+    groups.open_group,
+    groups.close_group,
+]
+
+
+class DrillyardPlugin(SimplePlugin):
+    """Adds Drillyard's workflows and activities to a worker, which may then drill `targets` and no others.
+
+    Give it to `Client.connect`, which passes it on to the client's workers, or to a `Worker` whose client has
+    Temporal's pydantic data converter.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, targets: Sequence[Target] = ()) -> None:
+        self._services = Services(settings or Settings.read())
+        self._workers = 0
+        for target in targets:
+            self._services.registry.put(target, os.environ)
+        super().__init__(
+            "drillyard",
+            data_converter=_with_pydantic,
+            interceptors=[_Supply(self._services)],
+            workflows=WORKFLOWS,
+            activities=ACTIVITIES,
+            workflow_runner=_passing_drillyard_through,
+            run_context=self._serving,
+        )
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
+        self._workers += 1
+        try:
+            yield
+        finally:
+            self._workers -= 1
+            if not self._workers:
+                await self._services.aclose()
+
+
+def _with_pydantic(converter: DataConverter | None) -> DataConverter:
+    converter = converter or DataConverter.default
+    if converter.payload_converter_class is not DefaultPayloadConverter:
+        return converter
+    return dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
+
+
+def _passing_drillyard_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """The sandbox would import Drillyard anew for each run, which is slow and makes second copies of its models."""
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules("drillyard"))
+
+
+class _Supply(Interceptor):
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        services = self._services
+
+        class Supplied(ActivityInboundInterceptor):
+            async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+                CURRENT.set(services)
+                return await super().execute_activity(input)
+
+        return Supplied(next)
