@@ -109,6 +109,7 @@ def _job(mesh: Settings) -> dict[str, Any]:
             "address": "${DRILLYARD_STACK_TEMPORAL}",
             "task_queue": mesh.name,
             "workflow": "Order",
+            "task_timeout": f"{max(1, mesh.timings.heartbeat_timeout):.3f}s",
             "args": [{"ref": "{job_id}", "items": "{items}", "need_in_days": 14}],
             "result": {"state": "$.state", "ok": ["paid", "rejected"], "failed": ["failed", "deferred", "compensated"]},
         },

@@ -67,7 +67,7 @@ COORDINATORS = 2
 @dataclass(frozen=True)
 class Settings:
     name: str = "procurement"
-    policies: Policies = Policies()  # noqa: RUF009 - frozen
+    policies: Policies = Policies()
     agents: int = 24
     time_scale: float = 0.2
 

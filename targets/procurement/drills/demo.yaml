@@ -11,7 +11,7 @@ stages:
   - name: slow-bus-and-lost-planner
     duration: 14s
     faults:
-      - {kind: latency, link: bus, delay: 200ms, direction: request, match: {subject: "mesh.*"}}
+      - {kind: latency, link: bus, delay: 200ms, match: {subject: "mesh.*"}}
       - {kind: kill, process: planner, count: 1}
 expect: [success_rate >= 80%]
 recover_within: 20s

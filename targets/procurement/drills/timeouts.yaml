@@ -1,0 +1,5 @@
+name: timeouts
+drills:
+  - timeouts/staged.yaml
+  - timeouts/straggler.yaml
+  - timeouts/retry-storm.yaml
