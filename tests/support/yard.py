@@ -14,7 +14,8 @@ from support.waiting import until
 class Yard:
     def __init__(self, home):
         self.home = home
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "OTEL_"))}
+        dropped = ("TEMPORAL_", "OTEL_", "PYTHONDONTWRITEBYTECODE")
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.env = {**kept, "DRILLYARD_HOME": str(home)}
         self._started = []
 
