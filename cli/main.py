@@ -15,6 +15,7 @@ from drillyard.errors import DrillyardError, Unavailable
 MODULES = [
     "running",
     "inspecting",
+    "scheduling",
     "services",
     "starting",
 ]

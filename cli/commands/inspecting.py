@@ -20,9 +20,12 @@ def list_runs(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    from drillyard.cli import inspecting
+    from drillyard.cli import arguments, inspecting
 
-    inspecting.list_runs(drill, target, verdict, labels or [], since, until, limit, as_json)
+    first = None if since is None else arguments.moment("--since", since, ahead=False)
+    last = None if until is None else arguments.moment("--until", until, ahead=False, end_of_day=True)
+    wanted = inspecting.Filter(drill, target, verdict, arguments.labels(labels or []), first, last)
+    inspecting.list_runs(wanted, limit, as_json)
 
 
 def show(

@@ -55,16 +55,18 @@ def run(
     report: Report = None,
 ) -> None:
     """Run a drill or a suite, and exit with its verdict."""
-    from drillyard.cli import outputs, running
+    from dataclasses import replace
 
-    order = running.Order.read(drill, target, overrides or [], labels or [], authorization or [])
-    raise typer.Exit(
-        running.run(
-            order.with_options(seed=seed, repeat=repeat, run_id=run_id, no_regression=no_regression),
-            outputs.Outputs(as_json, junit, summary, report),
-            detach=detach,
-        )
+    from drillyard.cli import arguments, orders, outputs, regressions, running
+
+    order = replace(
+        orders.Order.read(drill, target, overrides or []),
+        seed=seed,
+        repeat=repeat,
+        labels=arguments.labels(labels or []) | (regressions.LABEL if no_regression else {}),
+        authorizations=orders.read_authorizations(authorization or []),
     )
+    raise typer.Exit(running.run(order, run_id, outputs.Outputs(as_json, junit, summary, report), detach=detach))
 
 
 def validate(
@@ -76,6 +78,60 @@ def validate(
     planning.validate(drill, target, overrides or [], as_json)
 
 
+def stop(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Stop every run, and refuse new ones.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop a run, or all of them, and wait for the rollback."""
+    if everything == bool(run):
+        raise typer.BadParameter("give either RUN or --all")
+    from drillyard.cli import stopping
+
+    raise typer.Exit(stopping.stop(run, as_json) if run else stopping.stop_all(as_json))
+
+
+def resume(
+    everything: Annotated[bool, typer.Option("--all", help="Undo `stop --all`.")] = False, as_json: Json = False
+) -> None:
+    """Allow drills again after `stop --all`."""
+    if not everything:
+        raise typer.BadParameter("give --all; one stopped run cannot be resumed, only run again")
+    from drillyard.cli import stopping
+
+    stopping.resume(as_json)
+
+
+def authorize(
+    drill: Annotated[str | None, typer.Argument(metavar="DRILL", help="The drill or suite, as it will run.")] = None,
+    target: TargetSource = None,
+    overrides: Overrides = None,
+    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers for it.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is run in production.")] = None,
+    expires: Annotated[str | None, typer.Option(metavar="WHEN", help="A date, a time, or a span such as 4h.")] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The signing key, made if missing; by default in DRILLYARD_HOME."),
+    ] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="By default, stdout.")] = None,
+    public_key: Annotated[
+        bool, typer.Option("--public-key", help="Only print the key that a target's `authorizers` must list.")
+    ] = False,
+) -> None:
+    """Sign leave for one exact drill on one production target."""
+    from drillyard.cli import arguments, authorizing
+    from drillyard.spec.loading import load
+
+    if public_key:
+        authorizing.print_key(key)
+        return
+    if not (drill and owner and reason and expires):
+        raise typer.BadParameter("an authorization needs DRILL, --owner, --reason and --expires")
+    subject = load(drill, target=target, overrides=overrides or [])
+    until = arguments.moment("--expires", expires, ahead=True, end_of_day=True)
+    authorizing.authorize(subject, owner, reason, until, authorizing.key_file(key), output)
+
+
 def register(app: typer.Typer) -> None:
-    for command in (demo, run, validate):
+    for command in (demo, run, validate, stop, resume, authorize):
         app.command()(command)

@@ -1,0 +1,60 @@
+"""What a scheduled run asks of Temporal and of the evidence."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.service import RPCError, RPCStatusCode
+
+from drillyard.activities.services import Services
+from drillyard.activities.step import step
+from drillyard.errors import Unavailable
+from drillyard.judge.result import Result
+from drillyard.spec.model import Model, Name
+
+PREFIX = "drillyard-"
+"""Of a schedule's id in Temporal, where a team has schedules of its own."""
+_RPC_TIMEOUT = timedelta(seconds=15)
+
+
+class Pause(Model):
+    schedule: Name
+    note: str
+
+
+@contextmanager
+def _unless_removed() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise Unavailable(f"Temporal cannot be used: {error.message}") from None
+
+
+@step
+async def count_skipped(schedule: str) -> int:
+    """All the runs that Temporal has left out, for an overlap or an outage."""
+    with _unless_removed():
+        info = (await activity.client().get_schedule_handle(PREFIX + schedule).describe(rpc_timeout=_RPC_TIMEOUT)).info
+        return info.num_actions_skipped_overlap + info.num_actions_missed_catchup_window
+    return 0
+
+
+@step
+async def pause_schedule(pause: Pause) -> None:
+    with _unless_removed():
+        handle = activity.client().get_schedule_handle(PREFIX + pause.schedule)
+        await handle.pause(note=pause.note, rpc_timeout=_RPC_TIMEOUT)
+
+
+@step
+async def stored_result(run_id: str) -> Result | None:
+    """Of a run whose workflow was terminated, once it has been closed. None if that takes over ten minutes."""
+    store = await Services.current().store()
+    for _ in range(1200):
+        if (result := await store.result(run_id)) and result.status != "running":
+            return result
+        await asyncio.sleep(0.5)
+    return None

@@ -1,0 +1,104 @@
+"""Tells a webhook what became of a scheduled run. A webhook's URL is a secret, so workflows know only its name."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from html import escape
+from pathlib import Path
+from typing import Literal
+
+import aiohttp
+from pydantic import AwareDatetime, JsonValue
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from drillyard.activities.services import Services
+from drillyard.judge.result import Verdict
+from drillyard.spec.model import Model, Name
+
+Event = Literal["failure", "verdict_changed", "skipped", "paused"]
+TIMEOUT_SECONDS = 10
+
+
+class Webhook(Model):
+    name: Name
+    form: Literal["json", "slack"] = "json"
+
+    @property
+    def variable(self) -> str:
+        return f"DRILLYARD_WEBHOOK_{self.name.upper().replace('-', '_')}"
+
+
+class Notice(Model):
+    """The body of a generic webhook."""
+
+    delivery_id: str
+    """The same in every retry."""
+    events: list[Event]
+    text: str
+    at: AwareDatetime
+    schedule: Name
+    drill: str
+    run_id: str | None = None
+    verdict: Verdict | None = None
+    previous_verdict: Verdict | None = None
+    cleanup: Literal["confirmed", "unconfirmed"] | None = None
+    skipped: int = 0
+
+
+class Delivery(Model):
+    webhook: Webhook
+    notice: Notice
+
+
+class WebhookUrls:
+    """On the local stack, the URLs that `schedule add` was given; anywhere, the worker's own variables."""
+
+    def __init__(self, home: Path) -> None:
+        self._folder = home / "webhooks"
+
+    def put(self, schedule: str, urls: Mapping[str, str]) -> None:
+        path = self._folder / f"{schedule}.json"
+        if not urls:
+            path.unlink(missing_ok=True)
+            return
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as draft:
+            json.dump(dict(urls), draft)
+        os.replace(draft.name, path)
+
+    def get(self, schedule: str, webhook: Webhook) -> str | None:
+        path = self._folder / f"{schedule}.json"
+        kept: dict[str, str] = json.loads(path.read_text()) if path.exists() else {}
+        return kept.get(webhook.name) or os.environ.get(webhook.variable)
+
+
+def _body(delivery: Delivery) -> JsonValue:
+    notice = delivery.notice
+    if delivery.webhook.form == "json":
+        return notice.model_dump(mode="json")
+    # Slack reads <!channel> and <url|text> unless these three characters are escaped.
+    return {"text": escape(f"{notice.text} (delivery {notice.delivery_id})", quote=False), "mrkdwn": False}
+
+
+@activity.defn(name="drillyard.deliver")
+async def deliver(delivery: Delivery) -> None:
+    name = delivery.webhook.name
+    url = WebhookUrls(Services.current().settings.home).get(delivery.notice.schedule, delivery.webhook)
+    if not url:
+        raise ApplicationError(f"{delivery.webhook.variable} is not set on the worker", non_retryable=True)
+    headers = {"X-Drillyard-Delivery": delivery.notice.delivery_id}
+    # Not httpx, which logs each URL.
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS), trust_env=True) as client,
+            client.post(url, json=_body(delivery), headers=headers, allow_redirects=False) as reply,
+        ):
+            status = reply.status
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        # The error's own text may hold the URL.
+        raise ApplicationError(f"webhook {name} was not reached: {type(error).__name__}") from None
+    if not 200 <= status < 300:
+        final = status < 500 and status not in (408, 429)
+        raise ApplicationError(f"webhook {name} answered {status}", non_retryable=final)

@@ -1,0 +1,54 @@
+"""`drillyard.run`: a drill from any program or test."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from drillyard.cli import running
+from drillyard.cli.interrupts import StopRequests
+from drillyard.cli.orders import Order, read_authorizations
+from drillyard.cli.session import Session, session
+from drillyard.cli.terminal import say
+from drillyard.errors import Invalid
+from drillyard.judge.result import Result
+from drillyard.report import text
+from drillyard.spec.authorization import Authorization
+from drillyard.spec.drill import Drill, Suite
+
+
+async def run(
+    drill: Drill | Suite,
+    *,
+    seed: int | None = None,
+    labels: Mapping[str, str] | None = None,
+    run_id: str | None = None,
+    repeat: int = 1,
+    authorization: Authorization | Sequence[Authorization] | str | Path = (),
+) -> Result:
+    """Runs a drill or a suite as `drillyard run` does, with its progress and summary on stderr.
+
+    A failed drill is a result, not an exception. Cancelling the call stops the drill and waits for its rollback.
+    """
+    if not isinstance(drill, Drill | Suite):
+        raise Invalid(f"run takes what drillyard.load returns, not a {type(drill).__name__}")
+    if isinstance(authorization, str | Path):
+        authorization = read_authorizations([Path(authorization)])
+    elif isinstance(authorization, Authorization):
+        authorization = [authorization]
+    order = Order(drill, seed, repeat, labels or {}, authorization)
+    running.check(order, run_id)
+    async with session(say=say) as place:
+        asked = StopRequests()
+        work = asyncio.create_task(_run(place, order, run_id, asked))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            asked.stop.set()
+            await work
+            raise
+
+
+async def _run(place: Session, order: Order, run_id: str | None, asked: StopRequests) -> Result:
+    result = await running.conclude(place, await running.start(place, order, run_id, asked), asked)
+    say("\n".join(text.lines(result)))
+    return result

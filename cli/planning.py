@@ -1,0 +1,29 @@
+"""`validate`."""
+
+import json
+from collections.abc import Sequence
+
+from drillyard.cli.terminal import say, show
+from drillyard.errors import Refused
+from drillyard.judge.plan import plan
+from drillyard.spec.drill import Suite
+from drillyard.spec.loading import load
+from drillyard.spec.policy import standing_objections
+from drillyard.spec.target import Target
+
+
+def validate(source: str, target: str | None, overrides: Sequence[str], as_json: bool) -> None:
+    subject = load(source, target=target, overrides=overrides)
+    drills = subject.drills if isinstance(subject, Suite) else [subject]
+    pairs = [(drill, drill.target) for drill in drills if isinstance(drill.target, Target)]
+    for drill, declared in pairs:
+        if objections := list(standing_objections(drill, declared)):
+            raise Refused(f"drill {drill.name} may not run on target {declared.name}: {'; '.join(objections)}")
+    plans = [plan(drill, declared) for drill, declared in pairs]
+    if as_json:
+        plain = [each.model_dump(mode="json") for each in plans]
+        print(json.dumps(plain if isinstance(subject, Suite) else plain[0], indent=2))
+    else:
+        show([line for each in plans for line in (*each.lines(), "")][:-1])
+    if any(declared.environment == "production" for _, declared in pairs):
+        say("The target is in production, so `run` needs --authorization: see `drillyard authorize`.")

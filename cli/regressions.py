@@ -1,0 +1,51 @@
+"""`run --no-regression`: a run that passes its own checks still fails if it is worse than the last passing one."""
+
+from drillyard.evidence.store import Store
+from drillyard.judge.comparison import compare
+from drillyard.judge.result import Finding, Result
+
+LABEL = {"gate": "no-regression"}
+
+
+def _is_gated(result: Result) -> bool:
+    return LABEL.items() <= result.labels.items()
+
+
+def _regressions(before: Result, after: Result) -> list[Finding]:
+    comparison = compare(before, after)
+    return [] if comparison.not_comparable else comparison.regressions
+
+
+async def _last_passing(store: Store, result: Result) -> Result | None:
+    """The stored verdict is the evidence's alone, so a run that this gate failed is stored as a pass.
+
+    Such runs are passed over. Otherwise a retry would be compared with the regression itself, and get through.
+    """
+    earlier = await store.results(
+        drill=result.drill, target=result.target, verdict="pass", until=result.started, members=False, limit=500
+    )
+    reference = None
+    for each in reversed(earlier):
+        candidate = each.ok and each.kind == result.kind and each.run_id != result.run_id
+        if candidate and not (reference and _is_gated(each) and _regressions(reference, each)):
+            reference = each
+    return reference
+
+
+async def gate(store: Store, result: Result) -> Result:
+    if not (_is_gated(result) and result.ok):
+        return result
+    before = await _last_passing(store, result)
+    if before is None:
+        return _unchecked(result, "no earlier run of this drill passed on this target")
+    comparison = compare(before, result)
+    if comparison.not_comparable:
+        return _unchecked(result, f"run {before.run_id} is not comparable: {'; '.join(comparison.not_comparable)}")
+    if not comparison.regressions:
+        return result.model_copy(update={"reason": f"{result.reason}; no regression from run {before.run_id}"})
+    reason = f"worse than run {before.run_id}: {comparison.regressions[0].text}"
+    return result.model_copy(update={"verdict": "fail", "reason": reason, "findings": comparison.regressions})
+
+
+def _unchecked(result: Result, why: str) -> Result:
+    return result.model_copy(update={"not_checked": [*result.not_checked, f"regressions: {why}"]})

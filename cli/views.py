@@ -1,0 +1,95 @@
+"""A run's progress on stderr: a live view on a terminal, and plain lines elsewhere."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from drillyard.cli.progress import Phase, Progress, figures
+from drillyard.cli.terminal import harmless, say
+from drillyard.report.words import seconds
+from drillyard.spec.units import format_duration
+
+_FIGURES_EVERY = 10.0
+_MOST_STAGES = 6
+_BARS = "▁▂▃▄▅▆▇█"
+_STYLES = {"waiting": "dim", "done": "green", "faults on": "bold red"}
+
+
+class PlainView:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def tell(self, line: str) -> None:
+        say(line)
+
+    def update(self, progress: Progress | None) -> None:
+        if progress and time.monotonic() - self._last >= _FIGURES_EVERY:
+            self._last = time.monotonic()
+            say(f"  {progress.doing}" + (f"; {_window(progress)}" if progress.window else ""))
+
+
+class LiveView(PlainView):
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    def tell(self, line: str) -> None:
+        self._live.console.print(Text(harmless(line)), soft_wrap=True)
+
+    def update(self, progress: Progress | None) -> None:
+        self._live.update(_render(progress, time.time()) if progress else Text(""), refresh=True)
+
+
+@contextmanager
+def view() -> Iterator[PlainView]:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield PlainView()
+        return
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield LiveView(live)
+
+
+def _window(progress: Progress) -> str:
+    return f"last {format_duration(progress.drill.window)}: {figures(progress.window)}" if progress.window else ""
+
+
+def _sparkline(values: Sequence[float]) -> str:
+    top = max(values) or 1.0
+    return "".join(_BARS[round(value / top * (len(_BARS) - 1))] for value in values)
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(harmless(text).replace("\n", " "), style, no_wrap=True, overflow="ellipsis")
+
+
+def _add_phase(table: Table, phase: Phase, now: float) -> None:
+    style, elapsed = _STYLES.get(phase.state, "yellow"), phase.elapsed(now)
+    hits = " + ".join(str(count) for _, count in sorted(phase.hits.items()))
+    table.add_row(
+        _line(f"  {phase.name}"),
+        ProgressBar(phase.duration, elapsed, width=20, complete_style=style, finished_style=style),
+        _line(f"{elapsed:.0f}/{format_duration(phase.duration)}"),
+        _line(phase.state, style),
+        _line(f"hits: {hits}" if hits else ""),
+    )
+
+
+def _render(progress: Progress, now: float) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(max_width=24)
+    _add_phase(table, progress.baseline, now)
+    first = max(sum(stage.started is not None for stage in progress.stages) - _MOST_STAGES // 2, 0)
+    for phase in progress.stages[first : first + _MOST_STAGES]:
+        _add_phase(table, phase, now)
+    title = _line(f"{progress.drill.name} on {progress.drill.target_name}: {progress.doing}", "bold")
+    parts: list[RenderableType] = [Text(""), title, table, _line(f"  {_window(progress)}")]
+    if progress.trend:
+        parts.append(_line(f"  p95 {_sparkline(progress.trend)} peak {seconds(max(progress.trend))}", "cyan"))
+    return Group(*parts, _line("  Ctrl-C stops the drill and rolls it back.", "dim"))

@@ -1,0 +1,137 @@
+"""One firing of a schedule: run the drill, pause the schedule if it must not go on, and tell its webhooks."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ChildWorkflowError
+
+with workflow.unsafe.imports_passed_through():
+    from drillyard.activities import schedules, webhooks
+    from drillyard.activities.requests import RunRequest
+    from drillyard.activities.webhooks import Delivery, Event, Notice, Webhook
+    from drillyard.judge.result import Result, Verdict
+    from drillyard.spec.model import Model, Name
+    from drillyard.spec.units import PositiveDuration
+    from drillyard.workflows.gate import run_child
+    from drillyard.workflows.options import start_step
+
+_DELIVERY_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_attempts=5)
+
+
+class Firing(Model):
+    """A schedule's snapshot of what it runs."""
+
+    schedule: Name
+    when: str
+    """As it was asked for. Temporal keeps only its own form of a cron expression."""
+    request: RunRequest
+    webhooks: tuple[Webhook, ...] = ()
+    late_after: PositiveDuration = 60.0
+    """With no worker, Temporal still fires, and the firing waits. One that has waited this long is skipped."""
+
+
+class Fired(Model):
+    """Temporal hands this to the schedule's next firing."""
+
+    verdict: Verdict | None = None
+    """Of the last drill that ran."""
+    skipped: int = 0
+    """Temporal's count of skipped runs, as far as it has been told."""
+    undelivered: tuple[str, ...] = ()
+
+
+@workflow.defn(name="drillyard.Scheduled", failure_exception_types=[Exception])
+class ScheduledWorkflow:
+    @workflow.init
+    def __init__(self, firing: Firing) -> None:
+        self._firing = firing
+        self._before: Fired = workflow.get_last_completion_result(Fired) or Fired()
+        self._verdict = self._before.verdict
+        self._news: list[tuple[Event, str]] = []
+        self._skipped = 0
+
+    @workflow.run
+    async def run(self, firing: Firing) -> Fired:
+        result = await self._drill() if await self._may_run() else None
+        skipped = await start_step(schedules.count_skipped, firing.schedule, "count skipped runs")
+        if (count := skipped - self._before.skipped) > 0:
+            self._skip(count, "an earlier run was still going, or Temporal was down")
+        undelivered = await self._tell(result) if self._news else ()
+        return Fired(verdict=self._verdict, skipped=skipped, undelivered=undelivered)
+
+    async def _may_run(self) -> bool:
+        now = workflow.now()
+        if lapsed := [each for each in self._firing.request.authorizations if each.expires <= now]:
+            await self._pause(f"its authorization expired at {lapsed[0].expires.isoformat(timespec='seconds')}")
+            return False
+        waited = (now - workflow.info().workflow_start_time).total_seconds()
+        if waited > self._firing.late_after:
+            self._skip(1, f"no worker took it for {waited:.0f} s")
+            return False
+        return True
+
+    async def _drill(self) -> Result | None:
+        run_id = f"{self._firing.schedule}-{workflow.now():%Y%m%d-%H%M%S}-{workflow.uuid4().hex[:4]}"
+        result: Result | None
+        try:
+            result = await run_child(self._firing.request, run_id)
+        except ChildWorkflowError:
+            result = await start_step(schedules.stored_result, run_id, "wait for the terminated run's cleanup")
+        if result:
+            self._note(result)
+        if result is None or result.cleanup == "unconfirmed":
+            await self._pause(f"the cleanup of run {run_id} is unconfirmed")
+        return result
+
+    def _note(self, result: Result) -> None:
+        if result.verdict == "refused":
+            self._skip(1, result.reason)
+            return
+        if not result.ok:
+            self._news.append(("failure", f"run {result.run_id} did not pass ({result.verdict}): {result.reason}"))
+        if self._verdict and self._verdict != result.verdict:
+            self._news.append(("verdict_changed", f"the verdict changed from {self._verdict} to {result.verdict}"))
+        self._verdict = result.verdict
+
+    def _skip(self, count: int, why: str) -> None:
+        self._skipped += count
+        self._news.append(("skipped", f"{'a run was' if count == 1 else f'{count} runs were'} skipped: {why}"))
+
+    async def _pause(self, why: str) -> None:
+        await start_step(schedules.pause_schedule, schedules.Pause(schedule=self._firing.schedule, note=why), "pause")
+        self._news.append(("paused", f"the schedule paused itself: {why}"))
+
+    async def _tell(self, result: Result | None) -> tuple[str, ...]:
+        """Gives the names of the webhooks that were not reached."""
+        firing = self._firing
+        notice = Notice(
+            delivery_id=str(workflow.uuid4()),
+            events=list(dict.fromkeys(event for event, _ in self._news)),
+            text=f"Drillyard schedule {firing.schedule}: {'; '.join(text for _, text in self._news)}",
+            at=workflow.now(),
+            schedule=firing.schedule,
+            drill=firing.request.name,
+            run_id=result.run_id if result else None,
+            verdict=result.verdict if result else None,
+            previous_verdict=self._before.verdict,
+            cleanup=result.cleanup if result else None,
+            skipped=self._skipped,
+        )
+        reached = await asyncio.gather(*(_deliver(webhook, notice) for webhook in firing.webhooks))
+        return tuple(webhook.name for webhook, told in zip(firing.webhooks, reached, strict=True) if not told)
+
+
+async def _deliver(webhook: Webhook, notice: Notice) -> bool:
+    try:
+        await workflow.execute_activity(
+            webhooks.deliver,
+            Delivery(webhook=webhook, notice=notice),
+            start_to_close_timeout=timedelta(seconds=2 * webhooks.TIMEOUT_SECONDS),
+            retry_policy=_DELIVERY_RETRIES,
+            summary=f"tell webhook {webhook.name}",
+        )
+    except ActivityError:
+        return False
+    return True
