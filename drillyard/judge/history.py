@@ -131,6 +131,11 @@ class History:
     def attempt(self, stage: int, attempt: int) -> Attempt | None:
         return self._attempts.get((stage, attempt))
 
+    def stage_at(self, time: float) -> str | None:
+        """The name of the stage whose faults were the last to be injected by then."""
+        begun = [attempt.stage for attempt in self.attempts if attempt.injected and attempt.injected.at <= time]
+        return self.drill.stages[begun[-1]].name if begun else None
+
     @property
     def generators(self) -> list[int]:
         return self.log.generators

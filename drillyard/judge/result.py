@@ -1,6 +1,6 @@
 """What a run comes to. Times are seconds, shares are 0 to 1."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
@@ -11,6 +11,7 @@ CheckOutcome = Literal["pass", "fail", "inconclusive"]
 Interval = tuple[float | None, float | None]
 """A side that the data cannot bound is null."""
 Measure = Literal["duplicates", "omissions", "state", "recovery", "evidence"]
+Harm = Literal["duplicate", "invariant", "partial", "omission", "no_recovery", "stop_condition", "check", "regression"]
 
 
 class _Part(Model):
@@ -74,14 +75,16 @@ class CheckResult(_Part):
 class Finding(_Part):
     """Something proved wrong."""
 
-    kind: Literal[
-        "duplicate", "invariant", "partial", "omission", "no_recovery", "stop_condition", "check", "regression"
-    ]
+    kind: Harm
     text: str
     subject: str = ""
     """The effect, invariant or check."""
     stage: str | None = None
     jobs: list[str] = Field(default_factory=list)
+
+
+def by_harm(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(Harm).index(finding.kind))
 
 
 class Result(_Part):

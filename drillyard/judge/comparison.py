@@ -1,0 +1,164 @@
+"""Two runs side by side. A change counts only if chance does not explain it."""
+
+from typing import Literal
+
+from drillyard.judge import bounds
+from drillyard.judge.estimates import SHARES
+from drillyard.judge.result import Finding, Interval, Result, StageResult, Summary
+from drillyard.judge.wording import amount
+from drillyard.spec.checks import Unit
+from drillyard.spec.model import Model
+
+# Bounds cover chance within a run. Latency also drifts from one run to the next, which they cannot see.
+_LEAST_RATIO = 1.2
+_LEAST_SECONDS = 0.01
+
+
+class Change(Model):
+    drill: str
+    stage: str
+    """`baseline`, or a stage's name."""
+    metric: str
+    unit: Unit
+    before: float | None
+    after: float | None
+    before_interval: Interval | None = None
+    after_interval: Interval | None = None
+    direction: Literal["better", "worse", "unclear"] = "unclear"
+
+
+class Comparison(Model):
+    before: str
+    after: str
+    changes: list[Change]
+    regressions: list[Finding]
+    mended: list[Finding]
+    """Findings of the first run that the second shows to be gone."""
+    not_comparable: list[str]
+
+
+def compare(before: Result, after: Result) -> Comparison:
+    if before.kind == after.kind and before.kind in ("suite", "exploration"):
+        return _of_members(before, after)
+    phases: list[tuple[str, Summary, Summary]] = []
+    if before.baseline and after.baseline:
+        phases.append(("baseline", before.baseline, after.baseline))
+    phases += [(old.name, old, new) for old in before.stages for new in after.stages if old.name == new.name]
+    changes = [change for name, old, new in phases for change in _changes(after.drill, name, old, new)]
+    known, remaining = {_identity(it) for it in before.findings}, {_identity(it) for it in after.findings}
+    regressions = [
+        finding.model_copy(update={"kind": "regression", "text": f"new since {before.run_id}: {finding.text}"})
+        for finding in after.findings
+        if _identity(finding) not in known
+    ]
+    regressions += [_regression(change) for change in changes if change.direction == "worse"]
+    return Comparison(
+        before=before.run_id,
+        after=after.run_id,
+        changes=changes,
+        regressions=regressions,
+        mended=[it for it in before.findings if _identity(it) not in remaining and _disproved(it, after)],
+        not_comparable=_differences(before, after),
+    )
+
+
+def _of_members(before: Result, after: Result) -> Comparison:
+    old, new = ({run.drill: run for run in result.runs} for result in (before, after))
+    pairs = {name: compare(old[name], new[name]) for name in new if name in old}
+
+    def titled(name: str, findings: list[Finding]) -> list[Finding]:
+        return [finding.model_copy(update={"text": f"{name}: {finding.text}"}) for finding in findings]
+
+    return Comparison(
+        before=before.run_id,
+        after=after.run_id,
+        changes=[change for pair in pairs.values() for change in pair.changes],
+        regressions=[finding for name, pair in pairs.items() for finding in titled(name, pair.regressions)],
+        mended=[finding for name, pair in pairs.items() for finding in titled(name, pair.mended)],
+        not_comparable=[f"only one of the two ran {name}" for name in sorted(old.keys() ^ new.keys())]
+        + [f"{name}: {text}" for name, pair in pairs.items() for text in pair.not_comparable],
+    )
+
+
+def _identity(finding: Finding) -> tuple[str, str, str | None]:
+    """Which effects a lost job lacks, and the stage in which a job went wrong, vary from run to run."""
+    subject = "" if finding.kind in ("partial", "omission") else finding.subject
+    return finding.kind, subject, finding.stage if finding.kind in ("check", "no_recovery") else None
+
+
+def _disproved(finding: Finding, after: Result) -> bool:
+    if finding.kind == "check":
+        return any((it.stage, it.check, it.outcome) == (finding.stage, finding.subject, "pass") for it in after.checks)
+    return after.verdict in ("pass", "fail") and after.status == "finished" and not after.doubts
+
+
+def _changes(drill: str, stage: str, old: Summary, new: Summary) -> list[Change]:
+    changes = []
+    for metric in (*SHARES, "p50", "p95", "p99"):
+        first, second = getattr(old, metric), getattr(new, metric)
+        if first is None and second is None:
+            continue
+        was, now = _interval(old, metric), _interval(new, metric)
+        rose, fell = _above(now, was), _above(was, now)
+        if (rose or fell) and metric not in SHARES:
+            less, more = sorted((first, second))
+            if more < less * _LEAST_RATIO or more - less < _LEAST_SECONDS:
+                rose = fell = False
+        changes.append(
+            Change(
+                drill=drill,
+                stage=stage,
+                metric=metric,
+                unit="share" if metric in SHARES else "seconds",
+                before=first,
+                after=second,
+                before_interval=was,
+                after_interval=now,
+                direction="unclear" if rose == fell else "better" if rose == (metric == "success_rate") else "worse",
+            )
+        )
+    if isinstance(old, StageResult) and isinstance(new, StageResult):
+        # A single observation has no interval, so it is shown and not judged.
+        first, second = old.recovery_time, new.recovery_time
+        changes.append(
+            Change(drill=drill, stage=stage, metric="recovery_time", unit="seconds", before=first, after=second)
+        )
+    return changes
+
+
+def _interval(summary: Summary, metric: str) -> Interval | None:
+    share = getattr(summary, metric)
+    if metric not in summary.intervals and metric in SHARES and share is not None:
+        return bounds.share_bounds(share, summary.jobs, 0.95)
+    return summary.intervals.get(metric)
+
+
+def _above(one: Interval | None, other: Interval | None) -> bool:
+    return bool(one and other and one[0] is not None and other[1] is not None and one[0] > other[1])
+
+
+def _regression(change: Change) -> Finding:
+    first, second = (amount(value or 0.0, change.unit) for value in (change.before, change.after))
+    where = "the baseline" if change.stage == "baseline" else f"stage {change.stage}"
+    text = f"{change.metric} in {where} went from {first} to {second}"
+    return Finding(kind="regression", text=text, subject=change.metric, stage=change.stage)
+
+
+def _differences(before: Result, after: Result) -> list[str]:
+    differences = [
+        f"run {result.run_id} {'is still running' if result.status == 'running' else 'has no stage that ran'}"
+        for result in (before, after)
+        if result.status == "running" or not (result.runs or any(stage.attempts for stage in result.stages))
+    ]
+    old, new = ({"drill": it.drill, "kind of run": it.kind, "target": it.target} | it.setup for it in (before, after))
+    differences += [
+        f"{key} differs: {old.get(key, 'none')}, then {new.get(key, 'none')}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+    return differences + [
+        f"a fault hit nothing in stage {stage.name} of run {result.run_id}"
+        for result in (before, after)
+        for stage in result.stages
+        if stage.attempts and not all(fault.hits for fault in stage.faults)
+    ]

@@ -1,0 +1,246 @@
+"""One result for several runs: a suite, or one drill repeated."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from scipy import special
+
+from drillyard.judge import bounds, checks
+from drillyard.judge.estimates import SHARES, Estimate
+from drillyard.judge.remarks import MOST_NAMED, worst
+from drillyard.judge.result import (
+    CheckOutcome,
+    CheckResult,
+    Effects,
+    FaultResult,
+    Finding,
+    Interval,
+    Measure,
+    Result,
+    StageResult,
+    Summary,
+    Verdict,
+    by_harm,
+)
+from drillyard.judge.wording import amount, counted
+from drillyard.spec.checks import parse_check
+from drillyard.spec.drill import Drill
+
+_FIGURES = (*SHARES, "p50", "p95", "p99")
+_EFFECTS = ("duplicates", "omissions", "partial", "unverifiable", "disposed")
+
+
+def suite(run_id: str, name: str, results: Sequence[Result]) -> Result:
+    """It passes if every drill does."""
+    titles = [result.drill for result in results]
+    doubts = [f"{result.drill}: {result.reason or 'still running'}" for result in results if _undecided(result)]
+    return gather(run_id, name, "suite", results, titles, doubts=doubts, noun="drill")
+
+
+def repeats(run_id: str, drill: Drill, results: Sequence[Result]) -> Result:
+    """Each run counts as one observation, since its jobs shared a queue and a machine."""
+    confidence = None if drill.confidence == "none" else drill.confidence
+    titles = [f"run {number}" for number in range(1, len(results) + 1)]
+    across: dict[tuple[str, str], list[CheckResult]] = {}
+    for check in (check for result in results for check in result.checks):
+        across.setdefault((check.stage, check.check), []).append(check)
+    judged = [_across(found, confidence) for found in across.values()]
+    # Too few jobs in one run is no doubt about them all. The check across the runs answers for that.
+    doubts = []
+    for title, result in zip(titles, results, strict=True):
+        of_checks = {checks.describe(check) for check in result.checks if check.outcome == "inconclusive"}
+        if _undecided(result):
+            own = [doubt for doubt in result.doubts if doubt not in of_checks] if result.doubts else [result.reason]
+            doubts += [f"{title}: {doubt or 'still running'}" for doubt in own]
+    doubts += [checks.describe(check) for check in judged if check.outcome == "inconclusive"]
+    findings = [
+        Finding(kind="check", text=checks.describe(check), subject=check.check, stage=check.stage)
+        for check, found in zip(judged, across.values(), strict=True)
+        if check.outcome == "fail" and all(one.outcome != "fail" for one in found)
+    ]
+    whole = gather(run_id, drill.name, "repeat", results, titles, doubts=doubts, noun="run", findings=findings)
+    baselines = [result.baseline for result in results if result.baseline]
+    stages = [
+        [stage for result in results for stage in result.stages if stage.name == planned.name and stage.attempts]
+        for planned in drill.stages
+    ]
+    return whole.model_copy(
+        update={
+            "baseline": _pool(baselines, confidence) if baselines else None,
+            "stages": [_pool_stage(runs, confidence) for runs in stages if runs],
+            "checks": judged,
+            "setup": results[0].setup if results else {},
+        }
+    )
+
+
+def _undecided(result: Result) -> bool:
+    return result.verdict not in ("pass", "fail")
+
+
+def gather(
+    run_id: str,
+    name: str,
+    kind: Literal["suite", "repeat", "exploration"],
+    results: Sequence[Result],
+    titles: Sequence[str],
+    *,
+    doubts: Sequence[str],
+    noun: str,
+    findings: Sequence[Finding] = (),
+) -> Result:
+    """The members' findings, effects and cleanup, each under its member's title."""
+    members = list(zip(titles, results, strict=True))
+    found = by_harm(
+        [it.model_copy(update={"text": f"{title}: {it.text}"}) for title, run in members for it in run.findings]
+        + list(findings)
+    )
+    doubts = list(doubts) if results else [f"no {noun} ran"]
+    tally = Counter(result.verdict for result in results)
+    verdict: Verdict = "fail" if found or tally["fail"] else "inconclusive" if doubts else "pass"
+    total = counted(len(results), noun)
+    if results and tally["refused"] == len(results):
+        verdict, reason = "refused", results[0].reason
+    elif verdict == "fail":
+        first = found[0].text if found else next(run.reason for run in results if run.verdict == "fail")
+        reason = f"{tally['fail']} of {total} failed; {first}" if tally["fail"] else first
+    elif verdict == "inconclusive":
+        reason = doubts[0]
+    else:
+        reason = f"{tally['pass']} of {total} passed" if tally["pass"] == len(results) else f"the {total} pass together"
+    measures: dict[Measure, CheckOutcome] = {}
+    for measure, outcome in (item for result in results for item in result.measures.items()):
+        measures[measure] = worst(outcome, measures.get(measure, "pass"))
+    running = any(result.status == "running" for result in results)
+    # A member's stop condition ends that member only.
+    stopped = any(result.status == "stopped" and result.verdict != "fail" for result in results)
+    return Result(
+        run_id=run_id,
+        drill=name,
+        target=", ".join(dict.fromkeys(result.target for result in results)),
+        kind=kind,
+        status="running" if running else "stopped" if stopped else "finished",
+        verdict=None if running else verdict,
+        cleanup="confirmed" if all(result.cleanup == "confirmed" for result in results) else "unconfirmed",
+        reason="" if running else reason,
+        effects=_effects(results),
+        findings=found,
+        doubts=list(doubts),
+        measures=measures,
+        not_checked=[
+            text for run in results[:1] for text in run.not_checked if all(text in it.not_checked for it in results)
+        ],
+        warnings=[f"{title}: {text}" for title, run in members for text in run.warnings],
+        interruptions=[f"{title}: {text}" for title, run in members for text in run.interruptions],
+        leftovers=[text for result in results for text in result.leftovers],
+        seed=results[0].seed if results else None,
+        labels=results[0].labels if results else {},
+        started=min((result.started for result in results if result.started), default=None),
+        ended=None if running else max((result.ended for result in results if result.ended), default=None),
+        runs=list(results),
+    )
+
+
+def _effects(results: Sequence[Result]) -> Effects:
+    counts: Counter[str] = Counter()
+    for result in results:
+        counts.update(result.effects.counts)
+    horizons = [result.effects.horizon for result in results if result.effects.horizon is not None]
+    return Effects.model_validate(
+        {kind: [job for result in results for job in getattr(result.effects, kind)][:MOST_NAMED] for kind in _EFFECTS}
+        | {"counts": dict(counts), "horizon": min(horizons, default=None)}
+    )
+
+
+def _spread(values: Sequence[float], confidence: float, *, is_share: bool) -> Estimate:
+    """Student's one-sided bounds on the mean of the runs."""
+    mean = statistics.fmean(values)
+    if len(values) < 2:
+        return Estimate(mean)
+    reach = float(special.stdtrit(len(values) - 1, confidence)) * statistics.stdev(values) / math.sqrt(len(values))
+    return Estimate(
+        mean, max(mean - reach, 0.0) if is_share else mean - reach, min(mean + reach, 1.0) if is_share else mean + reach
+    )
+
+
+def _across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
+    check = parse_check(runs[0].check)
+    gravest = worst(*(run.outcome for run in runs))
+    example = next(run for run in runs if run.outcome == gravest)
+    pairs = [(run.value, run.threshold) for run in runs if run.value is not None and run.threshold is not None]
+    if len(pairs) < max(len(runs), 2):
+        return example
+    values, threshold = [value for value, _ in pairs], statistics.fmean(limit for _, limit in pairs)
+    span = (
+        f"{len(runs)} runs, from {amount(min(values), check.metric.unit)} to {amount(max(values), check.metric.unit)}"
+    )
+    samples = [(run.share, run.effective_jobs) for run in runs if run.share is not None and run.effective_jobs]
+    unfit = any(run.outcome == "inconclusive" and run.note and "threshold" not in run.note for run in runs)
+    if confidence is None or len(samples) < len(runs) or gravest == "fail" or unfit:
+        return example.model_copy(update={"note": "; ".join(filter(None, [example.note, span]))})
+
+    # Each run has its own threshold, if that is relative to its baseline.
+    moved = [value - limit + threshold for value, limit in pairs]
+    spread = _spread(moved, confidence, is_share=check.metric.unit == "share")
+    outcome = spread.outcome(check, threshold)
+    # Runs that agree exactly have no spread, however few their jobs. Their jobs together must suffice as well.
+    size = sum(size for _, size in samples)
+    share, wanted = sum(share * size for share, size in samples) / size, checks.share_wanted(check, threshold)
+    low, high = bounds.share_bounds(share, size, confidence)
+    note, interval = (
+        f"the spread between {span} is too wide; add repeats" if outcome == "inconclusive" else span,
+        spread,
+    )
+    if check.metric.unit == "share":
+        interval = Estimate(share, min(low, spread.low), max(high, spread.high))
+    if outcome != "inconclusive" and gravest != "pass":
+        above = (outcome == "pass") == (check.op.startswith(">") == (check.metric.unit == "share"))
+        if check.op == "==" or not (low >= wanted if above else high < wanted):
+            outcome, note = "inconclusive", f"the {span} have too few jobs; add repeats"
+    return CheckResult(
+        stage=example.stage,
+        check=example.check,
+        outcome=outcome,
+        value=spread.value,
+        threshold=threshold,
+        interval=interval.interval,
+        effective_jobs=size,
+        share=share,
+        note=note,
+    )
+
+
+def _pool(runs: Sequence[Summary], confidence: float | None) -> Summary:
+    """Means over the runs. An interval covers their spread, and is never narrower than their jobs allow."""
+    figures: dict[str, float] = {}
+    intervals: dict[str, Interval] = {}
+    for name in _FIGURES:
+        if values := [value for run in runs if (value := getattr(run, name)) is not None]:
+            figures[name] = mean = statistics.fmean(values)
+            if confidence and len(values) > 1:
+                spread = _spread(values, confidence, is_share=name in SHARES)
+                jobs = sum(run.jobs for run in runs)
+                low, high = bounds.share_bounds(mean, jobs, confidence) if name in SHARES else (mean, mean)
+                intervals[name] = (max(min(low, spread.low), 0.0), max(high, spread.high))
+    names = [name for name in runs[0].metrics if all(name in run.metrics for run in runs)]
+    metrics = {name: statistics.fmean(run.metrics[name] for run in runs) for name in names}
+    return Summary.model_validate(
+        figures | {"jobs": sum(run.jobs for run in runs), "intervals": intervals, "metrics": metrics}
+    )
+
+
+def _pool_stage(runs: Sequence[StageResult], confidence: float | None) -> StageResult:
+    times = [run.recovery_time for run in runs if run.recovery_time is not None]
+    return StageResult(
+        name=runs[0].name,
+        attempts=max(run.attempts for run in runs),
+        faults=[
+            FaultResult(kind=faults[0].kind, on=faults[0].on, hits=sum(fault.hits for fault in faults))
+            for faults in zip(*(run.faults for run in runs), strict=True)
+        ],
+        recovery_time=statistics.fmean(times) if len(times) == len(runs) else None,
+        **dict(_pool(runs, confidence)),
+    )

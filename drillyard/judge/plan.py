@@ -1,0 +1,220 @@
+"""What a drill would do, and whether its load can decide its checks, told before anything runs."""
+
+import math
+
+from scipy import special
+
+from drillyard.judge import bounds
+from drillyard.judge.checks import is_sampled, share_wanted
+from drillyard.judge.estimates import SHARES
+from drillyard.judge.live import FEWEST_JOBS
+from drillyard.judge.wording import amount, counted, seconds
+from drillyard.spec.checks import Condition
+from drillyard.spec.drill import Drill, Load, Stage
+from drillyard.spec.faults import Fault, ProcessFault
+from drillyard.spec.model import Model
+from drillyard.spec.target import Target
+from drillyard.spec.templates import as_text
+
+_HEALTHY = 0.99
+"""The share of good jobs with which a baseline should not often be thrown out."""
+
+
+class PlannedCheck(Model):
+    check: str
+    jobs: int | None = None
+    """How many the load gives it. Unknown for a replay, a step, and checks that rest on no sample."""
+    needs: int | None = None
+    """The fewest that can pass it: all flawless, and independent."""
+    decidable: bool | None = None
+
+
+class PlannedStage(Model):
+    name: str
+    duration: float
+    faults: list[str]
+    checks: list[PlannedCheck]
+
+
+class Plan(Model):
+    drill: str
+    target: str
+    environment: str
+    load: str
+    baseline: float
+    stages: list[PlannedStage]
+    shortest: float
+    longest: float
+    """Seconds, with no interruption: if the system recovers at once, and if it takes all that it is allowed."""
+    warnings: list[str]
+    not_checked: list[str]
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"Drill {self.drill} on {self.target} ({self.environment})",
+            f"Load: {self.load}",
+            f"Takes {seconds(self.shortest)} to {seconds(self.longest)}, with a baseline of {seconds(self.baseline)}",
+        ]
+        for stage in self.stages:
+            lines.append(f"Stage {stage.name}, {seconds(stage.duration)}:")
+            lines += [f"  {fault}" for fault in stage.faults]
+            lines += [f"  expect {check.check}{_prospect(check)}" for check in stage.checks]
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        return lines + [f"Not checked: {text}" for text in self.not_checked]
+
+
+def _prospect(check: PlannedCheck) -> str:
+    if check.needs is None:
+        return ": no sample can prove it" if check.decidable is False else ""
+    if check.jobs is None:
+        return f": needs at least {counted(check.needs, 'job')}"
+    can = "can" if check.decidable else "cannot"
+    return f": {counted(check.jobs, 'job')} {can} decide it (it needs at least {check.needs:,})"
+
+
+def plan(drill: Drill, target: Target) -> Plan:
+    load = drill.load if isinstance(drill.load, Load) else None
+    stages, warnings, elapsed = [], [], drill.baseline
+    for stage in drill.stages:
+        jobs = _jobs(load, elapsed, stage.duration)
+        planned = [_plan_check(check, drill, target, jobs) for check in (*drill.expect, *stage.expect)]
+        faults = [describe(fault) for fault in stage.faults]
+        stages.append(PlannedStage(name=stage.name, duration=stage.duration, faults=faults, checks=planned))
+        warnings += [_undecidable(stage, check) for check in planned if check.decidable is False]
+        elapsed += stage.duration + drill.window
+    if load and not load.replay:
+        warnings += _of_load(drill, target, load, elapsed)
+    settle = target.settle if target.effects or target.invariants or target.steps else None
+    shortest = elapsed + (settle.at_least if settle else 0)
+    waits = len(stages) * drill.recover_within + (2 * load.deadline if load else 0)
+    return Plan(
+        drill=drill.name,
+        target=target.name,
+        environment=target.environment,
+        load=setup(drill)["load"],
+        baseline=drill.baseline,
+        stages=stages,
+        shortest=shortest,
+        longest=shortest + waits + (settle.within if settle and settle.until else 0),
+        warnings=warnings,
+        not_checked=not_checked(drill, target),
+    )
+
+
+def _jobs(load: Load | None, start: float, duration: float) -> float | None:
+    if not load or load.replay:
+        return None
+    return max(min(load.rate * duration, (load.max_jobs or math.inf) - load.rate * start), 0)
+
+
+def _part(check: Condition, target: Target, jobs: float | None) -> int | None:
+    """How many of these jobs the check is about."""
+    if jobs is None or check.metric.scope not in ("jobs", "tenant"):
+        return None
+    if check.metric.scope == "tenant":
+        mix = target.job.mix if target.job else []
+        own = sum(entry.weight for entry in mix if entry.tenant == check.metric.name)
+        jobs *= own / sum(entry.weight for entry in mix) if mix else 0
+    return math.floor(jobs + 1e-9)
+
+
+def _plan_check(check: Condition, drill: Drill, target: Target, sent: float | None) -> PlannedCheck:
+    if not is_sampled(check):
+        return PlannedCheck(check=check.text)
+    needs: int | None = 1
+    if drill.confidence != "none":
+        is_share = check.metric.statistic in SHARES
+        # The best baseline that there can be makes the hardest threshold.
+        threshold = check.threshold(float(check.metric.statistic == "success_rate")) or 0.0
+        flawless = float(check.op.startswith(">") == is_share)
+        wanted = share_wanted(check, threshold)
+        needs = None if check.op == "==" else bounds.size_to_decide(flawless, wanted, drill.confidence)
+    jobs = _part(check, target, sent)
+    decidable = False if needs is None else None if jobs is None else jobs >= needs
+    return PlannedCheck(check=check.text, jobs=jobs, needs=needs, decidable=decidable)
+
+
+def _undecidable(stage: Stage, check: PlannedCheck) -> str:
+    if check.needs is None:
+        return f"{check.check} can never pass, since a sample proves no exact value: loosen it or set confidence: none"
+    return (
+        f"{check.check} cannot pass in stage {stage.name}: it needs {counted(check.needs, 'job')} and gets "
+        f"{check.jobs}, so raise the rate or the duration"
+    )
+
+
+def _of_load(drill: Drill, target: Target, load: Load, elapsed: float) -> list[str]:
+    warnings = []
+    if load.max_jobs and load.max_jobs < load.rate * elapsed:
+        warnings.append(
+            f"max_jobs ends the load after {seconds(load.max_jobs / load.rate)}, and the last recovery "
+            f"needs it for {seconds(elapsed)}"
+        )
+    for check in drill.stop_when:
+        if (jobs := _part(check, target, load.rate * drill.window)) is not None and jobs < FEWEST_JOBS:
+            warnings.append(
+                f"stop_when {check} may never fire: a window holds {jobs} of the {FEWEST_JOBS} jobs it needs"
+            )
+    for check in drill.steady_state:
+        jobs = _part(check, target, _jobs(load, 0, drill.baseline))
+        if jobs == 0:
+            warnings.append(f"the baseline may have no job for {check}")
+        elif jobs and check.metric.statistic in SHARES and check.baseline_factor is None:
+            warnings += _headroom(check, jobs)
+    for check in (*drill.expect, *(check for stage in drill.stages for check in stage.expect)):
+        beyond = check.metric.unit == "seconds" and check.op.startswith("<") and check.offset > load.deadline
+        if beyond and check.metric.scope in ("jobs", "tenant") and check.metric.statistic != "recovery_time":
+            warnings.append(f"{check} can never fail: jobs are given up at their deadline of {seconds(load.deadline)}")
+    return list(dict.fromkeys(warnings))
+
+
+def _headroom(check: Condition, jobs: int) -> list[str]:
+    wanted = check.offset if check.metric.statistic == "success_rate" else 1 - check.offset
+    allowed = math.floor((1 - wanted) * jobs + 1e-9)
+    # A system one point above its steady state is healthy too, and the chance that it misses shows the headroom.
+    healthy = min(wanted + 0.01, _HEALTHY) if wanted > 0.9 else _HEALTHY
+    chance = float(special.bdtrc(allowed, jobs, 1 - healthy)) if allowed < jobs else 0.0
+    if chance < 0.1:
+        return []
+    return [
+        f"steady_state {check} has little headroom: a system with {amount(healthy, 'share')} good jobs misses it "
+        f"in {chance:.0%} of baselines of {counted(jobs, 'job')}"
+    ]
+
+
+def describe(fault: Fault) -> str:
+    settings = fault.model_dump(mode="json", exclude_defaults=True, exclude={"kind", "link", "process", "name"})
+    if isinstance(fault, ProcessFault):
+        settings = {"count": fault.count} | settings
+    details = ", ".join(f"{key} {as_text(value)}" for key, value in settings.items())
+    return f"{fault} ({details})" if details else str(fault)
+
+
+def setup(drill: Drill) -> dict[str, str]:
+    load = "none"
+    if isinstance(drill.load, Load):
+        replay, cap = drill.load.replay, drill.load.max_jobs
+        pace = f"trace {replay.trace} at {replay.speed:g}× speed" if replay else f"{drill.load.rate:.4g} jobs a second"
+        load = f"{pace}, each with a deadline of {seconds(drill.load.deadline)}{f', {cap:,} at most' if cap else ''}"
+    return {"load": load} | {
+        f"stage {stage.name}": f"{' with '.join(map(describe, stage.faults))} for {seconds(stage.duration)}"
+        for stage in drill.stages
+    }
+
+
+def not_checked(drill: Drill, target: Target) -> list[str]:
+    """What no result of this drill says anything about."""
+    loaded = isinstance(drill.load, Load)
+    unexpected = [stage.name for stage in drill.stages if not stage.expect and not drill.expect]
+    steady = [check for check in drill.steady_state if loaded or check.metric.scope == "probe"]
+    gaps = {
+        "jobs and their effects: the drill sends no load": not loaded,
+        "duplicate, lost and partial effects: the target declares no effects": loaded and not target.effects,
+        "the system's state: the target declares no invariants": not target.invariants,
+        "whether a job's actions can be reconstructed: the target declares no steps": loaded and not target.steps,
+        "recovery: the drill has no steady state of jobs or probes": all(it.metric.scope == "link" for it in steady),
+        f"behaviour under the faults of {', '.join(unexpected)}: there is no expect": bool(unexpected),
+        "harm while a fault is on: the drill has no stop_when": not drill.stop_when,
+        "sampling error: confidence is none": drill.confidence == "none" and loaded,
+    }
+    return [text for text, applies in gaps.items() if applies]
