@@ -51,7 +51,7 @@ def injector(served: Sequence[Target], listen: str | None, cert: Path | None, ke
     declared = next((target for target in served if target.injector), None)
     token = _token(settings, declared)
     listen = address("--listen", listen or f"127.0.0.1:{_port(declared)}")
-    command = [*PYTHON, "drillyard.targets.injector", "--state", str(state), "--registry", str(state / "targets")]
+    command = [*PYTHON, "drillyard.targets.injector", "--state", str(state), "--registry", str(state / "registry")]
     command += ["--listen", listen, *_tls(cert, key)]
     command += [word for target in served for word in ("--open", f"{target.name}@{target.digest}")]
     if cert is None and not _is_loopback(split(listen)[0]):
@@ -61,10 +61,10 @@ def injector(served: Sequence[Target], listen: str | None, cert: Path | None, ke
         if not alone:
             raise Refused(f"an injector already runs in {state}: give this one another DRILLYARD_HOME")
         # The files that it is started with are its whole authority: what an earlier start registered must go.
-        for earlier in (state / "targets").glob("*.json"):
+        for earlier in (state / "registry").glob("*.json"):
             earlier.unlink()
         for target in served:
-            Registry(state / "targets").put(target, os.environ, for_injector=True)
+            Registry(state / "registry").put(target, os.environ, for_injector=True)
         os.execve(command[0], command, os.environ | {"DRILLYARD_INJECTOR_TOKEN": token})
 
 

@@ -37,9 +37,9 @@ def fetch(package: Package, cache: Path) -> None:
         (prefix / COMPLETE).touch()
 
 
-def pinned(pins: dict[str, str], channel: str = CHANNEL) -> list[rattler.RepoDataRecord]:
+def _pinned(pins: dict[str, str]) -> list[rattler.RepoDataRecord]:
     """Records for the pinned files. The installer refuses a download whose checksum differs."""
-    base = rattler.Channel(channel).base_url.rstrip("/")
+    base = rattler.Channel(CHANNEL).base_url.rstrip("/")
     records = []
     for path, checksum in pins.items():
         subdir, file = path.split("/")
@@ -49,7 +49,7 @@ def pinned(pins: dict[str, str], channel: str = CHANNEL) -> list[rattler.RepoDat
     return records
 
 
-async def install(records: list[rattler.RepoDataRecord], prefix: Path) -> None:
+async def _install(records: list[rattler.RepoDataRecord], prefix: Path) -> None:
     for attempt in range(1, ATTEMPTS + 1):
         shutil.rmtree(prefix, ignore_errors=True)
         # Files are hard links into the unpacked downloads, which can go afterwards.
@@ -68,7 +68,7 @@ async def install(records: list[rattler.RepoDataRecord], prefix: Path) -> None:
 
 async def _from_conda(package: Package, prefix: Path) -> None:
     try:
-        records = pinned(package.pins) or await rattler.solve(
+        records = _pinned(package.pins) or await rattler.solve(
             [CHANNEL],
             [package.spec],
             gateway=rattler.Gateway(cache_dir=prefix.with_name(f"{prefix.name}.index")),
@@ -76,7 +76,7 @@ async def _from_conda(package: Package, prefix: Path) -> None:
         )
     except (exceptions.SolverError, exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
         raise Unavailable(f"{CHANNEL}: {str(error).strip()}") from None
-    await install(records, prefix)
+    await _install(records, prefix)
 
 
 def _from_debian(name: str, prefix: Path, why: str) -> None:
