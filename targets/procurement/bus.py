@@ -43,6 +43,9 @@ class Bus:
         for subject, listener in list(self._listeners.items()):
             await self._client.subscribe(subject, cb=listener)
 
+    async def close(self) -> None:
+        await self._client.close()
+
     async def stay_open(self) -> None:
         """The client reconnects by itself, except after an error from the server."""
         while await self._closed.wait():

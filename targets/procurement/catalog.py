@@ -100,7 +100,9 @@ def _variable(part: str) -> str:
 
 
 def _local(part: str) -> str:
-    return f"127.0.0.1:${{DRILLYARD_PORT_{_variable(part)}}}"
+    # The worker reads the monitor's gauges, and may be on another host than the mesh.
+    host = "${DRILLYARD_STACK_MESH_HOST:-127.0.0.1}" if part == "monitor" else "127.0.0.1"
+    return f"{host}:${{DRILLYARD_PORT_{_variable(part)}}}"
 
 
 def _job(mesh: Settings) -> dict[str, Any]:

@@ -122,7 +122,7 @@ class Steps:
     async def _ask(self, role: str, task: Task) -> Task:
         me, key = self._me, (task.order.ref, task.step)
         copy = replace(task, id=uuid.uuid4().hex, reply_to=self.inbox, deadline=task.deadline - me.timings.hop_reserve)
-        waiting = self._waiting[key][copy.id] = asyncio.get_running_loop().create_future()
+        waiting = self._waiting[key][copy.id] = asyncio.Future[Task]()
         try:
             await me.bus.hand_over(role, copy)
             answer = await waiting

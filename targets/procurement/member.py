@@ -39,7 +39,15 @@ class Member:
         # A process that starts while the store is away connects when it first needs to.
         with contextlib.suppress(Transient):
             await self.store.fetch("select 1")
-        async with asyncio.TaskGroup() as background:
-            background.create_task(self.bus.stay_open())
-            background.create_task(self.journal.write_behind())
-            yield background
+        try:
+            async with asyncio.TaskGroup() as background:
+                background.create_task(self.bus.stay_open())
+                background.create_task(self.journal.write_behind())
+                yield background
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        for connection in (self.store, self.suppliers, self.payments, self.model):
+            connection.close()
+        await self.bus.close()

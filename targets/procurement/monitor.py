@@ -43,7 +43,7 @@ class Monitor:
             await self._next_news()
         # If any process was running before this one, it is the monitor that was restarted, and the orders stand.
         if set(self._conditions.values()) == {"fresh"}:
-            await asyncio.gather(self._reset_database(), self._reset_streams())
+            await reset(self._settings, self._streams)
             self._first_word = b"reset\n"
         self._prepared.set()
         while len(self._up) < expected:
@@ -78,32 +78,37 @@ class Monitor:
         await self._news.wait()
         self._news.clear()
 
-    async def _reset_database(self) -> None:
-        database = self._settings.database
-        server = await connect(address("postgres"), "postgres")
-        if not await server.fetch("select from pg_database where datname = $1", database):
-            await server.execute(f'create database "{database}"')
-        # The data is thrown away at the next start, and a slow disk should not decide a drill.
-        await server.execute(f'alter database "{database}" set synchronous_commit = off')
-        await server.close()
-        own = await connect(address("postgres"), database)
-        await own.execute(Path(__file__).with_name("schema.sql").read_text())
-        await own.close()
 
-    async def _reset_streams(self) -> None:
-        name, timings = self._settings.name, self._settings.timings
-        tasks = StreamConfig(name, subjects=[f"mesh.{name}.task.*"], retention=RetentionPolicy.WORK_QUEUE)
-        progress = StreamConfig(f"{name}-progress", subjects=[f"mesh.{name}.progress"], max_msgs=1000)
-        for stream in (tasks, progress):
-            with contextlib.suppress(NotFoundError):
-                await self._streams.delete_stream(str(stream.name))
-            await self._streams.add_stream(stream, storage=StorageType.MEMORY)
-        ack_wait = timings.lease if self._settings.policies.resume_work else timings.default_ack_wait
-        for role in ROLES:
-            consumer = ConsumerConfig(
-                durable_name=role,
-                filter_subject=f"mesh.{name}.task.{role}",
-                ack_policy=AckPolicy.EXPLICIT,
-                ack_wait=ack_wait,
-            )
-            await self._streams.add_consumer(name, consumer)
+async def reset(settings: Settings, streams: JetStreamContext) -> None:
+    await asyncio.gather(_reset_database(settings.database), _reset_streams(settings, streams))
+
+
+async def _reset_database(database: str) -> None:
+    server = await connect(address("postgres"), "postgres")
+    if not await server.fetch("select from pg_database where datname = $1", database):
+        await server.execute(f'create database "{database}"')
+    # The data is thrown away at the next start, and a slow disk should not decide a drill.
+    await server.execute(f'alter database "{database}" set synchronous_commit = off')
+    await server.close()
+    own = await connect(address("postgres"), database)
+    await own.execute(Path(__file__).with_name("schema.sql").read_text())
+    await own.close()
+
+
+async def _reset_streams(settings: Settings, streams: JetStreamContext) -> None:
+    name, timings = settings.name, settings.timings
+    tasks = StreamConfig(name, subjects=[f"mesh.{name}.task.*"], retention=RetentionPolicy.WORK_QUEUE)
+    progress = StreamConfig(f"{name}-progress", subjects=[f"mesh.{name}.progress"], max_msgs=1000)
+    for stream in (tasks, progress):
+        with contextlib.suppress(NotFoundError):
+            await streams.delete_stream(str(stream.name))
+        await streams.add_stream(stream, storage=StorageType.MEMORY)
+    ack_wait = timings.lease if settings.policies.resume_work else timings.default_ack_wait
+    for role in ROLES:
+        consumer = ConsumerConfig(
+            durable_name=role,
+            filter_subject=f"mesh.{name}.task.{role}",
+            ack_policy=AckPolicy.EXPLICIT,
+            ack_wait=ack_wait,
+        )
+        await streams.add_consumer(name, consumer)

@@ -36,6 +36,10 @@ class Store:
         self._turn = asyncio.Lock()
         self._failing = False
 
+    def close(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+
     async def fetch(self, sql: str, *arguments: object) -> list[Any]:
         return await self._retrier.call(lambda: self._once(sql, arguments))
 

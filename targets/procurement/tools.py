@@ -17,7 +17,7 @@ Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 class _Reply:
     def __init__(self) -> None:
-        self.parser = HttpResponseParser(self)  # type: ignore[arg-type]
+        self.parser = HttpResponseParser(self)
         self.body, self.retry_after, self.complete, self.reusable = b"", 0.0, False, False
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -43,6 +43,10 @@ class Tool:
     @property
     def strained(self) -> bool:
         return time.monotonic() - self._failed_at < self._timings.retry_budget
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close()
 
     async def call(self, task: Task, method: str, path: str, body: object = None, tries: int = TRIES) -> dict[str, Any]:
         return await self.retrier.call(lambda: self.once(task, method, path, body), tries=tries)
