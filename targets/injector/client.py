@@ -90,9 +90,9 @@ class InjectorClient:
         """Lifts every fault and refuses new claims and injections, or allows them again."""
         await self._post("halt", wire.Halt(on=on), _TIMEOUT)
 
-    async def sweep(self) -> list[str]:
+    async def sweep(self, stop_processes: bool = False) -> list[str]:
         """Undoes every fault now. Returns what could not be undone."""
-        return (await self._ask("sweep", wire.Nothing(), wire.Leftovers)).leftovers
+        return (await self._ask("sweep", wire.Sweep(stop_processes=stop_processes), wire.Leftovers)).leftovers
 
     async def status(self) -> Status:
         return await self._ask("status", wire.Nothing(), Status)

@@ -38,8 +38,15 @@ class Fence(Model):
     """Names the faults of one attempt. Once it is reverted, neither it nor an earlier one of its run is injected."""
 
     run_id: str
-    stage: int
-    attempt: int
+    stage: NonNegativeInt
+    attempt: NonNegativeInt
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.stage, self.attempt
+
+    def __str__(self) -> str:
+        return f"run {self.run_id!r} stage {self.stage} attempt {self.attempt}"
 
 
 class FaultHits(Model):
@@ -161,6 +168,17 @@ class Call(Model):
 
 class Open(Model):
     reference: str
+
+
+class Sweep(Model):
+    stop_processes: bool = False
+
+
+class Door(Model):
+    """How a process that may read the injector's folder reaches it."""
+
+    address: str
+    token: str
 
 
 class Halt(Model):

@@ -1,0 +1,33 @@
+"""The limits of a target that depend on what has happened so far. `spec.policy` has those that do not."""
+
+from drillyard.errors import Refused
+from drillyard.spec.drill import Stage
+from drillyard.spec.faults import ProcessFault
+from drillyard.spec.target import Limits
+from drillyard.spec.units import format_duration
+from drillyard.targets.injector.wire import LEASE_SECONDS
+
+_LEAST_GRACE = 1.0
+
+
+def grace(limits: Limits, stage: Stage, spent: float) -> float:
+    """How long after the stage's duration its faults expire. Raises `Refused` if the stage no longer fits the cap."""
+    if limits.fault_duration is None:
+        return LEASE_SECONDS
+    room = round(limits.fault_duration - spent - stage.duration, 6)
+    if room < 0:
+        raise Refused(
+            f"stage {stage.name} needs {format_duration(stage.duration)}, this run's faults have already lasted "
+            f"{spent:.1f}s, and limits.fault_duration is {format_duration(limits.fault_duration)}"
+        )
+    # Some grace even at the cap, or a stage that exactly fills it would always expire before it could be lifted.
+    return min(LEASE_SECONDS, max(_LEAST_GRACE, room))
+
+
+def check_replicas(limits: Limits, stage: Stage, down: int) -> None:
+    wanted = sum(fault.count for fault in stage.faults if isinstance(fault, ProcessFault))
+    if limits.replicas_down is not None and wanted and down + wanted > limits.replicas_down:
+        raise Refused(
+            f"stage {stage.name} takes down {wanted} more with {down} down already, "
+            f"and limits.replicas_down is {limits.replicas_down}"
+        )
