@@ -86,6 +86,8 @@ class Fault(ABC, Generic[Spec]):
             return True
         drawn = message.picks if message.memory is None else message.memory
         if self not in drawn:
+            if message.silent:
+                return False  # a stray close must not shift the seed's sequence
             drawn[self] = self._picks.random() < self.spec.share
         return bool(drawn[self])
 

@@ -21,7 +21,8 @@ class DropReply(Fault[faults.DropReply]):
         if message.commits is None:
             return (message,)
         # A write inside a transaction is not done until its commit, so that is the answer to lose.
-        return message.commits if message.write else [*message.commits, message]
+        writes = [each for each in message.commits if each.write]
+        return writes if message.write else [*writes, message]
 
     def apply(self, passage: Passage, message: Message) -> None:
         if passage.lost is None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Protocol, cast
 
 from drillyard.targets.injector.faults.base import AnyFault
-from drillyard.targets.injector.links.message import Message, Passage, Peer, Wait, Way
+from drillyard.targets.injector.links.message import Message, Owner, Passage, Peer, Wait, Way
 from drillyard.targets.injector.links.outlet import Backlog, Ending, Outlet
 from drillyard.targets.injector.links.rules import Rules
 from drillyard.targets.injector.links.tap import Tap
@@ -46,7 +46,8 @@ class Reader(Protocol):
     def from_client(self, data: bytes) -> None: ...
     def from_server(self, data: bytes) -> None: ...
     def flush(self, way: Way) -> None: ...
-    def closed(self) -> None: ...
+    def relax(self) -> None: ...
+    def idle(self) -> bool: ...
 
 
 class Side(asyncio.Protocol):
@@ -120,13 +121,15 @@ class Connection:
             self._dialling = self.shared.spawn(self._dial())
         self.up.rewire(bool(faults))
         self.down.rewire(bool(faults))
+        if not rules.intercepting:
+            self.reader.relax()
 
     def wire(self, way: Way, data: bytes) -> Passage | None:
         """What becomes of bytes as such. A turn, from the client's speaking until it speaks again, is one request."""
         if self._turn is None or (data and way == "request" and "reply" in self._passages):
             about = self.about if not self.opaque else None
             self._turn = Message(about.on if about else "a connection", data, memory=self.memory)
-            self._turn.body = about.raw if about else b""
+            self._turn.origin = about.raw if about else b""
             self._passages = {}
         passage = self._passages.get(way)
         if passage is None:
@@ -146,6 +149,10 @@ class Connection:
         task.add_done_callback(lambda _: self.refresh())
         return held
 
+    def fall_silent(self, fault: Owner) -> None:
+        """After a lost reply no later one would make sense. The reset at rollback frees a client that still waits."""
+        self.down.send(b"", Passage(Message(""), "reply", waits=[Wait(fault, fatal=True)]))
+
     def end(self, outlet: Outlet, ending: Ending) -> None:
         """The sender has no more to say."""
         if not self._closed:
@@ -162,8 +169,11 @@ class Connection:
             self.close(reset=ending != "close")
             return
         sink = outlet.sink
-        if sink and sink.can_write_eof() and not sink.is_closing():
-            sink.write_eof()
+        if sink and not sink.is_closing():
+            if sink.can_write_eof():
+                sink.write_eof()
+            elif self.reader.idle():  # TLS has no half-close
+                self.down.end("close")
         self._half_closed.add(outlet.way)
         if len(self._half_closed) == 2:
             self.close()
@@ -179,7 +189,6 @@ class Connection:
             outlet.discard()
             if outlet.source and not outlet.source.is_closing():
                 _reset(outlet.source) if reset else outlet.source.close()
-        self.reader.closed()
 
     def _barred(self) -> bool:
         """Behind a partition, the upstream does not hear of a new connection."""

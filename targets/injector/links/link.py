@@ -11,8 +11,11 @@ from drillyard.spec.addresses import split
 from drillyard.targets.injector.faults import KINDS
 from drillyard.targets.injector.faults.base import Setting
 from drillyard.targets.injector.links.connection import Connection, Shared, Side
+from drillyard.targets.injector.links.http import Http
 from drillyard.targets.injector.links.matching import Jobs, Matcher
 from drillyard.targets.injector.links.message import Peer
+from drillyard.targets.injector.links.nats import Nats
+from drillyard.targets.injector.links.postgres import Postgres
 from drillyard.targets.injector.links.tap import Tap
 from drillyard.targets.injector.links.tcp import Tcp
 from drillyard.targets.injector.links.trigger import Fire, Kind, Trigger
@@ -20,7 +23,7 @@ from drillyard.targets.injector.links.upstream import Upstream
 
 __all__ = ["Link", "Peer"]
 
-READERS: dict[target.Protocol, type[Tcp]] = {"tcp": Tcp}
+READERS: dict[target.Protocol, type[Tcp]] = {"tcp": Tcp, "http": Http, "nats": Nats, "postgres": Postgres}
 
 
 class Link:
@@ -40,7 +43,7 @@ class Link:
         return len(self._shared.connections)
 
     async def start(self) -> None:
-        reader = READERS.get(self.spec.protocol, Tcp)
+        reader = READERS[self.spec.protocol]
         try:
             self._server = await asyncio.get_running_loop().create_server(
                 lambda: Side(Connection(self._shared, reader), "request"), *split(self.spec.listen), backlog=4096
@@ -70,7 +73,7 @@ class Link:
                 raise Invalid(f"link {self.name} has no tenant {fault.tenant}")
             matches.append(self.spec.tenants[fault.tenant])
         matchers = [Matcher(match, jobs) for match in matches if match and match != faults.Match()]
-        protocol = self.spec.protocol if self.spec.protocol in READERS else "tcp"
+        protocol = self.spec.protocol
         setting = Setting(protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake)
         self._shared.rules.put(key, KINDS[fault.kind](fault, setting))
         self._shared.wake()

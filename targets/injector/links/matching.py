@@ -18,7 +18,7 @@ class Jobs:
         self._search = re.compile(re.escape(prefix.encode()) + rb"-\d{1,9}-\d{1,12}").search
 
     def find(self, message: Message) -> str | None:
-        found = self._search(message.raw) or self._search(message.body)
+        found = self._search(message.raw) or self._search(message.body) or self._search(message.origin)
         return found[0].decode() if found else None
 
     def hit(self, message: Message) -> Hit:

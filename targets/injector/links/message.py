@@ -59,6 +59,8 @@ class Message:
     subject: str | None = None
     sql: Sequence[str] = ()
     body: bytes = b""
+    origin: bytes = b""
+    """The message that it stems from, where that is the one that names the job."""
     write: bool = False
     plumbing: bool = False
     """The protocol's own talk, which only a fault on the whole link, or one that names it, touches."""

@@ -54,11 +54,10 @@ class Outlet:
         self.way = way
         self.source: asyncio.Transport | None = None
         self.sink: asyncio.Transport | None = None
-        self.write: Callable[[bytes], None] = self.send
-        """`send` with no passage. While nothing is held and no fault is on the wire, it is the socket's own write."""
         self.ended = False
         self.done = False
         self._ends = ends
+        self._direct: asyncio.Transport | None = None
         self._backlog = backlog
         self._queue: deque[Parcel] = deque()
         self._sidings: dict[Owner, deque[Parcel]] = {}
@@ -69,6 +68,19 @@ class Outlet:
         self._pumping = False
         self._timer: asyncio.TimerHandle | None = None
         self._alarm = math.inf
+
+    def write(self, data: bytes) -> None:
+        """`send` with no passage, and next to no cost while nothing is held and no fault is on the wire."""
+        sink = self._direct
+        if sink is None:
+            self.send(data)
+            return
+        try:
+            sink.write(data)
+        except RuntimeError:
+            # uvloop closes a broken socket a turn before it says so.
+            if not sink.is_closing():
+                raise
 
     def send(
         self,
@@ -115,7 +127,7 @@ class Outlet:
 
     def discard(self) -> None:
         self.done = True
-        self.write = self.send
+        self._direct = None
         for line in self._queue, *self._sidings.values():
             while line:
                 self._take(line)
@@ -144,8 +156,7 @@ class Outlet:
         if self.done:
             return
         self._wake_at(min(alarm, due))
-        clear = not (self._size or self._wired)
-        self.write = self.sink.write if clear and self.sink and not self.sink.is_closing() else self.send
+        self._direct = None if self._size or self._wired else self.sink
         blocked = bool(self._queue) and (due == math.inf or self._queue[-1].pace is not None)
         full = self._size > CONNECTION_BYTES and (blocked or self._backlog.size > LINK_BYTES)
         self._throttle(self._stalled or full)
@@ -198,6 +209,7 @@ class Outlet:
         self._count(_OVERHEAD, 1)
 
     def _add(self, line: deque[Parcel], parcel: Parcel) -> None:
+        self._direct = None
         line.append(parcel)
         self._count(len(parcel.data) + _OVERHEAD, 1)
         self.pump()

@@ -5,6 +5,9 @@ from time import monotonic
 from drillyard.targets.injector.links.connection import Connection
 from drillyard.targets.injector.links.message import Message, Way
 
+MAX_PENDING = 100_000
+"""Unanswered requests on one connection."""
+
 
 class Tcp:
     opaque = True
@@ -38,8 +41,12 @@ class Tcp:
     def flush(self, way: Way) -> None:
         """Sends on whatever was kept back for want of its rest."""
 
-    def closed(self) -> None:
-        """The connection is over."""
+    def relax(self) -> None:
+        """Sends on whatever was kept back for a fault to look at: there is none any more."""
+
+    def idle(self) -> bool:
+        """Whether no reply is known to be owed."""
+        return True
 
     def stop_reading(self) -> None:
         """What cannot be understood is passed on untouched, from here to the end of the connection."""
