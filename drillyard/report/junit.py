@@ -3,6 +3,7 @@
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from drillyard.evidence import members
 from drillyard.judge.result import Result
 from drillyard.report import tables, text, words
 
@@ -48,7 +49,7 @@ def junit(result: Result) -> str:
     if result.kind != "drill":
         # A group can be stopped or undecided though every drill that it ran has passed.
         _suite(root, f"{result.drill} ({result.kind})", result)
-    drills = tables.drills(result)
+    drills = members.drills(result)
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
         _suite(root, name, drill)
     _total(root)

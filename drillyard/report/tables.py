@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
+from drillyard.evidence import members
 from drillyard.judge.result import CheckResult, Measure, Result, StageResult, Summary
 from drillyard.report import words
 
@@ -92,11 +93,6 @@ def checks(result: Result) -> Table:
     return Table(["check", "stage", "outcome", "measured"], rows)
 
 
-def drills(result: Result) -> list[Result]:
-    """The single drills in a result, however deep a group holds them."""
-    return [result] if result.kind == "drill" else [drill for member in result.runs for drill in drills(member)]
-
-
 def case_names(results: list[Result]) -> list[str]:
     """Tells apart the runs of one drill: by target, and failing that by number."""
     several_targets = len({result.target for result in results}) > 1
@@ -108,7 +104,7 @@ def case_names(results: list[Result]) -> list[str]:
 
 
 def matrix(result: Result) -> Table:
-    cases = drills(result)
+    cases = members.drills(result)
     rows = [
         [Cell(name), outcome(words.verdict(case)), *(outcome(case.measures.get(m)) for m in get_args(Measure))]
         for name, case in zip(case_names(cases), cases, strict=True)

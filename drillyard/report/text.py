@@ -17,6 +17,10 @@ def columns(table: tables.Table) -> list[str]:
     return [f"  {'  '.join(row)}".rstrip() for row in padded]
 
 
+def paragraphs(blocks: list[list[str]]) -> list[str]:
+    return [words.plain(line) for block in blocks if block for line in (*block, "")][:-1]
+
+
 def _checks(result: Result) -> list[str]:
     found = []
     for check in result.checks:
@@ -54,4 +58,4 @@ def lines(result: Result) -> list[str]:
         # Last, because the end is what stays on the screen.
         [words.verdict(result).upper() + (f": {result.reason}" if result.reason else ""), words.cleanup(result)],
     ]
-    return [words.plain(line) for block in blocks if block for line in (*block, "")][:-1]
+    return paragraphs(blocks)

@@ -4,10 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from drillyard.judge import wording
 from drillyard.judge.result import Interval, Result
 from drillyard.spec.checks import Unit, parse_check
 
 NOTHING = "–"
+count = wording.counted
 _MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "refused": "⊘", "running": "…"}
 # Controls, direction overrides, surrogates, unassigned code points and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
@@ -30,31 +32,16 @@ def marked(outcome: str) -> str:
     return f"{_MARKS[outcome]} {outcome}" if outcome in _MARKS else outcome
 
 
+def figure(value: float | None, unit: Unit) -> str:
+    return NOTHING if value is None else wording.amount(value, unit)
+
+
 def seconds(value: float | None) -> str:
-    if value is None:
-        return NOTHING
-    if 0 < abs(value) < 0.9995:
-        return f"{value * 1000:.3g} ms"
-    return f"{value:.3g} s" if abs(value) < 100 else f"{value:,.0f} s"
+    return figure(value, "seconds")
 
 
 def share(value: float | None) -> str:
-    if value is None:
-        return NOTHING
-    # One failure in a million must not read as 100%.
-    for digits in range(1, 7):
-        percent = round(value * 100, digits)
-        if percent not in (0, 100) or value in (0, 1):
-            break
-    return f"{percent:.{digits}f}".rstrip("0").rstrip(".") + "%"
-
-
-def figure(value: float | None, unit: Unit) -> str:
-    if value is None:
-        return NOTHING
-    if unit == "number":
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return share(value) if unit == "share" else seconds(value)
+    return figure(value, "share")
 
 
 def interval(bounds: Interval | None, unit: Unit) -> str:
@@ -71,10 +58,6 @@ def unit_of(metric_or_check: str) -> Unit:
         return parse_check(f"{metric} <= baseline").metric.unit
     except ValueError:
         return "number"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
@@ -96,3 +79,7 @@ def cleanup(result: Result) -> str:
         return "Cleanup is confirmed: no fault is left."
     left = f" This may be left: {'; '.join(result.leftovers)}." if result.leftovers else ""
     return f"Cleanup is NOT confirmed.{left} Run `drillyard sweep` on the injector's host to clear it."
+
+
+def cut(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -1,0 +1,78 @@
+"""Judging a bundle's evidence again, and saying where that differs from the result that it states."""
+
+import math
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+
+from pydantic import JsonValue
+
+from drillyard.errors import Invalid
+from drillyard.judge import groups
+from drillyard.judge.records import Opened
+from drillyard.judge.result import Result
+
+UNREADABLE = (Invalid, ValueError, LookupError, ArithmeticError, TypeError)
+"""What records that are well formed, and make no sense together, raise in the judge."""
+
+_MOST_DIFFERENCES = 10
+# Another release may word these differently. It must still reach the same figures and outcomes.
+_WORDING = {"reason", "text", "note", "doubts", "not_checked", "warnings", "interruptions", "setup"}
+# The workflow adds these to a group's result, or changes them where the group was cut short.
+_OF_THE_WORKFLOW = {"runs", "target", "labels", "started", "seed", "status", "verdict", "reason", "doubts"}
+
+
+def _differences(stated: JsonValue, judged: JsonValue, path: str, ignored: set[str]) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(judged, dict):
+        for key in stated | judged:
+            if key not in ignored:
+                yield from _differences(stated.get(key), judged.get(key), f"{path}.{key}".lstrip("."), ignored)
+    elif isinstance(stated, list) and isinstance(judged, list):
+        if len(stated) != len(judged):
+            yield f"result.json has {len(stated)} under {path}, and the evidence gives {len(judged)}"
+            return
+        for position, pair in enumerate(zip(stated, judged, strict=True)):
+            yield from _differences(*pair, f"{path}[{position}]", ignored)
+    elif not _agree(stated, judged):
+        yield f"result.json says {path} is {stated!r:.200}, and the evidence gives {judged!r:.200}"
+
+
+def _agree(stated: JsonValue, judged: JsonValue) -> bool:
+    if isinstance(stated, float) and isinstance(judged, float):
+        # Maths libraries differ in their last digits from one machine to the next.
+        return math.isclose(stated, judged, rel_tol=1e-9, abs_tol=1e-12)
+    return stated == judged
+
+
+def _compare(stated: Result, judged: Result, but: set[str], release: str, notes: list[str]) -> list[str]:
+    ignored = set()
+    if release != version("drillyard"):
+        ignored = _WORDING
+        notes.append(f"Drillyard {release} judged this run, so figures and outcomes are compared, and wording is not")
+    first, second = (result.model_dump(mode="json", exclude=but) for result in (stated, judged))
+    return list(_differences(first, second, "", ignored))[:_MOST_DIFFERENCES]
+
+
+def check_drill(stated: Result, judged: Result, opened: Opened, notes: list[str]) -> list[str]:
+    return _compare(stated, judged, {"evidence_head"}, opened.version, notes)
+
+
+def check_group(stated: Result, openings: Mapping[str, Opened], notes: list[str]) -> list[str]:
+    """A group has no evidence of its own: its result must follow from its members', which are checked already."""
+    if stated.kind == "drill":
+        return []
+    problems = [problem for member in stated.runs for problem in check_group(member, openings, notes)]
+    members = [openings[member.run_id] for member in stated.runs if member.kind == "drill"]
+    problems += [f"run {it.run_id} is not a member of {stated.run_id}" for it in members if it.parent != stated.run_id]
+    if not members:
+        return [*problems, f"run {stated.run_id} has no evidence"]
+    if stated.kind == "exploration":
+        notes.append("each drill of the exploration was judged again, and the exploration's own summary was not")
+        return problems
+    if stated.kind == "suite":
+        judged = groups.suite(stated.run_id, stated.drill, stated.runs)
+    else:
+        judged = groups.repeats(stated.run_id, members[0].drill, stated.runs)
+    cut_short = stated.verdict == "inconclusive" and judged.verdict != "fail" and bool(stated.doubts)
+    if stated.verdict != judged.verdict and not cut_short:
+        problems.append(f"result.json says verdict is {stated.verdict!r}, and its drills give {judged.verdict!r}")
+    return problems + _compare(stated, judged, _OF_THE_WORKFLOW, members[0].version, notes)

@@ -1,0 +1,36 @@
+"""A comparison of two runs, for the terminal."""
+
+from drillyard.judge.comparison import Change, Comparison
+from drillyard.judge.result import Result
+from drillyard.report import text, words
+from drillyard.report.tables import Cell, Table
+
+
+def _row(change: Change, *, name_drill: bool) -> list[Cell]:
+    sides = ((change.before, change.before_interval), (change.after, change.after_interval))
+    return [
+        Cell(f"{change.drill}: {change.stage}" if name_drill else change.stage),
+        Cell(change.metric),
+        *(Cell(words.figure(value, change.unit), words.interval(bounds, change.unit)) for value, bounds in sides),
+        Cell("" if change.direction == "unclear" else change.direction),
+    ]
+
+
+def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
+    several = len({change.drill for change in comparison.changes}) > 1
+    rows = [_row(change, name_drill=several) for change in comparison.changes]
+    lists = [
+        ("WARNING: these runs are not comparable", comparison.not_comparable),
+        ("Mended", [finding.text for finding in comparison.mended]),
+        ("Regressions", [finding.text for finding in comparison.regressions]),
+    ]
+    blocks = [
+        [
+            f"{side:<7} {run.run_id}, {run.drill} on {run.target}: {words.verdict(run)}; {run.reason}"
+            for side, run in (("Before", before), ("After", after))
+        ],
+        text.columns(Table(["phase", "metric", "before", "after", "change"], rows)),
+        *([f"{title}:", *(f"  - {item}" for item in items)] for title, items in lists if items),
+        [] if comparison.regressions else ["No regression is shown. A change counts where the intervals lie apart."],
+    ]
+    return text.paragraphs(blocks)

@@ -1,0 +1,36 @@
+"""A report as a file, in the format that its extension names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from drillyard.errors import Invalid
+from drillyard.judge.history import History
+from drillyard.judge.result import Result
+from drillyard.report import document, prose
+
+
+def _html(report: document.Report) -> str:
+    # Matplotlib takes half a second to import, and only this format needs it.
+    from drillyard.report.html import report_page
+
+    return report_page(report)
+
+
+def _json(report: document.Report) -> str:
+    return report.model_dump_json() + "\n"
+
+
+_FORMATS = {".html": _html, ".htm": _html, ".md": prose.report_text, ".json": _json}
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise Invalid(f"{path}: a report's name ends in .html, .md or .json")
+
+
+def write(path: Path, result: Result, histories: Mapping[str, History]) -> None:
+    """`histories` are those of the result's drills, by run id."""
+    check_path(path)
+    text = _FORMATS[path.suffix.lower()](document.build(result, histories))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,48 @@
+"""A report or a trend as one HTML file, with no script and nothing to load."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from drillyard.evidence import members
+from drillyard.report import charts, notes, svg, tables, words
+from drillyard.report.document import Report
+from drillyard.report.trend import Trend
+
+_Subject = TypeVar("_Subject")
+
+
+def _printable(value: object) -> object:
+    return words.plain(value) if type(value) is str else value
+
+
+def _render(template: str, **values: object) -> str:
+    keys = map(str, itertools.count())
+
+    def drawn(draw: Callable[[_Subject, int, str], Markup], subject: _Subject) -> list[Markup]:
+        """Twice, because a wide chart scaled down to a phone cannot be read."""
+        return [draw(subject, width, next(keys)) for width in (svg.WIDE, svg.NARROW)]
+
+    environment = Environment(
+        loader=PackageLoader("drillyard.report"),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    return environment.get_template(template).render(
+        charts=charts, drawn=drawn, notes=notes, tables=tables, words=words, **values
+    )
+
+
+def report_page(report: Report) -> str:
+    anchor_of = {case.run_id: f"case-{number}" for number, case in enumerate(report.cases, 1)}
+    anchors = [anchor_of.get(drill.run_id, "") for drill in members.drills(report.result)]
+    return _render("report.html", report=report, anchor_of=anchor_of, anchors=anchors)
+
+
+def trend_page(trends: Sequence[Trend]) -> str:
+    return _render("trend.html", trends=trends)

@@ -1,0 +1,154 @@
+"""A recurring drill over its runs, and since when each finding has been there."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from drillyard.evidence import members
+from drillyard.judge.result import Finding, Measure, Result
+from drillyard.report import tables, text, words
+from drillyard.report.tables import Cell, Table
+from drillyard.spec.model import Model
+
+_MEASURES: dict[str, Measure] = {
+    "duplicate": "duplicates",
+    "omission": "omissions",
+    "partial": "state",
+    "invariant": "state",
+    "no_recovery": "recovery",
+}
+
+
+class Point(Model):
+    """One run. Each figure is that of its worst stage."""
+
+    run_id: str
+    started: datetime | None
+    labels: dict[str, str]
+    verdict: str
+    success_rate: float | None
+    p95: float | None
+    recovery_time: float | None
+
+    @property
+    def name(self) -> str:
+        labels = "".join(f", {key}={value}" for key, value in self.labels.items())
+        return f"run {self.run_id} ({words.moment(self.started)}{labels})"
+
+
+class Streak(Model):
+    """The latest spell of one finding. A run that could not decide it neither ends nor lengthens the spell."""
+
+    finding: str
+    since: Point
+    runs: int
+    last_absent: Point | None
+    """The last run before the spell that showed the finding to be absent."""
+    gone_since: Point | None
+
+    def __str__(self) -> str:
+        if self.gone_since:
+            return f"{self.finding}: gone since {self.gone_since.name}, after {words.count(self.runs, 'run')}"
+        before = f"absent in {self.last_absent.name}" if self.last_absent else "no earlier run here is free of it"
+        return f"{self.finding}: there since {self.since.name}, in {words.count(self.runs, 'run')}; {before}"
+
+
+class Trend(Model):
+    drill: str
+    target: str
+    points: list[Point]
+    """Oldest first."""
+    streaks: list[Streak]
+
+    @property
+    def title(self) -> str:
+        passed = sum(point.verdict == "pass" for point in self.points)
+        return f"{self.drill} on {self.target}: {passed} of {words.count(len(self.points), 'run')} passed"
+
+    def remarks(self) -> list[str]:
+        return [str(streak) for streak in self.streaks] or ["No run has a finding."]
+
+    def table(self) -> Table:
+        rows = [
+            [
+                Cell(point.run_id),
+                Cell(words.moment(point.started)),
+                tables.outcome(point.verdict),
+                Cell(words.share(point.success_rate)),
+                Cell(words.seconds(point.p95)),
+                Cell(words.seconds(point.recovery_time)),
+                Cell(", ".join(f"{key}={value}" for key, value in point.labels.items())),
+            ]
+            for point in self.points
+        ]
+        return Table(["run", "started", "verdict", "success", "p95", "recovery", "labels"], rows)
+
+    def lines(self) -> list[str]:
+        return [words.plain(line) for line in (self.title, "", *text.columns(self.table()), "", *self.remarks())]
+
+
+def _point(result: Result) -> Point:
+    stages = [stage for drill in members.drills(result) for stage in drill.stages]
+    recoveries = [stage.recovery_time for stage in stages]
+    return Point(
+        run_id=result.run_id,
+        started=result.started,
+        labels=result.labels,
+        verdict=words.verdict(result),
+        success_rate=min((stage.success_rate for stage in stages if stage.success_rate is not None), default=None),
+        p95=max((stage.p95 for stage in stages if stage.p95 is not None), default=None),
+        # A stage that did not recover is the worst, and has no figure.
+        recovery_time=None if None in recoveries else max((it or 0.0 for it in recoveries), default=None),
+    )
+
+
+def _name(finding: Finding) -> str:
+    """The same from run to run. The stage of a wrong effect, and which effects a job lacks, vary with timing."""
+    stage = f" in stage {finding.stage}" if finding.stage and finding.kind in ("check", "stop_condition") else ""
+    subject = "" if finding.kind in ("partial", "omission") else finding.subject
+    return f"{finding.kind.replace('_', ' ')} {subject}".strip() + stage
+
+
+def _shows_absent(drill: Result, finding: Finding) -> bool:
+    if finding.kind in _MEASURES:
+        return drill.measures.get(_MEASURES[finding.kind]) == "pass" and not drill.doubts
+    if finding.kind == "check":
+        same = [it for it in drill.checks if (it.stage, it.check) == (finding.stage, finding.subject)]
+        return any(check.outcome == "pass" for check in same)
+    return drill.verdict == "pass"
+
+
+def _streak(drill: str, finding: Finding, results: Sequence[Result], points: list[Point]) -> Streak:
+    name = _name(finding)
+    spell: list[Point] = []
+    absent = before = gone = None
+    for result, point in zip(results, points, strict=True):
+        same = [member for member in members.drills(result) if member.drill == drill]
+        if any(_name(found) == name for member in same for found in member.findings):
+            if gone or not spell:
+                spell, before, gone = [], absent, None
+            spell.append(point)
+        elif same and all(_shows_absent(member, finding) for member in same):
+            absent, gone = point, gone or point
+    title = name if drill == results[0].drill else f"{drill}: {name}"
+    return Streak(finding=title, since=spell[0], runs=len(spell), last_absent=before, gone_since=gone)
+
+
+def _trend(results: Sequence[Result]) -> Trend:
+    points = [_point(result) for result in results]
+    findings = {
+        (drill.drill, _name(finding)): finding
+        for result in reversed(results)
+        for drill in members.drills(result)
+        for finding in drill.findings
+    }
+    streaks = [_streak(drill, finding, results, points) for (drill, _), finding in findings.items()]
+    streaks.sort(key=lambda streak: streak.gone_since is not None)
+    return Trend(drill=results[0].drill, target=results[0].target, points=points, streaks=streaks)
+
+
+def trends(results: Sequence[Result]) -> list[Trend]:
+    """One for each target, from the runs of one drill or suite, oldest first."""
+    listed = {result.run_id for result in results}
+    # A repeat and its members are listed under one name. The members are the runs.
+    runs = [it for it in results if it.status != "running" and not any(run.run_id in listed for run in it.runs)]
+    return [_trend([it for it in runs if it.target == target]) for target in dict.fromkeys(it.target for it in runs)]
