@@ -15,6 +15,7 @@ from drillyard.errors import DrillyardError, Unavailable
 MODULES = [
     "running",
     "inspecting",
+    "evidence",
     "scheduling",
     "services",
     "starting",
