@@ -18,6 +18,7 @@ MAX_DOCUMENT = 256 * 2**20
 """Characters of one line, or of a JSON document that spans lines. Either is held whole."""
 _HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
+_OPTIONAL_COLUMNS = ("tenant", "status")
 
 
 class Torn(ValueError):
@@ -171,7 +172,7 @@ def _json_document(lines: Iterable[str]) -> Numbered:
 
 def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[str]]:
     """The first line that names every column, with its separator. Lines above it are titles."""
-    wanted = {column.casefold(): column for column in columns}
+    wanted = {column.casefold(): column for column in (*_OPTIONAL_COLUMNS, *columns)}
     candidates = []
     for index, line in enumerate(head):
         for separator in _SEPARATORS:

@@ -62,7 +62,7 @@ def _spelt(text: str, order: DateOrder | None, value: object) -> datetime:
     try:
         # Two defaults show whether the text left out a part of the date.
         first, second = (
-            parser.parse(tidy, default, dayfirst=bool(numeric) and order == "day_first", tzinfos=_zone)
+            parser.parse(tidy, default=default, dayfirst=bool(numeric) and order == "day_first", tzinfos=_zone)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         )
     except LookupError as error:

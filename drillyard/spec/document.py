@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
@@ -95,7 +96,7 @@ class Document:
             else:
                 raise Invalid(f"{origin}: {dotted(at)} is a single value, so it has no {step!r}")
             if position < len(path):
-                holder = holder[at[-1]]  # type: ignore[index]
+                holder = holder[at[-1]]
         self.put(at, _Reader(origin, numbered=False).parse(text))
 
 
@@ -103,6 +104,7 @@ class _Reader:
     def __init__(self, name: str, *, numbered: bool) -> None:
         self._name, self._numbered = name, numbered
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.max_depth = MAX_DEPTH + 1
         self._document = Document()
         self._values = self._text = 0
 
@@ -110,6 +112,8 @@ class _Reader:
         try:
             with warnings.catch_warnings(action="ignore"):
                 root = self._yaml.compose(content)
+        except MaxDepthExceededError:
+            raise Invalid(f"{self._name}: is nested deeper than the limit of {MAX_DEPTH} levels") from None
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -118,8 +122,6 @@ class _Reader:
             raise Invalid(f"{self._place(mark.line)}: is not valid YAML: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
-        except RecursionError:
-            raise Invalid(f"{self._name}: is nested deeper than the limit of {MAX_DEPTH} levels") from None
         except (AssertionError, ValueError, OverflowError) as error:
             # The parser raises these for a %YAML version that it lacks, and for an escape beyond Unicode.
             raise Invalid(f"{self._name}: is not valid YAML: {error}") from None

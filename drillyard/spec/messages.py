@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, cast, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -50,7 +50,7 @@ def _keys_at(model: type[BaseModel], content: Any, at: Location) -> list[str]:
     annotation: Any = model
     while True:
         if isinstance(content, list) or (get_origin(annotation) is dict and at):
-            content, at, annotation = content[at[0]], at[1:], list[get_args(annotation)[-1]]  # type: ignore[misc, index]
+            content, at, annotation = content[at[0]], at[1:], list[get_args(annotation)[-1]]  # type: ignore[misc]
             continue
         choices = list(_models(annotation))
         tagged = [choice for choice in choices if content.get("kind") in get_args(_keys(choice).get("kind"))]
@@ -68,7 +68,7 @@ def locate(content: Any, detail: ErrorDetails) -> Location:
         if isinstance(content, dict) and not last and content.get("kind") == step:
             continue
         if (isinstance(content, dict) and step in content) or (isinstance(content, list) and isinstance(step, int)):
-            content = content[step]
+            content = cast(Any, content)[step]
             at.append(step)
         elif last and detail["type"] == "missing":
             at.append(step)
@@ -77,13 +77,13 @@ def locate(content: Any, detail: ErrorDetails) -> Location:
 
 def _sentence(detail: ErrorDetails, model: type[BaseModel], content: Any, at: Location) -> tuple[Location, str]:
     kind, context, given = detail["type"], detail.get("ctx", {}), detail["input"]
+    if given is None and kind != "extra_forbidden":
+        return at, "is empty: give it a value, or leave it out"
     if kind == "value_error":
         error = context["error"]
         return (*at, *error.at) if isinstance(error, Misplaced) else at, str(error)
     if kind == "extra_forbidden":
         return at, "unknown key" + nearest(str(at[-1]), _keys_at(model, content, at[:-1]))
-    if given is None:
-        return at, "is empty: give it a value, or leave it out"
     if kind == "union_tag_invalid":
         kinds = re.findall(r"'(\w+)'", context["expected_tags"])
         return (*at, "kind"), f"{context['tag']!r} is not a kind of fault" + nearest(context["tag"], kinds)

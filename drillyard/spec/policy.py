@@ -18,7 +18,7 @@ def admit(drill: Drill, target: Target, authorization: Authorization | None, now
     """Raises Refused with every rule that is broken. `target` is the declared form, whose digest was signed."""
     reasons = [*standing_objections(drill, target), *_outside_hours(drill, target.limits, now)]
     if target.environment == "production":
-        reasons += _unauthorized(drill, target, authorization, now)
+        reasons += unauthorized(drill, target, authorization, now)
     if reasons:
         raise Refused(f"drill {drill.name} may not run on target {target.name}: {'; '.join(reasons)}")
 
@@ -77,7 +77,7 @@ def _outside_hours(drill: Drill, limits: Limits, now: datetime) -> Iterator[str]
         yield f"it is {local:%H:%M} in {limits.timezone}, and limits.hours is {limits.hours}{short}"
 
 
-def _unauthorized(drill: Drill, target: Target, authorization: Authorization | None, now: datetime) -> Iterator[str]:
+def unauthorized(drill: Drill, target: Target, authorization: Authorization | None, now: datetime) -> Iterator[str]:
     if authorization is None:
         yield "a production target needs a signed authorization (see `drillyard authorize`)"
     elif not authorization.is_genuine():

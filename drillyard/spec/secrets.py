@@ -23,8 +23,14 @@ _INSIDE = re.compile(
         | \b(?:Bearer|Authorization:\ Basic)\ (?P<credential>[\w.~+/=-]+)""",
     re.IGNORECASE | re.VERBOSE,
 )
-# A key in these places is the name of a column, a state or a part of the target.
-_NOT_VALUES = ("capture", "each", "when", "traces")
+
+
+def _holds_no_secret(at: Location) -> bool:
+    """In these places a key such as `token` names a column or a variable, and `token=` is part of a query."""
+    match at:
+        case ("folder" | "literals" | "traces", *_) | ("job", _, "capture", _) | ("effects", _, "each" | "when", *_):
+            return True
+    return at[-2:] in (("sql", "query"), ("prometheus", "query"))
 
 
 def _filled_later(text: str) -> bool:
@@ -46,7 +52,7 @@ def lift(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     def mask(at: Location, text: str) -> str:
         nonlocal previous
         after_flag, previous = isinstance(at[-1], int) and _SECRET_FLAG.fullmatch(previous), text
-        if at[0] in ("folder", "literals") or at[-1] == "query" or any(part in _NOT_VALUES for part in at):
+        if _holds_no_secret(at):
             return text
         if after_flag or _SECRET_KEY.search(str(at[-1])):
             if text and not _filled_later(text):

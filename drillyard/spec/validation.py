@@ -12,6 +12,7 @@ from drillyard.spec.messages import nearest
 from drillyard.spec.model import Location, dotted
 from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
+from drillyard.spec.variables import mentioned
 
 Problems = Iterator[tuple[Location, str]]
 OWN_VARIABLES = frozenset({"job_id", "tenant", "deadline_ms", "traceparent"})
@@ -26,7 +27,7 @@ def check(drill: Drill, target: Target) -> None:
 def problems(drill: Drill, target: Target) -> Problems:
     """Each with its place in the drill. The target's own are under `target`."""
     replay = drill.load.replay if isinstance(drill.load, Load) else None
-    yield from _under(("target",), target_problems(target, replay and replay.trace))
+    yield from _under(("target",), target_problems(target, replay.trace if replay else None))
     if drill.load != "none" and target.job is None:
         advice = "give the target a `job`, or the drill `load: none` and a `steady_state` on a probe"
         yield ("load",), f"target {target.name} has no job to send: {advice}"
@@ -50,6 +51,7 @@ def target_problems(target: Target, trace: str | None) -> Problems:
     if target.job is None:
         yield from ((at, "belongs to jobs, and the target has no `job`") for at in sources)
         return
+    yield from _hidden_from_the_judge(target.job, sources)
     if trace is None:
         yield from _of_templates(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
     elif trace in target.traces and target.traces[trace].vars:
@@ -71,6 +73,15 @@ def _used_by(source: JobSource) -> dict[str, set[str]]:
     if isinstance(source, Effect):
         used |= {"each": templates.names(list(source.each.values())), "when": set(source.when)}
     return used
+
+
+def _hidden_from_the_judge(job: Job, sources: dict[Location, JobSource]) -> Problems:
+    """Jobs are joined to rows from the evidence alone, which holds no secret."""
+    for at, source in sources.items():
+        used = set().union(*_used_by(source).values())
+        values = [value for entry in job.mix for name, value in entry.vars.items() if name in used]
+        if any(mentioned([source.model_dump(include={"job_id", "equals", "each", "when"}), values])):
+            yield at, "cannot join jobs to rows on a ${VARIABLE} or a secret, whose value is never recorded"
 
 
 def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:

@@ -1,0 +1,168 @@
+"""Ledgers as people and programs write them. The injector's part, fetching the bytes, is tested with the injector."""
+
+import json
+
+import pytest
+
+from drillyard.activities.sources import HalfWritten, Reader, times
+from drillyard.errors import Unavailable
+from drillyard.spec.registry import resolve
+from drillyard.spec.target import Target
+
+NOON = 1772366400  # 2026-03-01T12:00:00Z
+ROWS = [{"order": "é-1", "at": NOON}, {"order": "é-17", "at": NOON + 1}]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+CSV = f"order,at\né-1,{NOON}\né-17,{NOON + 1}\n"
+
+
+async def read(*contents, section="effects", **source):
+    """Each reading of the file gives the next of `contents`, and then the last again."""
+    waiting = [each.encode() if isinstance(each, str) else each for each in contents]
+
+    async def on_host(*_):
+        return waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+    usual = {"job_id": "order", "at": "at"} if section == "effects" else {}
+    target = Target.model_validate({"name": "shop", section: {"it": {"file": "ledger", **usual, **source}}})
+    return await Reader(resolve(target, {}), on_host, 0).rows(section, "it")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES,
+        LINES.rstrip(),
+        "\n" + LINES.replace("\n", "\r\n\r\n"),
+        LINES.encode("utf-8-sig"),
+        LINES.encode("utf-16"),
+        json.dumps(ROWS),
+        json.dumps(ROWS, indent=2),
+        json.dumps({"count": 2, "charges": ROWS}),
+        "\n" + json.dumps({"charges": ROWS}, indent=2),
+        "\n".join(json.dumps(row, indent=2) for row in ROWS),
+        CSV,
+        CSV.encode("utf-16"),
+        CSV.replace("\n", "\r\n").encode("utf-8-sig"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",", ";"),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", " | "),
+        CSV.replace("order,at", '"Order", "AT"'),
+        CSV.replace("\n", ",\n,,\n\n"),
+        "Charges, by order\nExported today\n\n" + CSV,
+        "sep=;\n" + CSV.replace(",", ";"),
+        CSV.replace("é-17", "order,at\né-17"),
+    ],
+    ids=range(22),
+)
+async def test_each_form_gives_the_same_rows(content):
+    assert await read(content) == ROWS
+
+
+@pytest.mark.parametrize("content", ["", "\n", "[]", "order,at\n", '{"charges": []}'])
+async def test_an_empty_ledger_has_no_rows(content):
+    assert await read(content) == []
+
+
+async def test_a_column_may_be_nested():
+    rows = await read('{"data": {"id": 7}}\n', job_id="data.id", at=None)
+    assert rows[0]["data.id"] == 7
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (LINES.replace("order", "order_id"), "line 1 has no column 'order'; did you mean 'order_id'?"),
+        (LINES + '{"at": 1}\n', "line 3 has no column 'order'"),
+        (CSV.replace("order", "orders"), "header has no column 'order'; did you mean 'orders'?"),
+        ('{"order": "a", "order": "b", "at": 1}\n', "line 1: duplicate key 'order'"),
+        ("order,at,order\na,1,b\n", "line 1: duplicate column 'order'"),
+        (LINES + '{"order": "a\n' + LINES, "line 3 is not JSON"),
+        ('{"order": "a\n' + LINES, "line 1 is not JSON"),
+        (CSV + "a,1,5\n", "line 4 has 3 cells, and the header has 2"),
+        (CSV + "a,soon\n", "line 4, column 'at': 'soon' is not a time"),
+        (CSV + "a,01/02/2026\n", "either day or month first"),
+        (CSV.encode("cp1252"), "save it as UTF-8"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(12),
+)
+async def test_what_cannot_be_read_is_named_and_never_taken_as_empty(content, cause):
+    with pytest.raises(Unavailable) as caught:
+        await read(content)
+    assert str(caught.value).startswith("effects.it (ledger) cannot be read: ")
+    assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "whole"),
+    [
+        (LINES[:-5], 1),
+        (LINES[:5], 0),
+        (LINES.encode() + '{"order": "é'.encode()[:-1], 2),
+        (CSV + "é-2", 2),
+        (f"at,order\n{NOON},é-1\n{NOON},é-1", 1),
+    ],
+    ids=range(5),
+)
+async def test_a_half_written_last_line_is_neither_a_row_nor_passed_over(content, whole):
+    with pytest.raises(HalfWritten, match="last line is half written") as caught:
+        await read(content)
+    assert caught.value.rows == ROWS[:whole]
+
+
+async def test_a_writer_is_given_time_to_end_its_line():
+    assert await read(LINES[:-5], LINES) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "file", "violations"),
+    [
+        ("order-7\n", "bad.txt", [{"line": "order-7"}]),
+        ("[7]", "bad.json", [{"value": 7}]),
+        ("Bad orders\nid;why\n7;late\n", "bad.csv", [{"id": "7", "why": "late"}]),
+        ("id,why\n", "bad.csv", []),
+        ('{"id": 7}\n{"id', "bad.jsonl", [{"id": 7}]),
+    ],
+)
+async def test_no_violation_is_taken_for_a_header(content, file, violations):
+    assert await read(content, section="invariants", file=file) == violations
+
+
+@pytest.mark.parametrize(
+    ("spelling", "order"),
+    [
+        (NOON * 1000, None),
+        (str(NOON * 10**9), None),
+        (f"{NOON},0", None),
+        ("2026-03-01T12:00:00Z", None),
+        ("2026-03-01 13:00:00+01", None),
+        ("2026-03-01 12:00:00,000", None),
+        ("2026/03/01 12:00", "day_first"),
+        ("01.03.2026 12:00:00", "day_first"),
+        ("3/1/26 12:00 PM", "month_first"),
+        ("1 March 2026 12:00", None),
+        ("Sun, 01 Mar 2026 12:00:00 GMT", None),
+        ("Sun Mar 01 2026 14:00:00 GMT+0200 (Eastern European Time)", None),
+        ("01/Mar/2026:07:00:00 -0500", None),
+    ],
+)
+def test_spellings_of_one_time(spelling, order):
+    assert times.seconds(spelling, order) == NOON
+
+
+@pytest.mark.parametrize(
+    ("spelling", "order", "cause"),
+    [
+        ("1,234", None, "thousands separator"),
+        ("1.77237E+09", None, "lost digits"),
+        ("12:00:00", None, "not a whole date"),
+        ("1 March 2026 12:00 IST", None, "time zone IST"),
+        ("13/01/2026", "month_first", "does not fit"),
+        (20260301120000, None, "not a Unix time"),
+        (True, None, "not a time"),
+    ],
+)
+def test_a_doubtful_time_is_not_guessed(spelling, order, cause):
+    with pytest.raises(ValueError, match=cause):
+        times.seconds(spelling, order)

@@ -1,0 +1,101 @@
+import itertools
+import json
+
+import pytest
+
+from drillyard.activities.traces import LOOK_AHEAD, arrivals
+from drillyard.errors import Invalid
+from drillyard.spec.drill import Replay
+from drillyard.spec.registry import resolve
+from drillyard.spec.target import Target
+
+NOON = 1772366400
+EXPECTED = [(0, "acme", "tea"), (0.5, None, "jam"), (2, "globex", "oil")]
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def replay(content, speed=1, **trace):
+        (tmp_path / "trace").write_bytes(content.encode() if isinstance(content, str) else content)
+        target = {
+            "name": "shop",
+            "folder": str(tmp_path),
+            "job": {"http": {"url": "http://shop.test/{sku}"}},
+            "traces": {"day": {"file": "trace", **trace}},
+        }
+        return arrivals(resolve(Target.model_validate(target), {}), Replay(trace="day", speed=speed))
+
+    return replay
+
+
+def brief(found):
+    return [(each.offset, each.tenant, each.vars["sku"]) for each in found]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "at,tenant,sku\n0,acme,tea\n0.5,,jam\n2,globex,oil",
+        "Monday\r\n\r\nAt;Tenant;SKU\r\n2;globex;oil\r\n0,5;;jam\r\n0;acme;tea\r\n".encode("utf-16"),
+        "at,tenant,sku\n2026-03-01T12:00:00Z,acme,tea\n2026-03-01T13:00:00.5+01,,jam\n1 Mar 2026 12:00:02,globex,oil",
+        "\n".join(json.dumps({"at": (NOON + at) * 1000, "tenant": who, "sku": sku}) for at, who, sku in EXPECTED),
+    ],
+    ids=["csv", "spreadsheet", "dates", "json lines"],
+)
+def test_each_form_gives_the_same_arrivals(replay, content):
+    assert brief(replay(content)) == EXPECTED
+    assert [each.offset for each in replay(content, speed=4)] == [0, 0.125, 0.5]
+
+
+def test_spans_from_the_opentelemetry_sdk_are_replayed(replay):
+    from google.protobuf.json_format import MessageToDict
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.trace import set_span_in_context
+
+    tracer, exports = TracerProvider().get_tracer("shop"), []
+    for at, tenant, sku in reversed(EXPECTED):
+        attributes = {"order.sku": sku, "order.sizes": [1, 2], **({"tenant": tenant} if tenant else {})}
+        root = tracer.start_span("POST /orders", attributes=attributes, start_time=int((NOON + at) * 1e9))
+        child = tracer.start_span("charge", set_span_in_context(root), attributes={"order.sku": "fee"})
+        child.end()
+        root.end()
+        exports.append(MessageToDict(encode_spans([child, root])))
+    lines = "\n".join(map(json.dumps, exports))
+    document = json.dumps({"resourceSpans": [each["resourceSpans"][0] for each in exports]}, indent=2)
+
+    for content in (lines, document):
+        found = list(replay(content, vars={"sku": "order.sku", "sizes": "order.sizes"}))
+        assert brief(found) == EXPECTED
+        assert found[0].vars == {"sku": "tea", "sizes": [1, 2]}
+    assert [each.vars["sku"] for each in replay(lines, span="char*", vars={"sku": "order.sku"})] == ["fee"] * 3
+
+
+def test_a_recorded_id_never_replaces_the_jobs_own(replay):
+    assert "job_id" not in next(replay("at,sku,job_id\n0,tea,old")).vars
+
+
+def test_arrivals_begin_before_the_end_is_read(replay):
+    found = replay("at,sku\n" + "".join(f"{at},tea\n" for at in range(LOOK_AHEAD + 10)) + "1,late\n")
+    assert [each.offset for each in itertools.islice(found, 3)] == [0, 1, 2]
+    with pytest.raises(Invalid, match="out of order: sort the file"):
+        list(found)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("at,sku\n", "no arrivals"),
+        ("time,sku\n0,tea", "no column 'at'"),
+        ("at,skus\n0,tea", "no column 'sku'; did you mean 'skus'"),
+        ("at,sku\n0,tea\n,jam", "line 3, column 'at'"),
+        ("at,sku\n0,tea\n2026-03-01,jam", "dates and offsets are mixed"),
+        ("at,sku\n46082.5,tea", "spreadsheet's count of days"),
+        ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "not OTLP JSON"),
+        ("at,sku\n" + "0,tea\n" * 10_001, "limit of 10000 jobs a second"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_trace_is_named(replay, content, cause):
+    with pytest.raises(Invalid, match=f"trace day .*{cause}"):
+        list(replay(content))
