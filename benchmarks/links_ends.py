@@ -1,0 +1,91 @@
+"""The processes that links.py starts: a lean server, and a link on its own.
+
+python benchmarks/links_ends.py serve echo|http|flood PORT
+python benchmarks/links_ends.py link PROTOCOL PORT UPSTREAM [--delay SECONDS] [--watch]
+"""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+import uvloop
+
+from drillyard.spec import faults, target
+from drillyard.spec.units import format_duration
+from drillyard.targets.injector.links.link import Link
+
+REPLY = (
+    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nDate: Fri, 02 Jan 2026 10:00:00 GMT\r\n"
+    b'Server: benchmark\r\nContent-Length: 31\r\n\r\n{"id": 1234, "status": "paid"}\n'
+)
+
+
+class Echo(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.transport.write(data)
+
+
+class Http(Echo):
+    def data_received(self, data):
+        self.transport.write(REPLY * data.count(b"\r\n\r\n"))
+
+
+class Flood(Echo):
+    """Once spoken to, writes as fast as it is read."""
+
+    block = bytes(1 << 20)
+
+    def data_received(self, data):
+        self.resume_writing()
+
+    def pause_writing(self):
+        self.flowing = False
+
+    def resume_writing(self):
+        self.flowing = True
+        asyncio.get_running_loop().call_soon(self.pour)
+
+    def pour(self):
+        while self.flowing and not self.transport.is_closing():
+            self.transport.write(self.block)
+
+
+async def serve(options):
+    protocol = {"echo": Echo, "http": Http, "flood": Flood}[options.kind]
+    await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", options.port, backlog=4096)
+    await asyncio.Future()
+
+
+async def link(options):
+    spec = target.Link(protocol=options.protocol, listen=f"127.0.0.1:{options.port}", upstream=options.upstream)
+    link = Link("bench", spec, Path())
+    if options.delay:
+        fault = faults.Latency(kind="latency", link="bench", delay=format_duration(options.delay))
+        link.add("latency", fault, seed=1, job_prefix="bench", on_hit=lambda hit: None)
+    if options.watch:
+        link.watch("bench", sightings=False, writes=None)
+    await link.start()
+    while True:
+        await asyncio.sleep(0.5)
+        link.drain()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    roles = parser.add_subparsers(required=True)
+    server = roles.add_parser("serve")
+    server.add_argument("kind")
+    server.add_argument("port", type=int)
+    server.set_defaults(role=serve)
+    proxy = roles.add_parser("link")
+    proxy.add_argument("protocol")
+    proxy.add_argument("port", type=int)
+    proxy.add_argument("upstream")
+    proxy.add_argument("--delay", type=float, default=0)
+    proxy.add_argument("--watch", action="store_true")
+    proxy.set_defaults(role=link)
+    options = parser.parse_args()
+    uvloop.run(options.role(options))
