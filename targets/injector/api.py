@@ -32,6 +32,8 @@ def application(injector: Injector, tokens: Sequence[str]) -> web.Application:
             return await handler(request)
         except StillWorking:
             return web.Response(status=HTTPStatus.ACCEPTED)
+        except ConnectionError:  # The caller has gone, and nobody reads this.
+            return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
         except DrillyardError as error:
             return web.Response(status=_status(error), text=str(error).encode(errors="replace").decode())
 

@@ -54,9 +54,13 @@ class Run:
     def __init__(self, path: Path, record: _Record) -> None:
         self.released, self.spent, self.last = record.released, record.spent, record.last
         self.used = time.monotonic()
-        self.unsaved = False
+        self._changes = self._saved = 0
         self._path, self._fenced = path, record.fenced
         self._saving = asyncio.Lock()
+
+    @property
+    def unsaved(self) -> bool:
+        return self._saved < self._changes
 
     def is_fenced(self, fence: Fence) -> bool:
         return self.released or (self._fenced is not None and fence.order <= self._fenced)
@@ -75,11 +79,12 @@ class Run:
             raise unrecordable(error, self._path.parent) from None
 
     async def _save(self) -> None:
-        self.unsaved = True
+        self._changes += 1
         async with self._saving:
+            changes = self._changes
             record = _Record(fenced=self._fenced, released=self.released, spent=self.spent, last=self.last)
             await asyncio.to_thread(state.write, self._path, record.model_dump_json())
-            self.unsaved = False
+            self._saved = changes
 
     async def save_if_possible(self) -> None:
         try:

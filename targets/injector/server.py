@@ -11,7 +11,9 @@ import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
+from queue import SimpleQueue
 
 import uvloop
 from aiohttp import web
@@ -146,9 +148,19 @@ async def _serve(given: Options) -> int:
     return options.UNCLEAN if leftovers else options.CANNOT_START if failure else 0
 
 
+def _log_from_a_thread() -> QueueListener:
+    """A slow disk, or a pipe that nobody reads, must not stop the event loop."""
+    lines: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    writer = QueueListener(lines, *logging.root.handlers)
+    logging.root.handlers = [QueueHandler(lines)]
+    writer.start()
+    return writer
+
+
 def main() -> None:
     given = options.parse(sys.argv[1:])
     options.log_to_stderr()
+    writer = _log_from_a_thread()
     if given.pulse is not None:
         os.set_inheritable(given.pulse, False)
     # A connection through a link takes two descriptors.
@@ -161,6 +173,7 @@ def main() -> None:
         code = uvloop.new_event_loop().run_until_complete(_serve(given))
     except Exception:
         log.exception("the injector has crashed")
+    writer.stop()
     # Not `sys.exit`, which would wait for a thread that hangs in a read.
     os._exit(code)
 

@@ -314,7 +314,7 @@ class Injector:
         if (attempt := self._attempts.get(fence.run_id)) and attempt.fence.order <= fence.order:
             attempt.renew()
             attempt.end("reverted")
-        if run.fence_off(fence):
+        if run.fence_off(fence) or (run.unsaved and not self._attempt(fence)):
             await run.save_if_possible()
         return run, self._attempt(fence)
 
