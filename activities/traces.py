@@ -58,11 +58,11 @@ def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
             at = times.seconds(row[trace.at], trace.dates)
             if absolute is None and 36_526 <= at < 73_051 and at % 1:
                 raise ValueError(f"{at} looks like a spreadsheet's count of days: save dates, or count seconds from 0")
-            if absolute is not None and absolute != (at > 1e8):
+            if absolute is not None and absolute != times.is_date(at):
                 raise ValueError("dates and offsets are mixed")
         except ValueError as error:
             raise ValueError(f"{place}, column {trace.at!r}: {error}") from None
-        absolute = at > 1e8
+        absolute = times.is_date(at)
         yield _Timed(at, position, place, row)
     if absolute is None:
         raise ValueError("it holds no arrivals" + (f" in spans named {trace.span}" if trace.span else ""))

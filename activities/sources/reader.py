@@ -106,7 +106,7 @@ class Reader:
             raise Unavailable(self._message(label, str(error) or type(error).__name__)) from None
 
     async def _rows(self, section: str, name: str, source: Source) -> tuple[list[Row], bool]:
-        columns, _ = _columns(section, source)
+        columns, dated = _columns(section, source)
         if source.sql:
             records = await self._databases.fetch(source.sql, limit=MAX_ROWS + 1, timeout=ROWS_TIMEOUT)
             found = _of_records(records)
@@ -116,7 +116,8 @@ class Reader:
         else:
             content = io.BytesIO(await self._read_on_host(section, name))
             is_csv = (source.file or "").lower().endswith((".csv", ".tsv"))
-            found = tables.unwrap(tables.read(content, columns, is_csv=is_csv, growing=bool(source.file)), columns)
+            whole = set(columns) - set(dated if section == "effects" else ()) if source.file else ()
+            found = tables.unwrap(tables.read(content, columns, is_csv=is_csv, whole=whole), columns)
         return await asyncio.to_thread(_collect, found, section, source)
 
     async def _gauge(self, name: str, probe: Probe) -> JsonValue:
@@ -156,13 +157,23 @@ def _collect(found: tables.Numbered, section: str, source: Source) -> tuple[list
                 raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
             for column in dated:
                 try:
-                    row[column] = None if row[column] in (None, "") else times.seconds(row[column], source.dates)
+                    row[column] = _time(row[column], source)
                 except ValueError as error:
                     raise ValueError(f"{place}, column {column!r}: {error}") from None
             rows.append(row)
     except tables.Torn:
         return rows, False
     return rows, True
+
+
+def _time(value: JsonValue, source: Source) -> float | None:
+    if value in (None, ""):
+        return None
+    time = times.seconds(value, source.dates)
+    # A step's times are only subtracted, so any clock serves. An effect is placed among the run's own events.
+    if isinstance(source, Effect) and not times.is_date(time):
+        raise ValueError(f"{value!r} is not a date or a Unix time; a spreadsheet's count of days is not read")
+    return time
 
 
 def _of_records(records: list[asyncpg.Record]) -> tables.Numbered:

@@ -28,10 +28,10 @@ class Torn(ValueError):
         super().__init__("its last line is half written")
 
 
-def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, growing: bool = False) -> Numbered:
+def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, whole: Collection[str] = ()) -> Numbered:
     """`columns` find a CSV header. With none, and no `is_csv`, each line of plain text is a row.
 
-    A `growing` file may have been read in the middle of a write.
+    A file may be read in the middle of a write, and `whole` are the columns that would mislead if cut short.
     """
     lines = _lines(file)
     head: list[str] = []
@@ -45,7 +45,7 @@ def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, grow
     if head[-1].lstrip().startswith(("{", "[")) and not is_csv:
         yield from _json_lines(everything) if _is_whole(head[-1]) else _json_document(everything)
     elif columns or is_csv:
-        yield from _csv(everything, columns, growing)
+        yield from _csv(everything, columns, whole)
     else:
         yield from ((f"line {n}", {"line": line.strip()}) for n, line in enumerate(everything, 1) if line.strip())
 
@@ -116,9 +116,16 @@ def _unique(pairs: list[tuple[str, Any]]) -> Row:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=str)
 
 
+def _storable(value: Any, text: str) -> Any:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    if "\\ud" in text or "\\uD" in text:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
 def parse_json(text: str) -> Any:
     try:
-        return _DECODER.decode(text)
+        return _storable(_DECODER.decode(text), text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -166,7 +173,7 @@ def _json_document(lines: Iterable[str]) -> Numbered:
             raise ValueError(f"line {error.lineno} is not JSON: {error.msg}") from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
-        yield from of_json(value, f"line {number}")
+        yield from of_json(_storable(value, text[position:end]), f"line {number}")
         number, position = number + text.count("\n", position, end) + (position == 0), end
 
 
@@ -186,6 +193,8 @@ def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[s
             candidates.append((rank, index, separator, names))
     _, index, separator, names = max(candidates, key=lambda candidate: candidate[0])
     for column in columns:
+        if column not in names and any(line.startswith('{"') for line in head[1:]):
+            raise ValueError("its first line is not JSON, though later ones are")
         if column not in names:
             raise ValueError(f"its header has no column {column!r}{nearest(column, filter(None, names))}")
     if twice := [name for position, name in enumerate(names) if name and name in names[:position]]:
@@ -193,7 +202,7 @@ def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[s
     return index, separator, names
 
 
-def _csv(lines: Iterator[str], columns: Collection[str], growing: bool) -> Numbered:
+def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str]) -> Numbered:
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     last = ""
 
@@ -213,7 +222,7 @@ def _csv(lines: Iterator[str], columns: Collection[str], growing: bool) -> Numbe
         for raw in reader:
             cells, place = [cell.strip() for cell in raw], f"line {above + 1 + reader.line_num}"
             # With no line end, nothing shows that the last cell is whole: job-1 may be the start of job-17.
-            if not _ended(last) and any(cells) and (len(cells) < len(names) or (growing and names[-1] in columns)):
+            if not _ended(last) and any(cells) and (len(cells) < len(names) or names[-1] in whole):
                 raise Torn
             if not any(cells) or cells == names:
                 continue

@@ -18,14 +18,13 @@ def seconds(value: object, order: DateOrder | None) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _count(value)
     text = value.strip() if isinstance(value, str) else ""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(
-            f"{text!r} may have a decimal comma or a thousands separator: write it with a point, or neither"
-        )
-    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|\.\d+)", text):
-        return _count(float(text.replace(",", ".")))
-    if re.fullmatch(r"[\d.,]+[eE][+-]?\d+", text):
-        raise ValueError(f"{text!r} has lost digits to a spreadsheet: save the column as text")
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}|([,.'\s]\d{3})+[.,]\d+)", text):
+        raise ValueError(f"{text!r} may have a thousands separator: write it with none, and with a decimal point")
+    if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", text):
+        number = float(text.replace(",", "."))
+        if "e" in text.lower() and is_date(number):
+            raise ValueError(f"{text!r} has lost digits to a spreadsheet: save the column as text")
+        return _count(number)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -33,6 +32,11 @@ def seconds(value: object, order: DateOrder | None) -> float:
             return parse_duration(text)
         moment = _spelt(text, order, value)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def is_date(time: float) -> bool:
+    """As opposed to an offset from some start."""
+    return time > 1e8
 
 
 def _count(number: float) -> float:

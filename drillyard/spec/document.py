@@ -119,7 +119,7 @@ class _Reader:
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = " (indent with spaces, not tabs)" if "'\\t'" in problem else ""
             hint = " (put quotes round a value that holds { } [ ] , * or ': ')" if _needs_quotes(problem) else hint
-            raise Invalid(f"{self._place(mark.line)}: is not valid YAML: {problem}{hint}") from None
+            raise Invalid(f"{self._place(mark.line)}: is not valid YAML or JSON: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
         except (AssertionError, ValueError, OverflowError) as error:

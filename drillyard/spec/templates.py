@@ -1,9 +1,9 @@
 """`{name}` in a job, an effect or a command. `{{name}}` stands for itself, and any other brace is plain text."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 
-import orjson
 from pydantic import JsonValue
 
 # `${NAME}` is an environment variable, never a template.
@@ -12,7 +12,7 @@ _FIELD = re.compile(r"\{(?P<literal>\{[A-Za-z_]\w*\})\}|(?<!\$)\{(?P<name>[A-Za-
 
 def as_text(value: JsonValue) -> str:
     """How a value reads inside a string, or as a key: text as it is, anything else as JSON."""
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def render_text(

@@ -41,6 +41,7 @@ async def read(*contents, section="effects", **source):
         "\n" + json.dumps({"charges": ROWS}, indent=2),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
         CSV,
+        CSV.rstrip(),
         CSV.encode("utf-16"),
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace("\n", "\r"),
@@ -53,7 +54,7 @@ async def read(*contents, section="effects", **source):
         "sep=;\n" + CSV.replace(",", ";"),
         CSV.replace("é-17", "order,at\né-17"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 async def test_each_form_gives_the_same_rows(content):
     assert await read(content) == ROWS
@@ -73,19 +74,21 @@ async def test_a_column_may_be_nested():
     ("content", "cause"),
     [
         (LINES.replace("order", "order_id"), "line 1 has no column 'order'; did you mean 'order_id'?"),
-        (LINES + '{"at": 1}\n', "line 3 has no column 'order'"),
+        (LINES + '{"n": 1}\n', "line 3 has no column 'order'"),
         (CSV.replace("order", "orders"), "header has no column 'order'; did you mean 'orders'?"),
-        ('{"order": "a", "order": "b", "at": 1}\n', "line 1: duplicate key 'order'"),
+        ('{"order": "a", "order": "b"}\n', "line 1: duplicate key 'order'"),
         ("order,at,order\na,1,b\n", "line 1: duplicate column 'order'"),
         (LINES + '{"order": "a\n' + LINES, "line 3 is not JSON"),
         ('{"order": "a\n' + LINES, "line 1 is not JSON"),
         (CSV + "a,1,5\n", "line 4 has 3 cells, and the header has 2"),
         (CSV + "a,soon\n", "line 4, column 'at': 'soon' is not a time"),
         (CSV + "a,01/02/2026\n", "either day or month first"),
+        (CSV + "a,46082.5\n", "count of days"),
+        ("# Monday\n" + LINES, "first line is not JSON"),
         (CSV.encode("cp1252"), "save it as UTF-8"),
         ("[" * 100_000, "nested too deeply"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 async def test_what_cannot_be_read_is_named_and_never_taken_as_empty(content, cause):
     with pytest.raises(Unavailable) as caught:
@@ -119,7 +122,7 @@ async def test_a_writer_is_given_time_to_end_its_line():
     ("content", "file", "violations"),
     [
         ("order-7\n", "bad.txt", [{"line": "order-7"}]),
-        ("[7]", "bad.json", [{"value": 7}]),
+        ('[7, NaN, "\\ud83d"]', "bad.json", [{"value": 7}, {"value": "NaN"}, {"value": "?"}]),
         ("Bad orders\nid;why\n7;late\n", "bad.csv", [{"id": "7", "why": "late"}]),
         ("id,why\n", "bad.csv", []),
         ('{"id": 7}\n{"id', "bad.jsonl", [{"id": 7}]),
@@ -155,6 +158,7 @@ def test_spellings_of_one_time(spelling, order):
     ("spelling", "order", "cause"),
     [
         ("1,234", None, "thousands separator"),
+        ("1.500,5", None, "thousands separator"),
         ("1.77237E+09", None, "lost digits"),
         ("12:00:00", None, "not a whole date"),
         ("1 March 2026 12:00 IST", None, "time zone IST"),
