@@ -44,16 +44,16 @@ def size_to_decide(share: float, threshold: float, confidence: float) -> int | N
     return bisect_left(range(1, _MOST_JOBS), True, key=decided) + 1 if decided(_MOST_JOBS) else None
 
 
-def effective_size(flags: Flags, latency: Floats | None = None, level: float = 0.5) -> float:
+def effective_size(flags: Flags, latency: Floats | None = None) -> float:
     """What `flags`, in the order of their jobs, are worth in independent jobs.
 
     A few failures say little of how they cluster, and a sample that missed the bursts says nothing. The jobs'
-    `latency` shows the same queue in every job, so its correlation is carried over to a share of `level`.
+    `latency` shows the same queue in every job, so its correlation counts too.
     """
     count = len(flags)
     inflation = _inflation(flags.astype(np.float64))
     if latency is not None:
-        inflation = max(inflation, _inflation_by_latency(latency, level))
+        inflation = max(inflation, _inflation_by_latency(latency))
     # One long outage would otherwise count as two or three jobs, and prove nothing.
     return min(count, max(count / inflation, 10, math.sqrt(count)))
 
@@ -88,20 +88,19 @@ def _inflation(series: Floats) -> float:
     return max(1.0, total * width * float(blocks.var() / series.var()))
 
 
-def _inflation_by_latency(latency: Floats, level: float) -> float:
+def _inflation_by_latency(latency: Floats) -> float:
     middle = max(len(latency) - _MOST_RANKED, 0) // 2
     sample = latency[middle : middle + _MOST_RANKED]
     count = len(sample)
-    if count < 4 or not np.ptp(sample) or not 0 < level < 1:
+    if count < 4 or not np.ptp(sample):
         return 1.0
     ordered = np.sort(sample)
     ranks = (ordered.searchsorted(sample, "left") + ordered.searchsorted(sample, "right")) / 2
-    first = float(_correlations(special.ndtri(ranks / count))[1])
-    if first < 1 / math.sqrt(count):
+    # Normal scores weigh all jobs alike. Exponential ones weigh the slowest, which in a queue cluster the most.
+    scores = (special.ndtri(ranks / count), -np.log1p(-ranks / count))
+    first = max(float(_correlations(each)[1]) for each in scores)
+    if first < 1.5 / math.sqrt(count):
         return 1.0
-    # An upper bound: the estimate's known bias, and a standard error.
-    first = min(first + (1 + 3 * first) / count + math.sqrt((1 - first**2) / count), 0.999)
-    # For normal scores that are correlated so, Owen's T gives the chance that two jobs both lie beyond the level.
-    lagged = first ** np.arange(1, min(count, 1000))
-    both = level - 2 * special.owens_t(special.ndtri(level), np.sqrt((1 - lagged) / (1 + lagged)))
-    return 1 + 2 * float(((both - level**2) / (level * (1 - level))).sum())
+    # An upper bound: the estimate's known bias, and its standard error one and a half times.
+    first = min(first + (1 + 3 * first) / count + 1.5 * math.sqrt((1 - first**2) / count), 0.999)
+    return (1 + first) / (1 - first)

@@ -49,7 +49,7 @@ def of_jobs(jobs: Jobs, statistic: str, confidence: float | None = None, thresho
     if not len(jobs):
         return Estimate(None, note="there were no jobs")
     if statistic in SHARES:
-        return _share(jobs, statistic, confidence, threshold)
+        return _share(jobs, statistic, confidence)
     quantile = QUANTILES[statistic]
     found = percentile(jobs.latency, jobs.latency_at_most, quantile, confidence if quantile < 1 else None, threshold)
     if np.count_nonzero(np.isfinite(jobs.latency_at_most)) < bounds.rank(quantile, len(jobs)):
@@ -57,7 +57,7 @@ def of_jobs(jobs: Jobs, statistic: str, confidence: float | None = None, thresho
     return found
 
 
-def _share(jobs: Jobs, statistic: str, confidence: float | None, threshold: float | None) -> Estimate:
+def _share(jobs: Jobs, statistic: str, confidence: float | None) -> Estimate:
     flags = jobs.ok if statistic == "success_rate" else jobs.timed_out
     count, known, open_ = len(jobs), int(np.count_nonzero(flags)), int(np.count_nonzero(jobs.undecided))
     value = known / (count - open_) if open_ < count else None
@@ -66,8 +66,7 @@ def _share(jobs: Jobs, statistic: str, confidence: float | None, threshold: floa
         return Estimate(value, least, most, note, count)
     # Where every job went the same way, and none came near its deadline, latency has nothing to say of failure.
     telling = 0 < known < count or bounds.within_reach(jobs.latency, jobs.deadline)
-    level = threshold if threshold is not None else (known + 1) / (count + 2)
-    size = bounds.effective_size(flags, jobs.latency if telling else None, level)
+    size = bounds.effective_size(flags, jobs.latency if telling else None)
     low, high = bounds.share_bounds(least, size, confidence)[0], bounds.share_bounds(most, size, confidence)[1]
     return Estimate(value, low, high, note, count, size, least)
 
@@ -83,7 +82,7 @@ def percentile(
         return Estimate(value, value, _ranked(at_most, place), count=count)
     under = at_least <= (value if threshold is None else threshold)
     telling = threshold is None or bounds.within_reach(at_least, threshold) or bool(under.any() and not under.all())
-    size = bounds.effective_size(under, at_least if telling else None, quantile)
+    size = bounds.effective_size(under, at_least if telling else None)
     low, high = bounds.rank_bounds(quantile, count, size, confidence)
     share = None if threshold is None else float(np.mean(at_most <= threshold))
     return Estimate(value, _ranked(at_least, low), _ranked(at_most, high), "", count, size, share)

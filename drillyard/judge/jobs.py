@@ -64,7 +64,7 @@ class Jobs:
 
     @cached_property
     def timed_out(self) -> Flags:
-        return (self.outcome == TIMEOUT) | ((self.outcome != UNSENT) & (self.latency > self.deadline))
+        return np.asarray((self.outcome == TIMEOUT) | ((self.outcome != UNSENT) & (self.latency > self.deadline)))
 
     @cached_property
     def ok(self) -> Flags:
@@ -206,7 +206,7 @@ class JobLog:
         return spans
 
     def ids(self, jobs: Jobs) -> Iterator[str]:
-        for generator, index in zip(memoryview(jobs.generator), memoryview(jobs.index), strict=True):
+        for generator, index in zip(jobs.generator.data, jobs.index.data, strict=True):
             yield f"{self._prefix}-{generator}-{index}"
 
     def number_of(self, job_id: str | None) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drillyard.judge.columns import Flags, Floats, Positions
 from drillyard.judge.estimates import QUANTILES, SHARES
@@ -11,6 +12,8 @@ from drillyard.judge.jobs import UNSENT, Jobs
 from drillyard.judge.metrics import baseline_phase, of_probe, threshold_of, watchable
 from drillyard.judge.series import Samples
 from drillyard.spec.checks import OPERATORS, Condition
+
+_SILENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def recovery(history: History, attempt: Attempt, now: float) -> Recovery:
     jobs = history.log.between(lifted, now)
     jobs = jobs[jobs.outcome != UNSENT]
     gaps = [(start, end) for start, end in history.log.gaps() if end > lifted]
-    moments = [[lifted], jobs.due, *gaps, *(_samples(history, check).at for check in checks)]
+    moments: list[ArrayLike] = [[lifted], jobs.due, *gaps, *(_samples(history, check).at for check in checks)]
     starts = np.unique(np.concatenate(moments))
     starts = starts[(starts >= lifted) & (starts + window <= now)]
     if not len(starts):
@@ -60,8 +63,17 @@ def recovery(history: History, attempt: Attempt, now: float) -> Recovery:
         unwatched = (starts < end) & (starts + window > start)
         surely &= ~unwatched
         maybe |= unwatched
+    for start, end in _injector_outages(history, lifted):
+        maybe |= (starts < end) & (starts + window > start)
     proved, earliest = (float(starts[flags.argmax()]) - lifted if flags.any() else None for flags in (surely, maybe))
     return Recovery(proved, earliest)
+
+
+def _injector_outages(history: History, since: float) -> list[tuple[float, float]]:
+    """Links go down with the injector, so jobs that fail while it is silent prove nothing against the system."""
+    link = next(iter(history.traffic.values()), None)
+    at = link.at.values[max(link.at.values.searchsorted(since) - 1, 0) :] if link else np.zeros(0)
+    return [(float(at[place]), float(at[place + 1])) for place in np.flatnonzero(np.diff(at) > _SILENCE)]
 
 
 def _watched_until(history: History, attempt: Attempt) -> float:
@@ -104,8 +116,8 @@ def _of_jobs(jobs: Jobs, check: Condition, threshold: float, starts: Floats, win
     else:
         rank = np.maximum(np.ceil(QUANTILES[statistic] * size - 1e-9), 1)
         needed = rank if check.op in ("<", "<=") else size - rank + 1
-        extremes = [np.nan_to_num(jobs.latency), jobs.latency_at_most]
-        ends = [_count(holds(latency, threshold), first, last) >= needed for latency in extremes]
+        latencies = [np.nan_to_num(jobs.latency), jobs.latency_at_most]
+        ends = [_count(holds(latency, threshold), first, last) >= needed for latency in latencies]
     sure, possible = ends[0] & ends[1] & (size > 0), ends[0] | ends[1] | (size == 0)
     if statistic == "success_rate" and not check.holds(0.0, threshold):
         # A window that opens on the tail of the outage would date the recovery too early.

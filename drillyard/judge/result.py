@@ -121,6 +121,11 @@ class Result(_Part):
     """The members of a suite, repeat or exploration."""
 
     @property
+    def drills(self) -> list["Result"]:
+        """The single runs that this result is made of."""
+        return [self] if self.kind == "drill" else [drill for run in self.runs for drill in run.drills]
+
+    @property
     def exit_code(self) -> int:
         if self.status != "running" and self.cleanup == "unconfirmed":
             return 4

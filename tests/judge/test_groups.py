@@ -1,0 +1,99 @@
+import pytest
+
+from drillyard.judge.comparison import compare
+from drillyard.judge.groups import repeats, suite
+from drillyard.judge.plan import plan
+from support.scripts import SLOW, SOURCE, Script, drill, failing, run, shop
+
+
+def test_a_suite_takes_its_gravest_member():
+    good, doubtful = run(), run(hits=0)
+    bad = run(100, failing(2), script=Script(name="bad", expect=["success_rate >= 90%"]))
+    dirty = good.model_copy(update={"cleanup": "unconfirmed"})
+    groups = ([good, good], [good, doubtful], [doubtful, bad], [bad, dirty], [])
+    assert [suite("s", "all", members).exit_code for members in groups] == [0, 3, 1, 4, 3]
+    assert suite("s", "all", [good, bad]).reason.startswith("1 of 2 drills failed; bad: success_rate was 50%")
+
+
+def repeated(check, runs):
+    return repeats("r", drill(expect=[check]), [run(script=Script(expect=[check]), **how) for how in runs])
+
+
+def test_repeats_are_judged_on_the_spread_between_runs():
+    steady = repeated("p50 <= 1s", [{"latency": it} for it in (0.5, 0.55, 0.6)])
+    assert steady.ok
+    assert steady.checks[0].interval == (pytest.approx(0.4657, abs=1e-4), pytest.approx(0.6343, abs=1e-4))
+    assert (steady.stages[0].jobs, steady.stages[0].p50) == (300, pytest.approx(0.55))
+    erratic = repeated("p50 <= 1s", [{"latency": it} for it in (0.1, 0.9, 0.95)])
+    assert all(member.ok for member in erratic.runs)
+    assert erratic.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(2, "inconclusive"), (3, "pass")])
+def test_repeats_that_agree_still_need_enough_jobs(count, verdict):
+    assert repeated("success_rate >= 90%", [{"count": 10}] * count).verdict == verdict
+
+
+def test_one_runs_failure_or_doubt_stands_among_repeats():
+    assert repeated("p50 <= 1s", [{}, {"latency": 2}, {}]).verdict == "fail"
+    assert repeated("p50 <= 1s", [{}, {"hits": 0}, {}]).verdict == "inconclusive"
+
+
+def test_96_of_100_against_94_is_no_regression():
+    comparison = compare(run(100, failing(25)), run(100, failing(16)))
+    assert (comparison.regressions, comparison.not_comparable) == ([], [])
+
+
+def test_a_clear_change_is_a_regression_one_way_and_a_gain_the_other():
+    good, bad = run(), run(100, failing(3), 0.5)
+    assert [it.subject for it in compare(good, bad).regressions] == ["success_rate", "p50", "p95"]
+    assert {it.direction for it in compare(bad, good).changes} == {"better", "unclear"}
+    assert compare(run(latency=0.2), run(latency=0.21)).regressions == []
+    assert compare(suite("a", "s", [good]), suite("b", "s", [bad])).regressions[0].text.startswith("slow-bank: ")
+
+
+def test_findings_come_and_go():
+    def charged(extra):
+        script = Script(shop(effects={"charge": SOURCE}))
+        script.baseline()
+        script.stage()
+        script.rows("effects", "charge", script.ids + script.ids[:extra])
+        return script.close()
+
+    assert "more than once" in compare(charged(0), charged(2)).regressions[0].text
+    assert [it.kind for it in compare(charged(2), charged(0)).mended] == ["duplicate"]
+    assert compare(charged(1), charged(2)).regressions == []
+
+
+def test_runs_of_different_faults_are_not_comparable():
+    other = Script(stages=[{"name": "slow", "duration": "10s", "faults": [{**SLOW, "delay": "1s"}]}])
+    [why] = compare(run(), run(script=other)).not_comparable
+    assert "delay 200ms" in why
+    assert "delay 1s" in why
+
+
+def test_a_plan_tells_which_checks_the_load_can_decide():
+    checks = ["success_rate >= 90%", "timeout_rate < 5%", "p99 <= 1s", "success_rate == 100%", "recovery_time < 9s"]
+    planned = plan(drill(expect=checks), shop())
+    assert [(it.needs, it.decidable) for it in planned.stages[0].checks] == [
+        (29, True),
+        (59, True),
+        (299, False),
+        (None, False),
+        (None, None),
+    ]
+    assert (planned.shortest, len(planned.warnings)) == (25, 2)
+    assert "  latency on link bank (delay 200ms)" in planned.lines()
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"steady_state": ["success_rate >= 95%"]}, "96% good jobs misses it in 21% of baselines of 100 jobs"),
+        ({"load": {"rate": "0.5/s"}, "stop_when": ["success_rate < 50%"]}, "may never fire"),
+        ({"load": {"rate": "10/s", "max_jobs": 150}}, "max_jobs ends the load after 15 s"),
+        ({"expect": ["p50 <= 10s"]}, "can never fail"),
+    ],
+)
+def test_a_plan_warns(fields, warning):
+    assert warning in "\n".join(plan(drill(**fields), shop()).warnings)
