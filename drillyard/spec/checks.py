@@ -82,7 +82,7 @@ def _parse_literal(text: str, unit: Unit) -> float:
 def parse_check(text: object) -> Condition:
     if isinstance(text, Condition):
         return text
-    found = isinstance(text, str) and re.fullmatch(r"\s*([\w.-]+)\s*(<=|>=|==|<|>)\s*(.+?)\s*", text)
+    found = isinstance(text, str) and re.fullmatch(r"([\w.-]+)\s*(<=|>=|==|<|>)\s*(\S.*)", text.strip())
     if not found:
         raise ValueError(f"{text!r} is not a check: write METRIC OP VALUE, as in success_rate >= 90%")
     metric, tidy = _parse_metric(found[1]), " ".join(found.groups())

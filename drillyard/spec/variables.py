@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from drillyard.spec.target import Target
 
 PYTHON = "DRILLYARD_PYTHON"
-_VARIABLE = re.compile(r"\$(?P<escaped>\$)(?=\{)|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:\$\{\w+\}|[^}])*))?\}")
+_VARIABLE = re.compile(
+    r"\$(?P<escaped>\$)(?=\{)|\$\{(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:\$\{[^{}]*\}|[^}]){0,2000}))?\}"
+)
 
 
 def map_strings(value: Any, change: Callable[[Location, str], str], at: Location = ()) -> Any:

@@ -48,7 +48,7 @@ class Shop(Handler):
         charge = Request(f"{BANK_URL}/charges", json.dumps({"order": order}).encode(), headers)
         for _ in range(5):
             try:
-                with self.client.open(charge, timeout=1):
+                with self.client.open(charge, timeout=2):
                     return 200
             except (OSError, HTTPException):
                 continue
