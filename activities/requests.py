@@ -61,9 +61,7 @@ class RunRequest(Model):
 
     def members(self, run_id: str) -> list["RunRequest"]:
         """The runs that a suite or a repeat is made of. Each starts the target's own processes afresh."""
-        member = self.model_copy(
-            update={"suite": None, "parent": run_id, "command": self.command if self.drill else []}
-        )
+        member = self.model_copy(update={"suite": None, "parent": run_id})
         if self.suite:
             return [member.model_copy(update={"drill": drill}) for drill in self.suite.drills]
         seeds = [None if self.seed is None else self.seed + index for index in range(self.repeat)]

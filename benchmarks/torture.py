@@ -163,6 +163,7 @@ def main():
     parser.add_argument("--crashes", type=int, default=200)
     parser.add_argument("--stacks", type=int, default=2, help="how many work side by side")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--untimed", action="store_true", help="on a busy machine: do not judge how long faults last")
     given = parser.parse_args()
     seeds = [given.seed * 100 + number for number in range(given.stacks)]
     with ThreadPoolExecutor(given.stacks) as pool:
@@ -170,6 +171,8 @@ def main():
         trials = list(itertools.chain(*pool.map(in_own_stack, seeds, [each] * given.stacks)))
     dealt = [blow for trial, _, _ in trials for blow in trial.dealt]
     harms = collections.Counter(harm for _, _, found in trials for harm in found)
+    if given.untimed:
+        del harms["fault overstayed"]
     print(f"{len(dealt)} crashes in {len(trials)} runs")
     print("by step:", dict(collections.Counter(step for step, _, _ in dealt)))
     print("by part:", dict(collections.Counter(part for _, how, parts in dealt for part in parts or [how])))

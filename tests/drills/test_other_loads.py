@@ -22,7 +22,7 @@ def test_a_python_job_runs_beside_the_target(yard, shop):
 
 
 def test_a_trace_gives_the_jobs_their_payloads(yard, shop):
-    rows = [{"time": 1_700_000_000 + number / 2, "tenant": "acme", "sku": f"sku-{number}"} for number in range(6000)]
+    rows = [{"at": 1_700_000_000 + number / 2, "tenant": "acme", "sku": f"sku-{number}"} for number in range(6000)]
     (shop.folder / "trace.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     shop.target["traces"] = {"monday": {"file": "trace.jsonl"}}
     shop.target["job"]["http"]["json"] |= {"sku": "{sku}", "tenant": "{tenant}"}
