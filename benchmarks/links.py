@@ -3,7 +3,8 @@
 python benchmarks/links.py [--toxiproxy PATH] [--only tcp|protocols|delay|memory|leak] [--seconds S] [--rounds N]
 
 Contenders take turns, and each figure is the median of the rounds. Protocol links are watched, as in a drill.
-The goals are set against Toxiproxy. Exits 1 if one is missed.
+The goals are set against Toxiproxy. Exits 1 if one is missed. On one connection the figures depend on whether the
+kernel wakes the proxy on the caller's core or another; run under `taskset -c 0` to take that out.
 """
 
 import argparse
@@ -45,7 +46,8 @@ class Route:
     process: psutil.Process | None = None
 
     def cpu(self):
-        return sum(self.process.cpu_times()[:2]) if self.process else 0.0
+        # Linux's clock of another process's CPU time. /proc counts in steps of 10 ms, too coarse for a short turn.
+        return time.clock_gettime((~self.process.pid << 3) | 2) if self.process else 0.0
 
     def megabytes(self):
         return self.process.memory_info().rss / 1e6
@@ -234,7 +236,7 @@ def protocols(options, table):
 
 def delay(options, table):
     def measure(route):
-        trips = uvloop.run(call("tcp", route.port, 500, 2 * options.seconds, spread=0.2))
+        trips = uvloop.run(call("tcp", route.port, 500, 3 * options.seconds, spread=0.2))
         return [statistics.quantiles([abs(trip - 0.2) * 1000 for trip in trips], n=100)[98]]
 
     with server("echo") as port, contextlib.ExitStack() as stack:
@@ -290,8 +292,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--toxiproxy", type=Path, help="the toxiproxy-server program")
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each turn")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--connections", type=int, default=100_000, help="for the leak")
     options = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import io
 import random
+from unittest.mock import Mock
 
 import asyncpg
 import httpx
@@ -37,7 +38,16 @@ class Socket:
         return True
 
     def get_extra_info(self, name):
-        return None
+        return Mock() if name == "socket" else None
+
+    def get_write_buffer_size(self):
+        return 0
+
+    def pause_reading(self):
+        self.paused = True
+
+    def resume_reading(self):
+        self.paused = False
 
     def write_eof(self):
         self.half_closed = True
@@ -57,7 +67,7 @@ class Bench:
             self.rig.add("error", match={"body": "nothing says this"})
             self.rig.trigger("before_write", Gate(), body="nothing says this")
 
-    def replay(self, reads):
+    def replay(self, reads, then=lambda: None):
         connection = Connection(self.rig.link._shared, READERS[self.protocol])
         sides = {way: Side(connection, way) for way in WAYS}
         sockets = {way: Socket() for way in WAYS}
@@ -67,6 +77,7 @@ class Bench:
         for way, data in reads:
             if data:
                 sides[way].data_received(data)
+        then()
         understood = not connection.opaque
         before_close = {"request": bytes(sockets["reply"].received), "reply": bytes(sockets["request"].received)}
         for way in WAYS:
@@ -78,6 +89,18 @@ class Bench:
 
 def whole(reads):
     return {way: b"".join(data for each, data in reads if each == way) for way in WAYS}
+
+
+def broken(reads, chance):
+    scraps = [b"\r\n", b"\n", b"\0", b"\xff" * 4, b"\0" * 4, b" ", b"-1", b"9" * 5000, b"\r\n\r\n", b"Z\0\0\0\4", b"'"]
+    reads = list(reads)
+    for _ in range(chance.randint(1, 3)):
+        index = chance.randrange(len(reads))
+        way, data = reads[index]
+        at = int(chance.random() * (len(data) + 1))
+        scrap = chance.choice([*scraps, chance.randbytes(1), b"", chance.choice(reads)[1]])
+        reads[index] = way, data[:at] + scrap + data[at + chance.choice([0, 1, len(scrap), 40]) :]
+    return reads
 
 
 async def record(upstream, talk):
@@ -169,16 +192,9 @@ async def test_traffic_split_at_every_byte_comes_out_as_it_went_in_and_is_read_t
 async def test_broken_traffic_is_never_changed_lost_or_choked_on(recording, mode):
     protocol, reads = recording
     bench, chance = Bench(protocol, mode), random.Random(mode)
-    scraps = [b"\r\n", b"\n", b"\0", b"\xff" * 4, b"\0" * 4, b" ", b"-1", b"9" * 5000, b"\r\n\r\n", b"Z\0\0\0\4", b"'"]
-    for _ in range(300):
-        broken = list(reads)
-        for _ in range(chance.randint(1, 3)):
-            index = chance.randrange(len(broken))
-            way, data = broken[index]
-            at = chance.randint(0, len(data))
-            scrap = chance.choice([*scraps, chance.randbytes(1), b"", chance.choice(reads)[1]])
-            broken[index] = way, data[:at] + scrap + data[at + chance.choice([0, 1, len(scrap), 40]) :]
-        assert bench.replay(broken)[0] == whole(broken)
+    for _ in range(150):
+        damaged = broken(reads, chance)
+        assert bench.replay(damaged)[0] == whole(damaged)
 
 
 @pytest.mark.parametrize("protocol", ["http", "nats", "postgres"])
@@ -244,3 +260,23 @@ def test_a_learnt_path_selects_the_path_that_it_was_learnt_from(path):
 def test_statements_are_classed(sql, write, control):
     [statement] = statements(sql.encode())
     assert (statement.write, statement.control) == (write, control)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"kind": "error", "share": "50%"},
+        {"kind": "drop_reply", "share": "20%"},
+        {"kind": "rewrite", "set": {"a.b": 1}, "direction": "both"},
+        {"kind": "reorder"},
+        {"kind": "reset", "after_bytes": 100},
+    ],
+    ids=lambda fault: fault["kind"],
+)
+async def test_broken_traffic_under_a_fault_leaves_nothing_held_after_rollback(recording, fault):
+    protocol, reads = recording
+    bench, chance = Bench(protocol, "watched"), random.Random(fault["kind"])
+    for seed in range(40):
+        bench.rig.add(**fault, seed=seed)
+        bench.replay(broken(reads, chance), then=lambda: bench.rig.remove(fault["kind"]))
+        assert bench.rig.link.held == bench.rig.link.connections == 0

@@ -282,6 +282,8 @@ class Http(Tcp):
         self._pending.popleft()
         if self._pending:
             self._answer_refused()
+        else:
+            self.connection.about = None
         if self._host and self.up.ended and not self._pending:
             self.down.end("close")
 

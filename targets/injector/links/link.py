@@ -55,6 +55,7 @@ class Link:
         if self._server:
             self._server.close()
             self._server = None
+            await asyncio.sleep(0)  # lets connections that were just accepted make themselves known
         self._shared.rules.clear()
         for connection in list(self._shared.connections):
             connection.close(reset=True)

@@ -33,26 +33,27 @@ class Nats(Tcp):
         if self.opaque:
             super().from_client(data)
         else:
-            self._scan(data, self.up, _PUBLISHES, self.rules.active or self.tap.reading or self.tap.timing)
+            self._scan(data, self.up, _PUBLISHES)
 
     def from_server(self, data: bytes) -> None:
         if self.opaque:
             super().from_server(data)
         else:
-            reading = self.rules.active or self.tap.reading or bool(self._asked.entries)
-            self._scan(data, self.down, _DELIVERIES, reading)
+            self._scan(data, self.down, _DELIVERIES)
 
     def flush(self, way: Way) -> None:
         if self._partial[way].parts:
             (self.up if way == "request" else self.down).write(self._partial[way].take())
 
-    def _scan(self, data: bytes, outlet: Outlet, carriers: frozenset[bytes], reading: bool) -> None:
+    def _scan(self, data: bytes, outlet: Outlet, carriers: frozenset[bytes]) -> None:
         """Frames that nothing is done to stay together, and leave in one write."""
         kept = self._partial[outlet.way]
         if kept.parts:
             data = kept.add(data)
         at = sent = 0
         size, readable, publishing = len(data), True, carriers is _PUBLISHES
+        tap = self.tap
+        reading = self.rules.active or tap.reading
         while at < size:
             end = data.find(b"\n", at) + 1
             if not end:
@@ -68,8 +69,11 @@ class Nats(Tcp):
                     kept.keep(data[at:], end - size)
                     break
                 if publishing and not words[1].startswith(PLUMBING):
-                    self.tap.requests += 1
-                if not reading:
+                    tap.requests += 1
+                    timed = tap.timing and len(words) > (3 if op == b"PUB" else 4)  # it has a reply subject
+                else:
+                    timed = not publishing and words[1] in self._asked.entries
+                if not (reading or timed):
                     at = end
                     continue
             elif op not in _CONTROLS or len(self._pings) > MAX_PENDING:
@@ -89,6 +93,7 @@ class Nats(Tcp):
             self.stop_reading()
 
     def _control(self, outlet: Outlet, op: bytes, words: list[bytes], raw: bytes) -> None:
+        self.connection.about = None
         if outlet is self.up:
             self._subscriptions.note(op, words)
             if op == b"PING":
@@ -109,8 +114,8 @@ class Nats(Tcp):
         passage = Passage(message, "request", refusable=True)
         if frame.is_ack and (delivery := self._delivered.pop(frame.subject)):
             passage.cause, message.origin = delivery[0], delivery[0].raw
+        self.connection.about = None if message.plumbing else message
         if not message.plumbing:
-            self.connection.about = message
             self.tap.sight(message)
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, subject=frame.pattern())
@@ -145,8 +150,7 @@ class Nats(Tcp):
             passage.cause, message.plumbing = asked[0], True
             if not asked[0].plumbing:
                 self.tap.round_trip(asked[1])
-        elif not message.plumbing:
-            self.connection.about = message
+        self.connection.about = passage.cause or (None if message.plumbing else message)
         if not self.rules.intercepting:
             self.down.write(frame.raw)
             return

@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 from drillyard.targets.injector.links.message import Owner, Pace, Passage, Wait, Way
 
 CONNECTION_BYTES = 64 << 10
-LINK_BYTES = 32 << 20
+LINK_BYTES = 16 << 20
 """A delay must hold rate × delay bytes so as not to lower throughput. All of a link's connections share this."""
 _OVERHEAD = 512
 

@@ -129,6 +129,7 @@ class Postgres(Tcp):
                 sent = end
                 rounds.popleft()
                 if not rounds:
+                    self.connection.about = None
                     self._state.ready(b"I" if current and current.hidden else data[end - 1 : end])
             at = end
         if sent < min(at, size):
