@@ -35,7 +35,7 @@ async def run(settings: Settings, replica: int) -> None:
         client,
         task_queue=settings.name,
         workflows=[OrderWorkflow, HandoffWorkflow],
-        activities=[steps.plan, steps.gather, steps.fulfil, steps.give_up],
+        activities=[steps.plan, steps.fulfil, steps.give_up],
         max_concurrent_activities=500,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=settings.timings.hedge_after),
         max_heartbeat_throttle_interval=timedelta(seconds=settings.timings.heartbeat_timeout / 4),
@@ -66,28 +66,13 @@ class Steps:
             return await self._hedged("planner", replace(task, step="plan", repeated=again))
 
     @activity.defn
-    async def gather(self, progress: Progress) -> Task:
-        """The barrier: it needs a quote from every supplier on the shortlist."""
-        task = progress.task
-        async with self._attempt(task) as again:
+    async def fulfil(self, progress: Progress) -> Task:
+        """Quotes, then the chain from pricing to purchase. The chain spends money, so it is never hedged."""
+        async with self._attempt(progress.task) as again:
             if not again:
                 await self._record_handoff(progress)
-            started = time.time()
-            asked = [replace(task, step=f"quote {name}", suppliers=[name]) for name in task.suppliers]
-            branches = [asyncio.create_task(self._hedged("retriever", branch)) for branch in asked]
-            try:
-                answers = await asyncio.gather(*branches)
-            finally:
-                for branch in branches:
-                    branch.cancel()
-            await self._me.journal.record(task.order.ref, "gather", started)
-            return replace(task, quotes=[quote for answer in answers for quote in answer.quotes])
-
-    @activity.defn
-    async def fulfil(self, task: Task) -> Task:
-        """Pricing, review, approval and purchase, from agent to agent. It spends money, so it is never hedged."""
-        async with self._attempt(task) as again:
-            return await self._ask("pricing", replace(task, step="fulfil", repeated=again))
+            quoted = await self._gather(progress.task)
+            return await self._ask("pricing", replace(quoted, step="fulfil", repeated=again))
 
     @activity.defn
     async def give_up(self, progress: Progress) -> str:
@@ -110,6 +95,19 @@ class Steps:
             for waiting in (copies[copy] for copy in ids if copy in copies):
                 if not waiting.done():
                     waiting.set_result(answer)
+
+    async def _gather(self, task: Task) -> Task:
+        """The barrier: it needs a quote from every supplier on the shortlist."""
+        started = time.time()
+        asked = [replace(task, step=f"quote {name}", suppliers=[name]) for name in task.suppliers]
+        branches = [asyncio.create_task(self._hedged("retriever", branch)) for branch in asked]
+        try:
+            answers = await asyncio.gather(*branches)
+        finally:
+            for branch in branches:
+                branch.cancel()
+        await self._me.journal.record(task.order.ref, "gather", started)
+        return replace(task, quotes=[quote for answer in answers for quote in answer.quotes])
 
     async def _record_handoff(self, progress: Progress) -> None:
         await self._me.journal.record(progress.task.order.ref, "handoff", progress.started, ended=progress.planned)

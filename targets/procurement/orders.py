@@ -74,7 +74,7 @@ class OrderWorkflow:
             HandoffWorkflow.run, self._progress.task, id=f"{info.workflow_id}/handoff", task_timeout=info.task_timeout
         )
         self._progress = replace(self._progress, task=planned, planned=workflow.time())
-        return await _step("fulfil", await _step("gather", self._progress))
+        return await _step("fulfil", self._progress)
 
     async def _give_up(self, reason: str) -> dict[str, str]:
         timings = current().timings
