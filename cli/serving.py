@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
+from drillyard.cli.stack.home import Home
 from drillyard.cli.stack.launching import PYTHON
 from drillyard.cli.stack.locks import locked
 from drillyard.cli.terminal import say
@@ -21,11 +22,6 @@ from drillyard.spec.target import Target
 from drillyard.spec.variables import expand
 
 _DEFAULT_PORT = 7070
-
-
-def injector_state(settings: Settings) -> Path:
-    """Apart from the local stack's injector, which may run beside it."""
-    return settings.home.expanduser().absolute() / "injector"
 
 
 def address(option: str, text: str) -> str:
@@ -47,7 +43,7 @@ def targets(sources: Sequence[str]) -> list[Target]:
 def injector(served: Sequence[Target], listen: str | None, cert: Path | None, key: Path | None) -> NoReturn:
     """Becomes the guardian, so that signals reach it and the command line's imports leave memory."""
     settings = Settings.read()
-    state = injector_state(settings)
+    state = Home(settings.home).standalone_state
     declared = next((target for target in served if target.injector), None)
     token = _token(settings, declared)
     listen = address("--listen", listen or f"127.0.0.1:{_port(declared)}")

@@ -29,9 +29,9 @@ def up(target: Targets = None) -> None:
 
 def down() -> None:
     """Stop running drills, undo every fault, and stop the local stack."""
-    from drillyard.cli import upkeep
+    from drillyard.cli.stack import clearing
 
-    raise typer.Exit(upkeep.down())
+    raise typer.Exit(clearing.down())
 
 
 def ps(as_json: Json = False) -> None:
@@ -84,9 +84,9 @@ def injector(
 
 def sweep() -> None:
     """Undo whatever faults are left on this host. Exits 4 if some remain."""
-    from drillyard.cli import upkeep
+    from drillyard.cli.stack import clearing
 
-    raise typer.Exit(upkeep.sweep())
+    raise typer.Exit(clearing.sweep())
 
 
 def prune(

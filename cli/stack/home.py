@@ -48,6 +48,8 @@ class Home:
         self.folder = self.root / "stack"
         self.registry = self.root / "targets"
         self.injector_state = self.folder / "injector"
+        self.standalone_state = self.root / "injector"
+        """That of `drillyard injector`, which may run beside the stack's own."""
         self.gate = self.folder / "gate.lock"
         """Held to join, change or stop the stack."""
         self.clients = self.folder / "clients.lock"
