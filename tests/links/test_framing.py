@@ -20,7 +20,7 @@ from drillyard.targets.injector.links.matching import Jobs, Matcher
 from drillyard.targets.injector.links.message import Message
 from drillyard.targets.injector.links.patterns import generalise
 from drillyard.targets.injector.links.sql import statements
-from support.links import PREFIX, Gate, Rig, eventually, serving
+from support.links import PREFIX, Gate, Rig, serving
 
 JOB = f"{PREFIX}-0-1"
 WAYS = ("request", "reply")
@@ -104,7 +104,7 @@ def broken(reads, chance):
 
 
 async def record(upstream, talk):
-    reads, done = [], []
+    reads = []
 
     async def copy(way, reader, writer):
         while data := await reader.read(1 << 16):
@@ -115,12 +115,10 @@ async def record(upstream, talk):
     async def relay(reader, writer):
         far_reader, far_writer = await asyncio.open_connection(*upstream.split(":"))
         await asyncio.gather(copy("request", reader, far_writer), copy("reply", far_reader, writer))
-        done.append(True)
 
     async with serving(relay) as address:
         await talk(address)
-        await eventually(lambda: done)
-    return reads
+        return list(reads)
 
 
 async def talk_http(address):

@@ -238,8 +238,8 @@ async def test_a_tls_upstream_is_verified_and_gets_its_own_name(open_link, bank,
         assert set(names) == {"localhost"}
         for upstream, ca_file in (f"https://localhost:{port}", None), (f"https://127.0.0.1:{port}", str(cert)):
             untrusted = await open_link("http", upstream, ca_file=ca_file)
-            with pytest.raises(httpx.TransportError):
-                await client.post(f"http://{untrusted.address}/charge")
+            with pytest.raises(ConnectionError):
+                await untrusted.listen_only()
     assert caplog.text.count("certificate verify failed") == 2
     reader, writer = await rig.connect()
     writer.write(b"GET /quote HTTP/1.1\r\nHost: x\r\n\r\n")

@@ -5,6 +5,10 @@ import time
 import pytest
 
 from drillyard.errors import Unavailable
+from drillyard.spec import faults
+from drillyard.targets.injector.faults.base import Setting
+from drillyard.targets.injector.faults.latency import Latency
+from drillyard.targets.injector.links.message import Message, Passage
 from drillyard.targets.injector.links.outlet import LINK_BYTES
 from support.links import PREFIX, eventually, output_of, serving, still_waiting
 from support.programs import program
@@ -142,6 +146,19 @@ async def test_the_same_seed_picks_the_same_connections(rig):
     assert await survivors(1) == first != await survivors(2)
 
 
+def test_the_same_seed_gives_the_same_jitter_within_its_bounds():
+    def delays(seed):
+        spec = faults.Latency(kind="latency", link="it", delay="200ms", jitter="40ms")
+        latency = Latency(spec, Setting("tcp", seed, [], on_hit=lambda message: None, wake=lambda: None))
+        passages = [Passage(Message(""), "reply") for _ in range(200)]
+        for passage in passages:
+            latency.offer(passage)
+        return [wait.seconds for passage in passages for wait in passage.waits]
+
+    assert delays(1) == delays(1) != delays(2)
+    assert 0.16 <= min(delays(1)) < 0.17 < 0.23 < max(delays(1)) <= 0.24
+
+
 async def test_reset_after_bytes_counts_over_the_connection(rig):
     rig.add("reset", after_bytes=10, max_hits=1)
     reader, writer = await rig.connect()
@@ -169,8 +186,8 @@ async def test_connections_share_a_bandwidth_cap(rig):
 
 async def test_a_dead_upstream_resets_the_client_and_is_named_in_the_log(open_link, caplog):
     rig = await open_link("tcp", f"127.0.0.1:{free_port()}")
-    with pytest.raises((ConnectionError, asyncio.IncompleteReadError)):
-        await round_trip(*await rig.connect())
+    with pytest.raises(ConnectionError):
+        await rig.listen_only()
     assert "link it cannot reach 127.0.0.1" in caplog.text
 
 
@@ -187,8 +204,10 @@ async def test_clients_that_vanish_leave_nothing_behind(rig):
         writer.write(b"x" * 200_000)
         await asyncio.sleep(0)
         writer.transport.abort()
-    await round_trip(*await rig.connect())
-    await eventually(lambda: rig.link.connections == 1 and rig.link.held == 0)
+    reader, writer = await rig.connect()
+    await round_trip(reader, writer)
+    writer.close()
+    await eventually(lambda: rig.link.connections == rig.link.held == 0)
 
 
 async def test_traffic_is_counted_and_sampled_within_bounds(rig):

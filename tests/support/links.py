@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -40,6 +41,11 @@ class Rig:
     def connect(self):
         return asyncio.open_connection("127.0.0.1", self.port)
 
+    async def listen_only(self):
+        reader, writer = await self.connect()
+        with contextlib.closing(writer):
+            return await reader.read()
+
 
 class Gate:
     """A trigger's `fire` that holds the traffic until the test lets it go."""
@@ -72,12 +78,10 @@ async def still_waiting(task):
     return not done
 
 
-async def output_of(*command, stdin=None):
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, stderr=pipe)
-    out, err = await process.communicate(stdin or b"")
-    assert process.returncode == 0, err.decode()
-    return out.decode()
+async def output_of(*command, stdin=b""):
+    done = await asyncio.to_thread(subprocess.run, command, input=stdin, capture_output=True, timeout=200)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
 
 
 @contextlib.asynccontextmanager
@@ -87,7 +91,8 @@ async def serving(handle):
 
     async def guarded(reader, writer):
         writers.append(writer)
-        with contextlib.suppress(ConnectionError, asyncio.IncompleteReadError), contextlib.closing(writer):
+        # uvloop raises RuntimeError at a write to a socket that the other end has reset.
+        with contextlib.suppress(ConnectionError, EOFError, RuntimeError), contextlib.closing(writer):
             await handle(reader, writer)
 
     server = await asyncio.start_server(guarded, "127.0.0.1", 0)
