@@ -12,18 +12,31 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from drillyard.activities import baseline, closing, groups, load, opening, sampling, settling, stage
+from drillyard.activities import (
+    baseline,
+    closing,
+    groups,
+    load,
+    opening,
+    sampling,
+    schedules,
+    settling,
+    stage,
+    webhooks,
+)
 from drillyard.activities.services import CURRENT, Services
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
 from drillyard.workflows.drill import DrillWorkflow
 from drillyard.workflows.lifecycle import UndertakerWorkflow
+from drillyard.workflows.schedule import ScheduledWorkflow
 from drillyard.workflows.suite import SuiteWorkflow
 
 WORKFLOWS: list[type] = [
     DrillWorkflow,
     SuiteWorkflow,
     UndertakerWorkflow,
+    ScheduledWorkflow,
 ]
 ACTIVITIES: list[Any] = [
     opening.open_run,
@@ -40,6 +53,10 @@ ACTIVITIES: list[Any] = [
     closing.close_run,
     groups.open_group,
     groups.close_group,
+    schedules.count_skipped,
+    schedules.pause_schedule,
+    schedules.stored_result,
+    webhooks.deliver,
 ]
 
 
