@@ -70,7 +70,7 @@ async def _show(prefix: str, job: str | None, as_json: bool) -> None:
         if result is None:
             raise Invalid(f"run {prefix} has just been pruned")
         if job is None:
-            show_result(await _as_it_stands(store, result), as_json)
+            show_result(await as_it_stands(store, result), as_json)
             return
         if result.kind != "drill":
             raise Invalid(f"{result.run_id} is a {result.kind}: name the run inside it that sent the job")
@@ -81,7 +81,7 @@ async def _show(prefix: str, job: str | None, as_json: bool) -> None:
             show(story.lines())
 
 
-async def _as_it_stands(store: Store, result: Result) -> Result:
+async def as_it_stands(store: Store, result: Result) -> Result:
     if result.status != "running":
         return await regressions.gate(store, result)
     if result.kind != "drill":
