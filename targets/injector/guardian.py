@@ -1,39 +1,41 @@
-"""Runs the injector, and replaces it when it dies or falls silent. It imports little, so that little can fail."""
+"""Runs the injector, and replaces it when it dies or falls silent.
+
+The injector is a fork of the guardian. It has nothing to import, so it is undoing faults within moments even on a
+busy host, and it still starts after the installation has been changed under it.
+"""
 
 import logging
 import os
 import select
 import signal
-import subprocess
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 import psutil
 
-from drillyard.targets.injector import identity, options
+from drillyard.targets.injector import identity, options, server
 from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.state import State
+from drillyard.targets.injector.sweep import sweep
 
 log = logging.getLogger(__name__)
 
 STOPPED_SECONDS = 1.5
 SILENT_SECONDS = 4.0
-STARTING_SECONDS = 60.0
 STARVED_SECONDS = 60.0
 _TICK = 0.1
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Silence:
     """Tells an injector that is stuck from one that only waits for a processor, which a new one would do too."""
 
     def __init__(self) -> None:
-        self._allowed = STARTING_SECONDS
         self._stopped = self._own_fault = self._total = 0.0
 
     def broken(self) -> None:
-        self._allowed = SILENT_SECONDS
         self._stopped = self._own_fault = self._total = 0.0
 
     def add(self, elapsed: float, states: set[str], worked: float) -> str | None:
@@ -45,14 +47,14 @@ class Silence:
         self._stopped = self._stopped + elapsed if states and states <= {"T", "t"} else 0.0
         if self._stopped >= STOPPED_SECONDS:
             return "is frozen"
-        if self._own_fault >= self._allowed or self._total >= STARVED_SECONDS:
+        if self._own_fault >= SILENT_SECONDS or self._total >= STARVED_SECONDS:
             return f"has been silent for {self._total:.0f}s"
         return None
 
 
 class _Guardian:
-    def __init__(self, folder: State, argv: Sequence[str]) -> None:
-        self._folder, self._argv = folder, argv
+    def __init__(self, given: options.Options) -> None:
+        self._given = given
         self._stopping = False
         self._came_up = False
 
@@ -77,9 +79,7 @@ class _Guardian:
                 return options.UNCLEAN if self._sweep(stop_processes=True) else 0
 
     def _sweep(self, stop_processes: bool) -> list[str]:
-        from drillyard.targets.injector.sweep import sweep
-
-        leftovers = sweep(self._folder.root, stop_processes=stop_processes)
+        leftovers = sweep(self._given.state, stop_processes=stop_processes)
         for leftover in leftovers:
             log.error("%s", leftover)
         return leftovers
@@ -87,33 +87,48 @@ class _Guardian:
     def _run_once(self, first: bool) -> int:
         pulse, theirs = os.pipe()
         os.set_blocking(theirs, False)
-        command = [sys.executable, "-P", "-m", "drillyard.targets.injector.server", *self._argv, f"--pulse={theirs}"]
+        # Held back, or a signal meant for the child could still reach the guardian's handler there.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         try:
-            # A session of its own, so that a terminal's signals reach it only through the guardian.
-            child = subprocess.Popen(
-                command if first else [*command, "--again"],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs],
-                start_new_session=True,
-            )
+            if (pid := os.fork()) == 0:
+                self._become_injector(theirs, mask, first)
         except OSError as error:
             log.error("the injector cannot be started: %s", error)
             os.close(pulse)
             return options.CANNOT_START
         finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             os.close(theirs)
         try:
-            self._watch(child, pulse)
+            self._watch(pid, pulse)
         finally:
             os.close(pulse)
-        return child.wait()
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
-    def _watch(self, child: subprocess.Popen[bytes], pulse: int) -> None:
-        known, silence, told = Identity.of(child.pid), Silence(), False
+    def _become_injector(self, pulse: int, mask: Iterable[int], first: bool) -> NoReturn:
+        code = 1
+        try:
+            # A session of its own, so that a terminal's signals reach it only through the guardian.
+            os.setsid()
+            for number in _STOP_SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            # The guardian's locks must end with the guardian.
+            for descriptor in set(map(int, os.listdir("/dev/fd"))) - {0, 1, 2, pulse}:
+                with suppress(OSError):
+                    os.close(descriptor)
+            code = server.serve(self._given, pulse, first)
+        finally:
+            # Never back into the guardian's code, and with no wait for a thread that hangs in a read.
+            os._exit(code)
+
+    def _watch(self, pid: int, pulse: int) -> None:
+        """Returns once the child is dead or killed. It is not yet reaped, so its pid stays its own."""
+        known, silence, told = Identity.of(pid), Silence(), False
         looked, worked = time.monotonic(), 0.0
-        while known and child.poll() is None:
+        while known and known.alive():
             if self._stopping and not told:
-                child.terminate()
+                os.kill(pid, signal.SIGTERM)
                 told = True
             heard = None
             if select.select([pulse], [], [], _TICK)[0]:
@@ -121,13 +136,13 @@ class _Guardian:
                 if not heard:
                     time.sleep(0.01)  # It is on its way out.
             before, looked = looked, time.monotonic()
-            worked_before, worked = worked, _processor_time(child.pid) or worked
+            worked_before, worked = worked, _processor_time(pid) or worked
             if heard:
                 self._came_up |= options.STARTED in heard
                 silence.broken()
             elif reason := silence.add(looked - before, known.states(), worked - worked_before):
                 log.error("the injector %s, and is replaced", reason)
-                child.kill()
+                os.kill(pid, signal.SIGKILL)
                 return
 
 
@@ -163,8 +178,9 @@ def main(argv: Sequence[str]) -> int:
     if problem := _claim_folder(folder) if os.environ.get(options.TOKEN) else f"{options.TOKEN} is unset or empty":
         log.error("%s", problem)
         return options.CANNOT_START
-    guardian = _Guardian(folder, argv)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    guardian = _Guardian(given)
+    for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup` is respected.
             signal.signal(number, guardian.stop)
+    server.warm_up()
     return guardian.run()

@@ -170,6 +170,8 @@ class Strike(HostFault):
         while fresh := [member for member in Table().family(root) if member not in members]:
             if any(member.pid in (os.getpid(), os.getppid()) for member in fresh):
                 raise Unavailable(f"the injector itself belongs to the group or tree of process {slot}")
+            # Asked first: an undo that is not permitted either would be a leftover of a fault that never was.
+            identity.send_all(fresh, 0)
             members = members + fresh
             killing = self.fault.kind == "kill"
             undo = Restart(members=members, process=slot.process) if killing else Continue(members=members)

@@ -20,8 +20,6 @@ class Options(argparse.Namespace):
     open: list[str]
     tls_cert: Path | None
     tls_key: Path | None
-    pulse: int | None
-    again: bool
 
 
 def parse(argv: Sequence[str]) -> Options:
@@ -32,8 +30,6 @@ def parse(argv: Sequence[str]) -> Options:
     parser.add_argument("--open", action="append", default=[], metavar="TARGET", help="keep this target open")
     parser.add_argument("--tls-cert", type=_absolute)
     parser.add_argument("--tls-key", type=_absolute)
-    parser.add_argument("--pulse", type=int, help=argparse.SUPPRESS)
-    parser.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args(argv, Options())
     if bool(options.tls_cert) != bool(options.tls_key):
         parser.error("--tls-cert and --tls-key go together")

@@ -8,7 +8,6 @@ import resource
 import secrets
 import signal
 import ssl
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from logging.handlers import QueueHandler, QueueListener
@@ -20,6 +19,7 @@ from aiohttp import web
 
 from drillyard.errors import DrillyardError, Invalid
 from drillyard.spec.addresses import split
+from drillyard.spec.model import Model
 from drillyard.spec.registry import Registry
 from drillyard.targets.injector import options, state, wire
 from drillyard.targets.injector.api import application
@@ -35,14 +35,13 @@ _THREADS = 64
 """Most of them only wait, for a disk or for a process to die."""
 
 
-def _pulse(descriptor: int | None, sign: bytes) -> None:
+def _pulse(descriptor: int, sign: bytes) -> None:
     # With its guardian gone, the injector goes on: leases still end faults.
-    if descriptor is not None:
-        with suppress(OSError):
-            os.write(descriptor, sign)
+    with suppress(OSError):
+        os.write(descriptor, sign)
 
 
-async def _beat(descriptor: int | None) -> None:
+async def _beat(descriptor: int) -> None:
     while True:
         _pulse(descriptor, options.BEAT)
         await asyncio.sleep(options.BEAT_SECONDS)
@@ -85,7 +84,7 @@ async def _listen(given: Options, folder: State, injector: Injector) -> web.AppR
     return runner
 
 
-async def _open_all(given: Options, injector: Injector) -> None:
+async def _open_all(given: Options, injector: Injector, pulse: int, first: bool) -> None:
     for reference in given.open:
         while True:
             try:
@@ -94,11 +93,11 @@ async def _open_all(given: Options, injector: Injector) -> None:
             except StillWorking:
                 continue
             except DrillyardError as error:
-                if not given.again:
+                if first:
                     raise
                 log.error("%s", error)
                 break
-    _pulse(given.pulse, options.STARTED)
+    _pulse(pulse, options.STARTED)
 
 
 async def _keep_house(injector: Injector) -> None:
@@ -109,13 +108,13 @@ async def _keep_house(injector: Injector) -> None:
             await injector.keep_house()
 
 
-async def _serve(given: Options) -> int:
+async def _serve(given: Options, pulse: int, first: bool) -> int:
     loop, folder = asyncio.get_running_loop(), State(given.state)
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    beating = asyncio.create_task(_beat(given.pulse))
+    beating = asyncio.create_task(_beat(pulse))
     while folder.try_lock("injector") is None:  # A sweep is at work.
         await asyncio.sleep(0.05)
     await asyncio.to_thread(_note, folder.identity, str(Identity.of(os.getpid())))
@@ -128,8 +127,8 @@ async def _serve(given: Options) -> int:
         log.error("%s", error)
         await injector.undo_all()
         return options.CANNOT_START
-    gc.freeze()  # A full collection over all that was imported would stall the links.
-    opening, housekeeping = asyncio.create_task(_open_all(given, injector)), asyncio.create_task(_keep_house(injector))
+    opening = asyncio.create_task(_open_all(given, injector, pulse, first))
+    housekeeping = asyncio.create_task(_keep_house(injector))
     opening.add_done_callback(lambda done: None if done.cancelled() or done.exception() is None else stop.set())
     await asyncio.wait([asyncio.create_task(stop.wait()), housekeeping], return_when=asyncio.FIRST_COMPLETED)
     if housekeeping.done():
@@ -157,26 +156,28 @@ def _log_from_a_thread() -> QueueListener:
     return writer
 
 
-def main() -> None:
-    given = options.parse(sys.argv[1:])
-    options.log_to_stderr()
+def warm_up() -> None:
+    """Builds every validator once, before the fork, and not at its first use on the loop that carries the links."""
+    models = [Model]
+    for model in models:
+        models.extend(model.__subclasses__())
+        model.model_rebuild()
+    gc.collect()
+    gc.freeze()  # A full collection over all this would stall the links.
+
+
+def serve(given: Options, pulse: int, first: bool) -> int:
+    """Only the `first` injector gives up if a target that it was told to open cannot start."""
     writer = _log_from_a_thread()
-    if given.pulse is not None:
-        os.set_inheritable(given.pulse, False)
     # A connection through a link takes two descriptors.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    code = 1
     try:
-        code = uvloop.new_event_loop().run_until_complete(_serve(given))
+        return uvloop.new_event_loop().run_until_complete(_serve(given, pulse, first))
     except Exception:
         log.exception("the injector has crashed")
-    writer.stop()
-    # Not `sys.exit`, which would wait for a thread that hangs in a read.
-    os._exit(code)
-
-
-if __name__ == "__main__":
-    main()
+        return 1
+    finally:
+        writer.stop()

@@ -145,10 +145,8 @@ async def test_a_python_job_that_cannot_be_loaded_is_refused_before_any_load(ben
         await python_run(bench, "client:plain", interpreter="./no-such-python").hold()
 
 
-def test_the_injector_and_its_guardian_stay_light():
-    script = (
-        "import sys, drillyard.targets.injector.guardian; print('pydantic' in sys.modules);"
-        "import drillyard.targets.injector.server; print({'numpy', 'temporalio', 'httpx'} & set(sys.modules))"
-    )
+def test_the_injector_imports_nothing_heavy():
+    script = "import sys, drillyard.targets.injector.guardian; print(*sys.modules)"
 
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "set()"]
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "temporalio", "httpx"} & set(imported)

@@ -5,11 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from drillyard.spec.registry import Registry
 from drillyard.targets.injector import service, wire
-from drillyard.targets.injector.state import State
-from drillyard.targets.injector.waiting import StillWorking
-from support.injector import SLEEPER, Bench, Host, condition_of, eventually, flag_command
+from support.injector import SLEEPER, Bench, Host, condition_of, eventually, flag_command, in_process, patiently
 
 FLAG = {"kind": "command", "name": "flag"}
 
@@ -21,19 +18,12 @@ def files(tmp_path):
 
 @pytest.fixture
 async def injector(files):
-    State(files.host.state).prepare()
-    injector = service.Injector(State(files.host.state), Registry(files.host.registry))
-    await injector.start()
-    yield injector
-    assert await injector.stop() == []
+    async with in_process(files.host) as injector:
+        yield injector
 
 
 async def inject(injector, run):
-    while True:
-        try:
-            return await injector.inject(wire.Inject(ticket=run.ticket, fence=run.fence))
-        except StillWorking:
-            continue
+    return await patiently(injector.inject, wire.Inject(ticket=run.ticket, fence=run.fence))
 
 
 async def test_a_dead_holders_claim_lapses_and_the_next_run_gets_the_target(injector, files, monkeypatch):
@@ -71,13 +61,7 @@ async def test_a_target_that_lingers_for_nobody_is_closed(injector, files, monke
     (worker,) = (await injector.status(wire.Nothing())).targets[0].processes
     monkeypatch.setattr(service, "LINGER_SECONDS", 0)
 
-    async def released():
-        try:
-            return await injector.release(wire.OfRun(run_id=run.id, keep_open=True))
-        except StillWorking:
-            return None
-
-    await eventually(released)
+    await patiently(injector.release, wire.OfRun(run_id=run.id, keep_open=True))
     assert condition_of(worker.pid) == "running"
     await injector.keep_house()
     await eventually(lambda: condition_of(worker.pid) == "dead")

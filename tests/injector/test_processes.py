@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from drillyard.errors import Refused
+from drillyard.targets.injector import wire
 from drillyard.targets.injector.identity import Identity
-from support.injector import SLEEPER, condition_of, eventually
+from support.injector import SLEEPER, Bench, Host, condition_of, eventually, in_process, patiently
 from support.servers import free_port
 
 KILL = {"kind": "kill", "process": "worker"}
@@ -183,6 +184,21 @@ async def test_a_stale_or_senseless_pidfile_hits_nothing(bench, outsider):
         assert lease.faults[0].count == 0
         assert reason in lease.detail
     assert condition_of(stranger.pid) == "running"
+
+
+async def test_a_process_that_may_not_be_signalled_is_no_hit_and_no_leftover(tmp_path, outsider, monkeypatch):
+    def denied(*_):
+        raise PermissionError
+
+    stranger, files = outsider(), Bench(Host(tmp_path), tmp_path)
+    run = files.run(files.target(processes={"worker": {"pidfile": "worker.pid"}}), PAUSE)
+    monkeypatch.setattr(Identity, "send", denied)
+
+    async with in_process(files.host) as injector:
+        lease = await patiently(injector.inject, wire.Inject(ticket=run.ticket, fence=run.fence))
+
+    assert (lease.faults[0].count, lease.leftovers) == (0, [])
+    assert f"may not signal pid {stranger.pid}" in lease.detail
 
 
 @pytest.mark.parametrize("difference", [{"started": 1}, {"boot": "an earlier boot"}])

@@ -18,7 +18,10 @@ from drillyard.spec.drill import Drill
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.service import Injector
+from drillyard.targets.injector.state import State
 from drillyard.targets.injector.sweep import sweep
+from drillyard.targets.injector.waiting import StillWorking
 from drillyard.targets.injector.wire import Fence, Ticket
 from support.servers import free_port
 
@@ -86,6 +89,24 @@ class Host:
     def close(self):
         if self.guardian and self.stop() != 0:
             sweep(self.state, stop_processes=True)
+
+
+@contextlib.asynccontextmanager
+async def in_process(host):
+    """The injector's service with no guardian and no API, for a test that must stand in for a clock or the kernel."""
+    State(host.state).prepare()
+    injector = Injector(State(host.state), Registry(host.registry))
+    await injector.start()
+    try:
+        yield injector
+    finally:
+        assert await injector.stop() == []
+
+
+async def patiently(operation, request):
+    while True:
+        with contextlib.suppress(StillWorking):
+            return await operation(request)
 
 
 class Bench:
