@@ -126,7 +126,7 @@ def gather(
         verdict=None if running else verdict,
         cleanup="confirmed" if all(result.cleanup == "confirmed" for result in results) else "unconfirmed",
         reason="" if running else reason,
-        effects=_effects(results),
+        effects=effects_of(results),
         findings=found,
         doubts=list(doubts),
         measures=measures,
@@ -144,7 +144,7 @@ def gather(
     )
 
 
-def _effects(results: Sequence[Result]) -> Effects:
+def effects_of(results: Sequence[Result]) -> Effects:
     counts: Counter[str] = Counter()
     for result in results:
         counts.update(result.effects.counts)

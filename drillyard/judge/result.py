@@ -81,6 +81,17 @@ class Finding(_Part):
     """The effect, invariant or check."""
     stage: str | None = None
     jobs: list[str] = Field(default_factory=list)
+    run_id: str | None = None
+    """In an exploration, the run that confirmed it."""
+
+
+class Coverage(_Part):
+    """One case of an exploration. A `suspected` one went wrong once, and no rerun confirmed it."""
+
+    case: str
+    outcome: Literal["held", "failed", "suspected", "not_covered"]
+    note: str = ""
+    run_id: str | None = None
 
 
 def by_harm(findings: list[Finding]) -> list[Finding]:
@@ -107,6 +118,7 @@ class Result(_Part):
     measures: dict[Measure, CheckOutcome] = Field(default_factory=dict)
     """One that is missing was not tested."""
     not_checked: list[str] = Field(default_factory=list)
+    coverage: list[Coverage] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     interruptions: list[str] = Field(default_factory=list)
     leftovers: list[str] = Field(default_factory=list)
@@ -119,11 +131,6 @@ class Result(_Part):
     evidence_head: str | None = None
     runs: list["Result"] = Field(default_factory=list)
     """The members of a suite, repeat or exploration."""
-
-    @property
-    def drills(self) -> list["Result"]:
-        """The single runs that this result is made of."""
-        return [self] if self.kind == "drill" else [drill for run in self.runs for drill in run.drills]
 
     @property
     def exit_code(self) -> int:

@@ -126,6 +126,9 @@ def _judge_generator(history: History, remarks: Remarks) -> None:
             f"the load generator fell behind: it sent {late:,} of {counted(len(jobs), 'job')} late, by up to "
             f"{seconds(float(np.nanmax(lateness)))}, and that time is part of their latency"
         )
+    last = history.jobs.generator == max(history.generators, default=0)
+    if history.attempts and (left := int(np.count_nonzero((history.jobs.outcome == ORPHAN) & last))):
+        remarks.warnings.append(f"{counted(left, 'job')} had not ended when the run did, and are in no rate")
     if load and load.max_jobs and history.job_count >= load.max_jobs:
         remarks.warnings.append(f"the load ended at its cap of {counted(load.max_jobs, 'job')}")
 
@@ -140,7 +143,9 @@ def _interruptions(history: History) -> list[str]:
     for start, end in history.log.gaps():
         events.append((start, f"the load generator was replaced, after a gap of {seconds(end - start)}"))
     said = [text for _, text in sorted(events)]
-    if orphans := int(np.count_nonzero(history.jobs.outcome == ORPHAN)):
+    # Jobs that were under way when a run ended early are orphans too, and no sign of an interruption.
+    replaced = history.jobs.generator < max(history.generators, default=0)
+    if orphans := int(np.count_nonzero((history.jobs.outcome == ORPHAN) & replaced)):
         said.append(f"{counted(orphans, 'job')} had no recorded outcome: left out of the rates, with effects counted")
     return said
 

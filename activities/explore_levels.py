@@ -1,0 +1,167 @@
+"""Searches one setting of a drill's fault for the level at which the drill stops passing."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from drillyard.activities.explore_cases import slug
+from drillyard.activities.explore_members import Conclusion, Member
+from drillyard.activities.explore_requests import Search, Setting
+from drillyard.errors import Invalid
+from drillyard.judge.history import History
+from drillyard.judge.result import Coverage, Result
+from drillyard.judge.wording import seconds
+from drillyard.spec import units
+from drillyard.spec.drill import Drill
+
+_CLOSE_ENOUGH = 1.25
+
+
+@dataclass(frozen=True)
+class Scale:
+    parse: Callable[[str], float]
+    spell: Callable[[float], str | int]
+    """As a drill file has it."""
+
+
+SCALES: dict[Setting, Scale] = {
+    "delay": Scale(units.parse_duration, units.format_duration),
+    "duration": Scale(units.parse_duration, units.format_duration),
+    "share": Scale(units.parse_share, units.format_share),
+    "rate": Scale(units.parse_byte_rate, lambda rate: f"{rate:.0f}B/s"),
+    "above": Scale(units.parse_rate, units.format_rate),
+    "count": Scale(int, int),
+    "max_hits": Scale(int, int),
+}
+
+
+def _label(setting: Setting, level: float) -> str:
+    return seconds(level) if setting in ("delay", "duration") else str(SCALES[setting].spell(level))
+
+
+def at_level(drill: Drill, setting: Setting, level: float) -> Drill:
+    if len(drill.stages) != 1:
+        raise Invalid(f"a search needs a drill of one stage, and {drill.name} has {len(drill.stages)}")
+    spelt = SCALES[setting].spell(level)
+    content = drill.by_reference().model_dump(mode="json") | {
+        "name": f"{slug(drill.name)}-{slug(f'{setting} {spelt}')}"
+    }
+    [stage] = content["stages"]
+    holders = [stage] if setting == "duration" else [fault for fault in stage["faults"] if setting in fault]
+    if not holders:
+        raise Invalid(f"no fault of drill {drill.name} has the setting {setting}")
+    holders[0][setting] = spelt
+    if setting == "delay":
+        holders[0]["times_jitter"] = None
+    try:
+        return Drill.model_validate(content).model_copy(update={"target": drill.target})
+    except ValueError as error:
+        raise Invalid(f"drill {drill.name} cannot have {setting} {spelt}: {error}") from None
+
+
+class Levels:
+    """Bisects on a ratio scale. It takes for granted that a harsher level is never easier."""
+
+    def __init__(self, pattern: Drill, search: Search) -> None:
+        self._pattern, self._search = pattern, search
+        self._runs: defaultdict[float, list[Result]] = defaultdict(list)
+        self._longest = 0.0
+        self._refusal = ""
+
+    def needs_history(self, member: Member) -> bool:
+        return False
+
+    def take(self, member: Member, history: History | None) -> None:
+        # The levels follow from the results alone, but for the last rerun, which the budget may bring forward.
+        levels = [level for level in (self._new_level(), self._unconfirmed()) if level is not None]
+        level = next(it for it in levels if self._drill(it).name == member.result.drill)
+        if member.result.verdict == "refused":
+            self._refusal = member.result.reason
+        elif not member.cut_off:
+            self._runs[level].append(member.result)
+        self._longest = max(self._longest, member.took)
+
+    def next(self, left: float) -> Drill | None:
+        new, unconfirmed = self._new_level(), self._unconfirmed()
+        # A new level needs time for its own run and for one rerun.
+        level = new if new is not None and (unconfirmed is None or left >= 2 * self._longest) else unconfirmed
+        return None if level is None or self._refusal or left < self._longest else self._drill(level)
+
+    def conclude(self) -> Conclusion:
+        setting, (holds, fails) = self._search.setting, self._bracket()
+        coverage = [
+            Coverage(
+                case=f"{setting} {_label(setting, level)}",
+                outcome=(
+                    "held"
+                    if self._verdicts(level) == {"pass"}
+                    else "failed"
+                    if self._verdicts(level) == {"fail"}
+                    else "suspected"
+                    if "fail" in self._verdicts(level)
+                    else "not_covered"
+                ),
+                note="" if runs[0].verdict == "pass" else runs[0].reason,
+                run_id=runs[0].run_id,
+            )
+            for level in self._levels()
+            if (runs := self._runs[level])
+        ]
+        held = "holds at no level that was tried" if holds is None else f"holds at {_label(setting, holds)}"
+        doubts = [self._refusal] if self._refusal else []
+        if fails is None or len(self._runs[fails]) < 2:
+            if holds != self._search.harsh:
+                failed = "" if fails is None else f", and failed at {_label(setting, fails)} with no time for a rerun"
+                notes = [case.note for case in coverage if case.note and fails is None]
+                doubts.append(f"no breaking point was confirmed: it {held}{failed}{f' ({notes[-1]})' if notes else ''}")
+            return Conclusion(f"{held}, the harshest level", doubts=doubts, coverage=coverage)
+        rerun = self._runs[fails][-1]
+        findings = [finding.model_copy(update={"run_id": rerun.run_id}) for finding in rerun.findings]
+        unfinished = ["the levels between: the budget ran out"] if self._new_level() is not None else []
+        return Conclusion(f"{held}, fails at {_label(setting, fails)}", findings, doubts, coverage, unfinished)
+
+    def _drill(self, level: float) -> Drill:
+        return at_level(self._pattern, self._search.setting, level)
+
+    def _verdicts(self, level: float) -> set[str | None]:
+        return {run.verdict for run in self._runs[level]}
+
+    def _levels(self) -> list[float]:
+        """Those that were run, mildest first."""
+        return sorted((it for it, runs in self._runs.items() if runs), reverse=self._search.harsh < self._search.mild)
+
+    def _bracket(self) -> tuple[float | None, float | None]:
+        """The harshest level that held below the mildest that failed every time, and that one."""
+        holds = None
+        for level in self._levels():
+            if self._verdicts(level) == {"fail"}:
+                return holds, level
+            holds = level if self._verdicts(level) == {"pass"} else holds
+        return holds, None
+
+    def _unconfirmed(self) -> float | None:
+        fails = self._bracket()[1]
+        return fails if fails is not None and len(self._runs[fails]) < 2 else None
+
+    def _new_level(self) -> float | None:
+        search, levels, (holds, fails) = self._search, self._levels(), self._bracket()
+        if search.harsh not in levels:
+            return search.harsh
+        if holds == search.harsh:
+            return None
+        if search.mild not in levels:
+            return search.mild
+        # Levels that decided nothing may lie between the two. Each end of that band is narrowed on its own.
+        edges = []
+        if holds is not None:
+            edges.append((holds, levels[levels.index(holds) + 1]))
+        if fails is not None and fails != search.mild:
+            edges.append((levels[levels.index(fails) - 1], fails))
+        for edge in edges:
+            low, high = sorted(edge)
+            middle = float(f"{math.sqrt(low * high):.2g}")
+            middle = round(middle) if search.setting in ("count", "max_hits", "rate") else middle
+            if high / low > _CLOSE_ENOUGH and low < middle < high:
+                return middle
+        return None

@@ -1,0 +1,43 @@
+"""What the two ways of exploring are told of each drill, and what they come to."""
+
+from dataclasses import dataclass, field
+
+from drillyard.judge.result import Coverage, Finding, Result
+
+
+@dataclass(frozen=True)
+class Member:
+    result: Result
+
+    @property
+    def took(self) -> float:
+        started, ended = self.result.started, self.result.ended
+        return (ended - started).total_seconds() if started and ended else 0.0
+
+    @property
+    def cut_off(self) -> bool:
+        """Stopped by the budget or by a person."""
+        return self.result.status == "stopped" and self.result.verdict != "fail"
+
+    @property
+    def sound(self) -> bool:
+        """Whatever went wrong in the stages that ran would have shown."""
+        result = self.result
+        ran = {stage.name for stage in result.stages if stage.attempts}
+        outcomes = [*result.measures.values(), *(check.outcome for check in result.checks if check.stage in ran)]
+        return bool(ran) and not self.cut_off and "inconclusive" not in outcomes
+
+    @property
+    def doubt(self) -> str:
+        """Why it is not sound. Doubts about the records come last, after those about single stages."""
+        return self.result.doubts[-1] if self.result.doubts else self.result.reason
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    summary: str
+    findings: list[Finding] = field(default_factory=list)
+    """Each names the run that confirmed it."""
+    doubts: list[str] = field(default_factory=list)
+    coverage: list[Coverage] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)

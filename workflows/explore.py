@@ -1,0 +1,53 @@
+"""An exploration: one drill after another, each chosen from the results of those before it."""
+
+import asyncio
+
+from temporalio import workflow
+
+with workflow.unsafe.imports_passed_through():
+    from drillyard.activities import explore, groups
+    from drillyard.activities.requests import Opening, RunRequest
+    from drillyard.judge.result import Result
+    from drillyard.workflows import lifecycle
+    from drillyard.workflows.gate import run_child
+    from drillyard.workflows.options import start_step
+
+# Each drill adds about twenty events and its result to this workflow's history.
+_MOST_DRILLS = 200
+
+
+@workflow.defn(name="drillyard.Explore", failure_exception_types=[Exception])
+class ExploreWorkflow:
+    @workflow.init
+    def __init__(self, request: RunRequest) -> None:
+        self._life = lifecycle.Lifecycle(request, kinds=("exploration",))
+        self._request = request
+
+    @workflow.run
+    async def run(self, request: RunRequest) -> Result:
+        return await self._life.live(self._story)
+
+    async def _story(self) -> None:
+        run_id, request = workflow.info().workflow_id, self._request
+        assert request.exploration is not None
+        self._life.make_searchable(await start_step(groups.open_group, Opening(run_id=run_id, request=request), "open"))
+        end = workflow.time() + request.exploration.budget
+        for number in range(1, _MOST_DRILLS + 1):
+            self._life.check_not_stopped()
+            turn = explore.Turn(run_id=run_id, request=request, left=end - workflow.time())
+            drill = (await start_step(explore.choose_drill, turn, "choose the next drill")).drill
+            self._life.check_not_stopped()
+            if drill is None or workflow.time() >= end:
+                return
+            # Only the drill that learns leaves the processes running. Any other may have left them in a bad state.
+            learns = number == 1 and not request.exploration.search
+            fields = {"drill": drill, "parent": run_id, "learn_writes": learns, "keep_open": learns}
+            member = request.model_copy(update={**fields, "exploration": None})
+            try:
+                result = await asyncio.wait_for(run_child(member, f"{run_id}.{number}"), end - workflow.time())
+            except TimeoutError:
+                return
+            if result.cleanup == "unconfirmed":
+                return
+            if result.status == "stopped" and result.verdict != "fail":
+                raise lifecycle.Halted
