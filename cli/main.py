@@ -19,6 +19,7 @@ MODULES = [
     "scheduling",
     "services",
     "starting",
+    "exploring",
 ]
 
 
