@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from drillyard.activities.sources import tables, times
 from drillyard.errors import Invalid
-from drillyard.spec.drill import MAX_RATE, Replay
+from drillyard.spec.drill import MAX_RATE, Drill, Load, Replay
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Trace
 from drillyard.spec.templates import as_text
@@ -18,6 +18,7 @@ from drillyard.spec.validation import OWN_VARIABLES, open_variables
 
 LOOK_AHEAD = 10_000
 """Rows may be out of order by this many: a span is written when it ends, not when it starts."""
+_CHECKED = 200_000
 
 
 class Arrival(NamedTuple):
@@ -42,6 +43,22 @@ def arrivals(registered: Registered, replay: Replay) -> Iterator[Arrival]:
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise Invalid(registered.scrub(f"trace {replay.trace} ({path}) cannot be read: {cause}")[:500]) from None
+
+
+def check(registered: Registered, drill: Drill) -> None:
+    """Blocks. Reads the start of a replayed trace, so that a bad one is refused before anything is injected."""
+    if not isinstance(drill.load, Load) or not (replay := drill.load.replay):
+        return
+    planned = drill.baseline + sum(stage.duration + drill.recover_within for stage in drill.stages)
+    last = 0.0
+    for count, (last, _, _) in enumerate(arrivals(registered, replay)):
+        if last > planned or count == _CHECKED:
+            return
+    if last <= drill.baseline:
+        raise Invalid(
+            f"trace {replay.trace} lasts {last:g}s at speed {replay.speed:g}, so it would end within the baseline: "
+            "lower `speed`, shorten `baseline`, or record more"
+        )
 
 
 class _Timed(NamedTuple):

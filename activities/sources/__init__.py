@@ -1,5 +1,5 @@
 """Reads a system's own records and gauges."""
 
-from drillyard.activities.sources.reader import HalfWritten, Reader
+from drillyard.activities.sources.reader import Reader
 
-__all__ = ["HalfWritten", "Reader"]
+__all__ = ["Reader"]

@@ -41,14 +41,6 @@ _FAILURES = (
 )
 
 
-class HalfWritten(Unavailable):
-    """The source ends in the middle of a row, which may be any job's. `rows` are the whole ones before it."""
-
-    def __init__(self, message: str, rows: list[Row]) -> None:
-        super().__init__(message)
-        self.rows = rows
-
-
 class Reader:
     def __init__(
         self, registered: Registered, read_on_host: Callable[[str, str], Awaitable[bytes]], run_started: float
@@ -70,7 +62,7 @@ class Reader:
                 if whole or (rows and section == "invariants"):
                     return rows
                 await asyncio.sleep(0.1)
-        raise HalfWritten(self._message(label, f"{tables.Torn()} (a whole one ends with a line break)"), rows)
+            raise tables.Torn
 
     async def probe(self, name: str) -> float:
         async with self._reading(f"probe {name}", PROBE_TIMEOUT):

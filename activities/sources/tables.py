@@ -25,7 +25,7 @@ class Torn(ValueError):
     """The text ends in the middle of a row. Every row before it has been given."""
 
     def __init__(self) -> None:
-        super().__init__("its last line is half written")
+        super().__init__("its last line is half written (a whole one ends with a line break)")
 
 
 def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, whole: Collection[str] = ()) -> Numbered:

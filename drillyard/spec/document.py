@@ -122,7 +122,7 @@ class _Reader:
             raise Invalid(f"{self._place(mark.line)}: is not valid YAML or JSON: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
-        except (AssertionError, ValueError, OverflowError) as error:
+        except (AssertionError, KeyError, ValueError, OverflowError) as error:
             # The parser raises these for a %YAML version that it lacks, and for an escape beyond Unicode.
             raise Invalid(f"{self._name}: is not valid YAML: {error}") from None
         self._document.places[()] = self._place(root.start_mark.line) if root else self._name

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from drillyard.activities.sources import HalfWritten, Reader, times
+from drillyard.activities.sources import Reader, times
 from drillyard.errors import Unavailable
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
@@ -98,20 +98,13 @@ async def test_what_cannot_be_read_is_named_and_never_taken_as_empty(content, ca
 
 
 @pytest.mark.parametrize(
-    ("content", "whole"),
-    [
-        (LINES[:-5], 1),
-        (LINES[:5], 0),
-        (LINES.encode() + '{"order": "é'.encode()[:-1], 2),
-        (CSV + "é-2", 2),
-        (f"at,order\n{NOON},é-1\n{NOON},é-1", 1),
-    ],
+    "content",
+    [LINES[:-5], LINES[:5], LINES.encode() + '{"order": "é'.encode()[:-1], CSV + "é-2", f"at,order\n{NOON},é-1"],
     ids=range(5),
 )
-async def test_a_half_written_last_line_is_neither_a_row_nor_passed_over(content, whole):
-    with pytest.raises(HalfWritten, match="last line is half written") as caught:
+async def test_a_half_written_last_line_is_neither_a_row_nor_passed_over(content):
+    with pytest.raises(Unavailable, match="last line is half written"):
         await read(content)
-    assert caught.value.rows == ROWS[:whole]
 
 
 async def test_a_writer_is_given_time_to_end_its_line():

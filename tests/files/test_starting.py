@@ -46,7 +46,7 @@ def test_the_commented_lines_of_init_work_and_fit_the_schemas(drillyard, tmp_pat
         ))  # fmt: skip
         schema = json.loads((file.parent / lines[0].partition("$schema=")[2]).read_text())
         assert schema == json.loads(drillyard("schema", kind))
-        jsonschema.validate(YAML(typ="safe").load(file), schema, jsonschema.Draft202012Validator)
+        jsonschema.Draft202012Validator(schema).validate(YAML(typ="safe").load(file))
     drill = load("drills/drill.yaml")
     assert (len(drill.stages), list(drill.target.links), list(drill.target.effects)) == (
         2,

@@ -3,9 +3,10 @@ import json
 
 import pytest
 
-from drillyard.activities.traces import LOOK_AHEAD, arrivals
+from drillyard.activities.traces import LOOK_AHEAD, arrivals, check
 from drillyard.errors import Invalid
 from drillyard.spec.drill import Replay
+from drillyard.spec.loading import load
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
 
@@ -99,3 +100,18 @@ def test_arrivals_begin_before_the_end_is_read(replay):
 def test_a_bad_trace_is_named(replay, content, cause):
     with pytest.raises(Invalid, match=f"trace day .*{cause}"):
         list(replay(content))
+
+
+def test_the_part_that_a_drill_would_replay_is_checked_beforehand(drill_file):
+    def checked(speed):
+        drill = load(
+            drill_file, overrides=["target.traces.day.file=day.csv", f"load.replay={{trace: day, speed: {speed}}}"]
+        )
+        check(resolve(drill.target, {}), drill)
+
+    with pytest.raises(Invalid, match="No such file"):
+        checked(1)
+    drill_file.with_name("day.csv").write_text("at\n0\n100\n")
+    checked(1)
+    with pytest.raises(Invalid, match="lasts 5s at speed 20, so it would end within the baseline"):
+        checked(20)
