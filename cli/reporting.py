@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drillyard.cli import arguments
-from drillyard.cli.inspecting import _as_it_stands
+from drillyard.cli.inspecting import as_it_stands
 from drillyard.cli.outputs import show_json
 from drillyard.cli.session import evidence
 from drillyard.cli.terminal import say, show
@@ -27,7 +27,7 @@ async def _result(store: Store, prefix: str) -> Result:
     result = await store.result(await store.find(prefix))
     if result is None:
         raise Invalid(f"run {prefix} has just been pruned")
-    return await _as_it_stands(store, result)
+    return await as_it_stands(store, result)
 
 
 def report(prefix: str, path: Path) -> None:

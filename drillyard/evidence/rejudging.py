@@ -15,23 +15,23 @@ UNREADABLE = (Invalid, ValueError, LookupError, ArithmeticError, TypeError)
 """What records that are well formed, and make no sense together, raise in the judge."""
 
 _MOST_DIFFERENCES = 10
-# Another release may word these differently. It must still reach the same figures and outcomes.
+# Another release may word these differently, and add fields. It must reach the same figures and outcomes.
 _WORDING = {"reason", "text", "note", "doubts", "not_checked", "warnings", "interruptions", "setup"}
 # The workflow adds these to a group's result, or changes them where the group was cut short.
 _OF_THE_WORKFLOW = {"runs", "target", "labels", "started", "seed", "status", "verdict", "reason", "doubts"}
 
 
-def _differences(stated: JsonValue, judged: JsonValue, path: str, ignored: set[str]) -> Iterator[str]:
+def _differences(stated: JsonValue, judged: JsonValue, path: str, exact: bool) -> Iterator[str]:
     if isinstance(stated, dict) and isinstance(judged, dict):
-        for key in stated | judged:
-            if key not in ignored:
-                yield from _differences(stated.get(key), judged.get(key), f"{path}.{key}".lstrip("."), ignored)
+        for key in stated | judged if exact else stated:
+            if exact or key not in _WORDING:
+                yield from _differences(stated.get(key), judged.get(key), f"{path}.{key}".lstrip("."), exact)
     elif isinstance(stated, list) and isinstance(judged, list):
         if len(stated) != len(judged):
             yield f"result.json has {len(stated)} under {path}, and the evidence gives {len(judged)}"
             return
         for position, pair in enumerate(zip(stated, judged, strict=True)):
-            yield from _differences(*pair, f"{path}[{position}]", ignored)
+            yield from _differences(*pair, f"{path}[{position}]", exact)
     elif not _agree(stated, judged):
         yield f"result.json says {path} is {stated!r:.200}, and the evidence gives {judged!r:.200}"
 
@@ -44,12 +44,13 @@ def _agree(stated: JsonValue, judged: JsonValue) -> bool:
 
 
 def _compare(stated: Result, judged: Result, but: set[str], release: str, notes: list[str]) -> list[str]:
-    ignored = set()
-    if release != version("drillyard"):
-        ignored = _WORDING
-        notes.append(f"Drillyard {release} judged this run, so figures and outcomes are compared, and wording is not")
-    first, second = (result.model_dump(mode="json", exclude=but) for result in (stated, judged))
-    return list(_differences(first, second, "", ignored))[:_MOST_DIFFERENCES]
+    exact = release == version("drillyard")
+    if not exact:
+        notes.append(
+            f"Drillyard {release} judged this run, so only the figures and outcomes that it states are compared"
+        )
+    first = stated.model_dump(mode="json", exclude=but, exclude_unset=not exact)
+    return list(_differences(first, judged.model_dump(mode="json", exclude=but), "", exact))[:_MOST_DIFFERENCES]
 
 
 def check_drill(stated: Result, judged: Result, opened: Opened, notes: list[str]) -> list[str]:

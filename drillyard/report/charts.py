@@ -16,7 +16,7 @@ from drillyard.report.timeline import JobSeries, ProbeSeries, Timeline
 from drillyard.report.trend import Trend
 
 MOST_PROBES = 8
-_LEFT, _RIGHT, _TITLE, _AXIS, _STRIP = 56, 10, 30, 28, 58
+_LEFT, _RIGHT, _TITLE, _AXIS, _STRIP = 56, 10, 36, 28, 58
 _MOST_ARCS = 12
 _SIGNS = {"ok": ("✓", PASS), "failed": ("✗", FAIL), "stuck": ("■", FAIL), "other": ("?", DOUBT)}
 
@@ -36,7 +36,7 @@ def _height_of(heights: list[int]) -> int:
 
 
 def _heading(axes: Axes, title: str) -> None:
-    axes.annotate(title, (0, 1), (2 - _LEFT, 11), "axes fraction", "offset points", fontweight="bold")
+    axes.annotate(title, (0, 1), (2 - _LEFT, 10), "axes fraction", "offset points", fontweight="bold")
     axes.grid(axis="y")
     if axes.get_legend_handles_labels()[0]:
         spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 0.9, "borderaxespad": 0.2}
@@ -47,7 +47,8 @@ def _seconds_axis(axes: Axes, values: np.ndarray) -> None:
     known = values[values > 0]
     if len(known) and known.max() > 30 * known.min():
         axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(numticks=6))
+        between = (1, 3) if known.max() < 500 * known.min() else (1,)
+        axes.yaxis.set_major_locator(LogLocator(subs=between, numticks=8))
         axes.yaxis.set_minor_locator(NullLocator())
     else:
         axes.set_ylim(0, known.max() * 1.1 if len(known) else 1)
@@ -58,7 +59,7 @@ def _seconds_axis(axes: Axes, values: np.ndarray) -> None:
 def _latency(axes: Axes, jobs: JobSeries) -> None:
     edges = np.arange(len(jobs.ok) + 1) * jobs.width
     slowest, median = np.array(jobs.slowest, float), np.array(jobs.median, float)
-    axes.stairs(slowest, edges, baseline=None, color=SOFT, linewidth=0.9, label="slowest", gid="slowest")
+    axes.stairs(slowest, edges, baseline=None, color=SOFT, linewidth=0.9, label="slowest")
     axes.stairs(median, edges, baseline=None, color=DATA, linewidth=2.2, label="median", zorder=2)
     _seconds_axis(axes, np.concatenate([slowest, median]))
     _heading(axes, "Latency")
@@ -118,9 +119,12 @@ def _strip(axes: Axes, timeline: Timeline, scale: float) -> None:
             )
 
 
-def _clock(value: float, length: float) -> str:
+def _time_axis(axes: Axes, length: float, width: int) -> None:
     unit, name = (1, "s") if length <= 600 else (60, "min") if length <= 4 * 3600 else (3600, "h")
-    return f"{value / unit:.4g} {name}"
+    ticks = MaxNLocator(width // 75, steps=[1, 2, 5, 10]).tick_values(0, length / unit)
+    # A label at the very end would be cut off.
+    ticks = [tick for tick in ticks if tick * unit <= length * (1 - 14 / width)]
+    axes.set_xticks([tick * unit for tick in ticks], [f"{tick:.4g} {name}" for tick in ticks])
 
 
 def timeline_chart(timeline: Timeline, width: int, key: str) -> Markup:
@@ -146,10 +150,7 @@ def timeline_chart(timeline: Timeline, width: int, key: str) -> Markup:
             axes.set_xlim(0, timeline.length)
             axes.set_xticks([])
         if rest:
-            unit = 1 if timeline.length <= 600 else 60 if timeline.length <= 4 * 3600 else 3600
-            ticks = MaxNLocator(width // 85, steps=[1, 2, 5, 10]).tick_values(0, timeline.length / unit) * unit
-            ticks = [tick for tick in ticks if tick <= timeline.length * 0.97]
-            rest[-1].set_xticks(ticks, [_clock(tick, timeline.length) for tick in ticks])
+            _time_axis(rest[-1], timeline.length, width)
         return svg.inline(figure, "Latency, outcomes and probes over time. The table below gives the figures.", key)
 
 
@@ -175,8 +176,9 @@ def state_chart(states: StateMap, width: int, key: str) -> Markup:
 
         for state, middle in zip(states.states, middles, strict=True):
             stuck = any(ending.kind == "stuck" for ending in state.endings)
-            look = {"facecolor": "none", "edgecolor": FAIL if stuck else SOFT, "linewidth": 2.2 if stuck else 1}
-            axes.add_patch(FancyBboxPatch((left, middle - tall / 2), box, tall, "round,pad=0,rounding_size=5", **look))
+            outline = FancyBboxPatch((left, middle - tall / 2), box, tall, "round,pad=0,rounding_size=5", fill=False)
+            outline.set(edgecolor=FAIL if stuck else SOFT, linewidth=2.2 if stuck else 1)
+            axes.add_patch(outline)
             axes.text(left + box / 2, middle, svg.label(state.name, box - 6), ha="center", va="center")
             if state.endings:
                 axes.plot([left + box + 3, left + box + 13], [middle, middle], color=LINE, linewidth=1.5)

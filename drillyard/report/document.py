@@ -85,7 +85,7 @@ def _violations(history: History, name: str) -> list[str]:
 def _evidence(finding: Finding, history: History, result: Result) -> list[str]:
     found = _violations(history, finding.subject) if finding.kind == "invariant" else []
     if finding.jobs:
-        found.append(f"jobs {words.some(finding.jobs)}")
+        found.append(f"job{'s' * (len(finding.jobs) > 1)} {words.some(finding.jobs)}")
     if finding.kind in ("duplicate", "omission", "partial") and result.effects.horizon is not None:
         found.append(f"read from the system's own records {words.seconds(result.effects.horizon)} after the load ended")
     for check in result.checks:

@@ -20,7 +20,7 @@ def escape(text: str) -> str:
 def table(content: tables.Table) -> str:
     if not content.rows:
         return ""
-    rows = [[escape(str(cell)) for cell in row] for row in (content.head, *content.rows)]
+    rows = [[escape(cell) for cell in row] for row in content.texts()]
     rows.insert(1, ["---"] * len(content.head))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -2,7 +2,6 @@
 
 import shlex
 
-from drillyard.judge.columns import as_text
 from drillyard.judge.history import History
 from drillyard.judge.result import Result
 from drillyard.report import words
@@ -10,6 +9,7 @@ from drillyard.spec.drill import Stage
 from drillyard.spec.faults import CommandFault, Fault, LinkFault
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
+from drillyard.spec.templates import as_text
 from drillyard.spec.units import format_duration, format_share
 
 BOUNDARY = (

@@ -54,9 +54,9 @@ def _plan(case: Case, _: Result) -> Iterator[str]:
 def _findings(report: Report) -> Iterator[str]:
     if not report.findings:
         yield notes.no_findings(report.result)
-    for number, advice in enumerate(report.findings, 1):
+    for advice in report.findings:
         case = "" if report.result.kind == "drill" else f"{advice.case}: "
-        yield f"### {number}. {escape(case + advice.finding.text)}"
+        yield f"### {escape(case + advice.finding.text)}"
         yield bullets(advice.evidence)
         yield f"Suggestion: {escape(advice.suggestion)}"
         yield _code(advice.rerun) if advice.rerun else ""

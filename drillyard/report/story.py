@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from drillyard.errors import Invalid
 from drillyard.judge import stories
-from drillyard.judge.columns import as_text
 from drillyard.judge.history import History
 from drillyard.report import words
 from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model
+from drillyard.spec.templates import as_text
 
 Kind = Literal["sent", "request", "retry", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"]
 

@@ -25,6 +25,9 @@ class Table:
     head: list[str]
     rows: list[list[Cell]]
 
+    def texts(self) -> list[list[str]]:
+        return [self.head, *([str(cell) for cell in row] for row in self.rows)]
+
 
 def outcome(name: str | None) -> Cell:
     return Cell(words.marked(name), outcome=name) if name else Cell("not tested", outcome="untested")

@@ -11,7 +11,7 @@ _MOST_FINDINGS = 10
 def columns(table: tables.Table) -> list[str]:
     if not table.rows:
         return []
-    rows = [[words.plain(str(cell)) for cell in row] for row in (table.head, *table.rows)]
+    rows = [[words.plain(cell) for cell in row] for row in table.texts()]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = ([text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)] for row in rows)
     return [f"  {'  '.join(row)}".rstrip() for row in padded]
@@ -33,10 +33,10 @@ def _checks(result: Result) -> list[str]:
 
 def _findings(result: Result) -> list[str]:
     found = ["Findings, worst first:"] if result.findings else []
-    for number, finding in enumerate(result.findings[:_MOST_FINDINGS], 1):
-        found.append(f"  {number}. {finding.text}")
+    for finding in result.findings[:_MOST_FINDINGS]:
+        found.append(f"  - {finding.text}")
         if finding.jobs:
-            found.append(f"     jobs: {words.some(finding.jobs, 3)}")
+            found.append(f"    jobs: {words.some(finding.jobs, 3)}")
     if len(result.findings) > _MOST_FINDINGS:
         found.append(f"  and {len(result.findings) - _MOST_FINDINGS} more, which the report lists")
     job = next((finding.jobs[0] for finding in result.findings if finding.jobs), None)
