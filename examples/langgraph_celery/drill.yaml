@@ -1,0 +1,13 @@
+name: lose-a-reviewer
+hypothesis: When a reviewer dies, no unreviewed suite is published and no suite is lost.
+target: target.yaml
+load: {rate: 2/s, deadline: 90s}
+baseline: 50s
+stages:
+  - name: kill-a-reviewer
+    duration: 50s
+    faults:
+      - kind: kill
+        process: reviewer
+        at: {link: db, moment: after_write, match: {sql: "insert into suites*"}}
+expect: [success_rate >= 90%]

@@ -1,0 +1,1 @@
+"""Four specialists turn a feature request into a reviewed test suite."""
