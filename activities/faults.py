@@ -47,8 +47,9 @@ class Faults:
     async def lift(self, why: Ending, detail: str = "") -> Ending:
         """Gives the ending that stands: a lapsed lease voids an attempt that seemed complete."""
         lease = await self._run.patiently(self.cut)
-        if why == "completed" and lease.state == "lapsed":
-            why, detail = "interrupted", lease.detail
+        if why == "completed":
+            # On an attempt that did complete, the detail says why a fault missed.
+            why, detail = "interrupted" if lease.state == "lapsed" else why, lease.detail
         return await self._record_end(lease, why, detail)
 
     async def roll_back(self, why: Ending = "interrupted") -> list[str]:

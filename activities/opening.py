@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from importlib import metadata
 
+from drillyard.activities import traces
 from drillyard.activities.requests import HALTED, Opening, Step
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
@@ -22,6 +23,7 @@ async def open_run(opening: Opening) -> bool:
         raise Refused(HALTED)
     # A workflow can be started with any JSON, so what the loader checked is checked again.
     validation.check(run.drill, run.target)
+    await asyncio.to_thread(traces.check, run.registered, run.drill)
     return await services.searchable()
 
 

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from drillyard.activities.explore_requests import Exploration
 from drillyard.evidence.store import Heading
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
@@ -26,6 +27,8 @@ class RunRequest(Model):
     keep_open: bool = False
     """Leaves the target's processes running for a moment, for the next drill of a series."""
     learn_writes: bool = False
+    exploration: Exploration | None = None
+    """Makes `drill` the pattern of an exploration's drills."""
 
     @field_validator("drill")
     @classmethod
@@ -52,12 +55,14 @@ class RunRequest(Model):
         return self.suite.name if self.suite else self.drills[0].name
 
     @property
-    def kind(self) -> Literal["drill", "suite", "repeat"]:
+    def kind(self) -> Literal["drill", "suite", "repeat", "exploration"]:
+        if self.exploration:
+            return "exploration"
         return "suite" if self.suite else "repeat" if self.repeat > 1 else "drill"
 
     @property
     def workflow(self) -> str:
-        return "drillyard.Drill" if self.kind == "drill" else "drillyard.Suite"
+        return {"drill": "drillyard.Drill", "exploration": "drillyard.Explore"}.get(self.kind, "drillyard.Suite")
 
     def members(self, run_id: str) -> list["RunRequest"]:
         """The runs that a suite or a repeat is made of. Each starts the target's own processes afresh."""
@@ -69,7 +74,8 @@ class RunRequest(Model):
 
     def heading(self, run_id: str) -> Heading:
         targets = ", ".join(dict.fromkeys(drill.target_name for drill in self.drills))
-        digest = digest_of([self.name, [drill.digest for drill in self.drills], self.repeat, self.labels])
+        explored = [self.exploration.model_dump(mode="json")] if self.exploration else []
+        digest = digest_of([self.name, [drill.digest for drill in self.drills], self.repeat, self.labels, *explored])
         return Heading(run_id, self.kind, self.name, targets, digest, self.labels, self.parent)
 
 

@@ -27,6 +27,8 @@ async def _sample(run: Run, probe: str) -> None:
         value, problem = await run.reader.probe(probe), ""
     except Unavailable as error:
         value, problem = None, str(error)
+        if (await run.refresh()).settled:
+            raise Over(f"run {run.id} has settled, and its target may be closed") from None
     await run.record(Sample(at=run.now(), probe=probe, value=value, error=problem))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from drillyard.activities.services import Services
 from drillyard.errors import DrillyardError, Unavailable
@@ -27,6 +27,11 @@ def step(body: Callable[[_Argument], Awaitable[_Answer]]) -> Callable[[_Argument
         pulse = asyncio.create_task(_beat())
         try:
             return await body(argument)
+        except asyncio.CancelledError:
+            if (details := activity.cancellation_details()) and details.cancel_requested:
+                raise
+            # Its run has ended or its worker is stopping. As a plain cancellation it would be logged as a fault.
+            failure = ApplicationError("the step was cut off", category=ApplicationErrorCategory.BENIGN)
         except Exception as error:
             failure = _for_history(error)
         finally:

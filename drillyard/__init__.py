@@ -52,7 +52,7 @@ def _import(module: str) -> Any:
     # Inside a team's workflow, Temporal's sandbox must hand over the worker's own copy of the module.
     if workflow := sys.modules.get("temporalio.workflow"):
         with workflow.unsafe.imports_passed_through():
-            return importlib.import_module(module)
+            return __import__(module, fromlist=["__name__"])  # The sandbox does not see `importlib`.
     return importlib.import_module(module)
 
 

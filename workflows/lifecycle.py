@@ -9,7 +9,7 @@ from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflowError
 
 with workflow.unsafe.imports_passed_through():
-    from drillyard.activities import closing, groups
+    from drillyard.activities import closing, explore, groups
     from drillyard.activities.requests import Closing, RunRequest
     from drillyard.judge.result import Result
     from drillyard.workflows.options import TASK_TIMEOUT, start_step, to_the_end, undertaker_id
@@ -87,7 +87,8 @@ def _keyword(name: str) -> SearchAttributeKey[str]:
 
 
 async def close(how: Closing) -> Result:
-    activity = closing.close_run if how.request.kind == "drill" else groups.close_group
+    closers = {"drill": closing.close_run, "exploration": explore.close_exploration}
+    activity = closers.get(how.request.kind, groups.close_group)
     return await to_the_end(start_step(activity, how, "clean up and judge"))
 
 

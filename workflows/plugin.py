@@ -15,6 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from drillyard.activities import (
     baseline,
     closing,
+    explore,
     groups,
     load,
     opening,
@@ -28,6 +29,7 @@ from drillyard.activities.services import CURRENT, Services
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
 from drillyard.workflows.drill import DrillWorkflow
+from drillyard.workflows.explore import ExploreWorkflow
 from drillyard.workflows.lifecycle import UndertakerWorkflow
 from drillyard.workflows.schedule import ScheduledWorkflow
 from drillyard.workflows.suite import SuiteWorkflow
@@ -35,6 +37,7 @@ from drillyard.workflows.suite import SuiteWorkflow
 WORKFLOWS: list[type] = [
     DrillWorkflow,
     SuiteWorkflow,
+    ExploreWorkflow,
     UndertakerWorkflow,
     ScheduledWorkflow,
 ]
@@ -53,6 +56,8 @@ ACTIVITIES: list[Any] = [
     closing.close_run,
     groups.open_group,
     groups.close_group,
+    explore.choose_drill,
+    explore.close_exploration,
     schedules.count_skipped,
     schedules.pause_schedule,
     schedules.stored_result,

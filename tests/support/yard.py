@@ -29,6 +29,7 @@ class Yard:
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
+            start_new_session=True,
         )
         process.files = out, err
         self._started.append(process)
