@@ -148,7 +148,9 @@ async def call(protocol, port, connections, seconds, spread=0.0):
 
 def pgbench(postgres, port, connections, seconds):
     dsn = postgres.dsn.replace(postgres.address, f"127.0.0.1:{port}")
-    options = ["-n", "-M", "prepared", "-c", str(connections), "-T", str(max(1, round(seconds))), "-f", "-"]
+    # A count, because pgbench's own clock takes whole seconds and includes logging in.
+    each = max(1, round(12_000 * seconds / connections))
+    options = ["-n", "-M", "prepared", "-c", str(connections), "-t", str(each), "-f", "-"]
     done = subprocess.run([program("pgbench"), *options, dsn], input=b"select 1;", capture_output=True, check=True)
     return int(re.search(rb"actually processed: (\d+)", done.stdout)[1])
 
