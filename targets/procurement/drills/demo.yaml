@@ -5,13 +5,13 @@ name: demo
 hypothesis: With a slow bus and one planner lost, orders still finish before their cutoff.
 target: procurement
 load: {rate: 3/s, deadline: 9s}
-baseline: 6s
+baseline: 5s
 window: 3s
 stages:
   - name: slow-bus-and-lost-planner
-    duration: 14s
+    duration: 16s
     faults:
-      - {kind: latency, link: bus, delay: 200ms, match: {subject: "mesh.*"}}
+      - {kind: latency, link: bus, delay: 300ms, match: {subject: "mesh.*"}}
       - {kind: kill, process: planner, count: 1}
 expect: [success_rate >= 80%]
 recover_within: 20s

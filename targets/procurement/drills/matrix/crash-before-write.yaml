@@ -1,6 +1,6 @@
 # Mechanism: the naive supervisor acknowledges a task as it takes it. Killed before its write, it is never given that
 #   task again, so the paid order is never booked.
-# Naive: omission booking
+# Naive: partial booking
 # Defence: resume_work
 name: matrix/crash-before-write
 hypothesis: Work that a crash cut short is taken up again, and no step is skipped.

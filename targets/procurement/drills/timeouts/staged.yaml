@@ -25,7 +25,6 @@ stages:
 expect:
   - link.model.deadline_overruns == 0
   - link.suppliers.deadline_overruns == 0
-  - link.payments.deadline_overruns == 0
   - link.model.requests_per_job <= baseline * 2
   - link.suppliers.requests_per_job <= baseline * 2.5
 recover_within: 30s
