@@ -66,7 +66,7 @@ def offenders(phase: Phase, check: Condition, threshold: float) -> list[str]:
         return history.ids(links.deadline_overruns(history, metric.name, jobs)[1][:MOST_NAMED])
     if metric.scope not in ("jobs", "tenant") or metric.statistic == "recovery_time":
         return []
-    jobs = history.of_tenant(jobs, metric.name) if metric.scope == "tenant" else jobs
+    jobs = phase.jobs_for(metric)
     wrong = {"success_rate": ~jobs.ok & ~jobs.undecided, "timeout_rate": jobs.timed_out}
     return history.ids(jobs[wrong.get(metric.statistic, jobs.latency > threshold)][:MOST_NAMED])
 

@@ -131,6 +131,14 @@ class History:
     def attempt(self, stage: int, attempt: int) -> Attempt | None:
         return self._attempts.get((stage, attempt))
 
+    def calm_since(self, stage: int, attempt: int) -> float:
+        """Jobs that were due before this belong to an earlier attempt's faults, and may still be timing out."""
+        earlier = [other for other in self.attempts if (other.stage, other.number) < (stage, attempt)]
+        if not earlier or not earlier[-1].lifted:
+            return self.baseline.started if self.baseline else 0.0
+        lifted, verified = earlier[-1].lifted, earlier[-1].verified
+        return max(lifted.at, verified.at - self.drill.window) if verified else lifted.at
+
     def stage_at(self, time: float) -> str | None:
         """The name of the stage whose faults were the last to be injected by then."""
         begun = [attempt.stage for attempt in self.attempts if attempt.injected and attempt.injected.at <= time]

@@ -76,12 +76,7 @@ def breach(history: History, stage: int, attempt: int, now: float) -> str | None
     checks = watchable(history, history.drill.stop_when)
     if not checks:
         return None
-    # The failures of an earlier stage, which may still be timing out, are not held against this one.
-    earlier = [other for other in history.attempts if (other.stage, other.number) < (stage, attempt)]
-    since = history.baseline.started if history.baseline else 0.0
-    if earlier and (last := earlier[-1].verified or earlier[-1].lifted):
-        since = max(last.at - history.drill.window, earlier[-1].lifted.at if earlier[-1].lifted else since)
-    window = _window(history, now, since)
+    window = _window(history, now, history.calm_since(stage, attempt))
     ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
     baseline = baseline_phase(history) if any(check.baseline_factor is not None for check in checks) else None
     for check in checks:

@@ -25,6 +25,13 @@ class Phase:
     end: float
     jobs: Jobs
     steps: Steps | None = None
+    under_way: Jobs | None = None
+    """`jobs`, and those that were due earlier and still pending at the start."""
+
+    def jobs_for(self, metric: Metric) -> Jobs:
+        """A fault often strikes a job that is already under way, and `oldest_job` must not miss it."""
+        jobs = self.under_way if metric.statistic == "oldest_job" and self.under_way is not None else self.jobs
+        return self.history.of_tenant(jobs, metric.name) if metric.scope == "tenant" else jobs
 
     @staticmethod
     def of(history: History, start: float, end: float, steps: Steps | None = None) -> "Phase":
@@ -35,11 +42,8 @@ class Phase:
         match metric.scope:
             case "jobs" if metric.statistic == "recovery_time":
                 return Estimate(None, note="only a stage has a recovery time")
-            case "jobs":
-                return estimates.of_jobs(self.jobs, metric.statistic, confidence, threshold)
-            case "tenant":
-                jobs = self.history.of_tenant(self.jobs, metric.name)
-                return estimates.of_jobs(jobs, metric.statistic, confidence, threshold)
+            case "jobs" | "tenant":
+                return estimates.of_jobs(self.jobs_for(metric), metric.statistic, confidence, threshold)
             case "probe":
                 samples = self.history.samples.get(metric.name) or Samples()
                 return of_probe(samples, metric.statistic, self.start, self.end)

@@ -16,7 +16,7 @@ from drillyard.judge.result import CheckResult, FaultResult, Finding, StageResul
 from drillyard.judge.stories import Steps
 from drillyard.judge.wording import counted, seconds
 from drillyard.spec.checks import Condition
-from drillyard.spec.faults import CommandFault, Fault, Latency, ProcessFault
+from drillyard.spec.faults import CommandFault, Fault, Latency, LinkFault, ProcessFault
 
 _USUAL_CONFIDENCE = 0.95
 _MOST_UNSENT = 0.05
@@ -73,14 +73,16 @@ class StageJudge:
 
     def _phase(self, attempt: Attempt, start: float) -> Phase:
         history = self._history
-        if attempt.lifted and attempt.lifted.why != "interrupted":
-            return Phase.of(history, start, attempt.lifted.at, self._steps)
         end = attempt.lifted.at if attempt.lifted else max(history.through, start)
-        if history.target.links:
+        watched = attempt.lifted is not None and attempt.lifted.why != "interrupted"
+        if not watched and history.target.links:
             # Links go down with the injector. Jobs that its crash may have failed say nothing of the system.
             signs = [traffic.at.values for traffic in history.traffic.values()]
             end = max([start, *(float(at[at <= end].max(initial=start)) for at in signs)])
-        return Phase(history, start, end, history.log.between(start, end).counted().as_of(end), self._steps)
+        jobs = history.log.between(min(history.calm_since(attempt.stage, attempt.number), start), end).counted()
+        jobs = jobs[(jobs.due >= start) | ~(jobs.ended <= start)]
+        jobs = jobs if watched else jobs.as_of(end)
+        return Phase(history, start, end, jobs[int(jobs.due.searchsorted(start)) :], self._steps, jobs)
 
     def _judge_ending(self) -> None:
         name, lifted = self._stage.name, self._attempts[-1].lifted if self._attempts else None
@@ -101,7 +103,10 @@ class StageJudge:
         history, name, remarks = self._history, self._stage.name, self._remarks
         for fault, hits in zip(self._stage.faults, run.attempt.hits, strict=True):
             if not hits:
-                remarks.doubts.append(f"the {fault} hit nothing in stage {name}{_hint(history, fault)}")
+                lifted = run.attempt.lifted
+                told = lifted.detail if lifted and run.attempt.completed and not isinstance(fault, LinkFault) else ""
+                why = f": {told}" if told else _hint(history, fault)
+                remarks.doubts.append(f"the {fault} hit nothing in stage {name}{why}")
             if isinstance(fault, Latency) and (jitter := history.link_jitter(fault.link)):
                 delay = fault.delay or (fault.times_jitter or 0) * jitter
                 if delay < 2 * jitter:

@@ -79,6 +79,15 @@ def test_a_timeout_is_at_least_as_slow_as_its_deadline(confidence):
     assert [(check.outcome, check.value) for check in result.checks] == [("inconclusive", 5), ("fail", 5)]
 
 
+def test_the_oldest_job_may_have_been_due_before_the_stage():
+    script = Script(expect=["oldest_job <= 2s", "p50 <= 1s"])
+    ids = script.baseline(latency=lambda place: 4 if place in (10, 98) else 0.02)
+    script.stage()
+    result = script.close()
+    assert [(check.outcome, round(check.value, 2)) for check in result.checks] == [("fail", 4), ("pass", 0.02)]
+    assert (result.findings[0].jobs, result.stages[0].jobs) == ([ids[98]], 100)
+
+
 def test_a_tenant_is_judged_on_its_own_jobs():
     target = shop(job={**JOB, "mix": [{"tenant": "acme"}, {"tenant": "globex"}]})
     script = Script(target, expect=["tenant.acme.success_rate >= 90%", "tenant.globex.success_rate >= 90%"])

@@ -6,7 +6,6 @@ import socket
 import struct
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Protocol, cast
 
 from drillyard.targets.injector.faults.base import AnyFault
@@ -93,13 +92,16 @@ class Connection:
         self._passages: dict[Way, Passage] = {}
         self._dialling: asyncio.Task[None] | None = None
         self._half_closed: set[Way] = set()
-        self._closed = False
+        self._closed = self._owner_known = False
+        self._owner: str | None = None
         self.reader = reader(self)
 
-    @cached_property
+    @property
     def process(self) -> str | None:
-        owner_of = self.shared.tap.owner_of
-        return owner_of(self.peer) if owner_of else None
+        """None also while the link has no time to find out."""
+        if not self._owner_known and self.shared.tap.may_ask:
+            self._owner, self._owner_known = self.shared.tap.ask(self.peer), True
+        return self._owner
 
     def joined(self, way: Way) -> None:
         if way == "request" and (client := self.up.source):

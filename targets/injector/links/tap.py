@@ -12,6 +12,8 @@ from drillyard.targets.injector.links.message import Message, Peer
 MAX_ROUND_TRIPS = 64
 MAX_SIGHTINGS = 20_000
 MAX_WRITES = 200
+_REST = 7
+"""After finding a connection's owner, a link waits this many times as long as that took."""
 
 
 class Tap:
@@ -25,6 +27,7 @@ class Tap:
         self._link = link
         self._deadline_header = deadline_header.lower().encode()
         self._watched = False
+        self._ask_after = 0.0
         self._jobs: Jobs | None = None
         self._clear()
 
@@ -33,6 +36,17 @@ class Tap:
         self._jobs = Jobs(job_prefix) if sightings and job_prefix is not None else None
         self.owner_of = writes
         self.reading = self._jobs is not None or writes is not None
+
+    @property
+    def may_ask(self) -> bool:
+        """Finding an owner blocks every link. A client that connects for each request would otherwise stall them."""
+        return self.owner_of is not None and time.monotonic() >= self._ask_after
+
+    def ask(self, peer: Peer) -> str | None:
+        began = time.monotonic()
+        owner = self.owner_of(peer) if self.owner_of else None
+        self._ask_after = began + (time.monotonic() - began) * (1 + _REST)
+        return owner
 
     def round_trip(self, started: float) -> None:
         if self.timing:
