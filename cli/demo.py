@@ -46,6 +46,8 @@ async def _demo(orders: Sequence[Order], report: Path | None, as_json: bool) -> 
             show_json(results)
         else:
             show(_side_by_side(results))
+        if any(result.status == "finished" and result.verdict == "inconclusive" for result in results):
+            say("The mesh needs most of two cores. If this machine was busy, try again when it is quiet.")
         report = report or place.settings.home.expanduser() / "reports" / f"{name}.html"
         report.parent.mkdir(parents=True, exist_ok=True)
         await write_report(place.store, both, report)

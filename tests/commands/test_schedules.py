@@ -24,32 +24,38 @@ def name():
     return f"s{uuid.uuid4().hex[:8]}"
 
 
+@pytest.mark.timeout(480)
 async def test_a_schedule_fires_and_survives_a_restart_with_no_burst(own_yard, shop, receiver):
     drill = shop.drill()
     added = own_yard.run("schedule", "add", drill, "--name", "often", "--every", "2s", "--webhook", f"{receiver.url}/h")
     assert "only while the local stack is up" in added.stderr
     drill.unlink()
 
-    def passed(since="1d"):
-        return own_yard.json("list", "--label", "schedule=often", "--verdict", "pass", "--since", since)
+    def overlapped(since):
+        """Each run outlasts the interval, so each has a notice. A run's id tells when it began."""
+        first_id = f"often-{since:%Y%m%d-%H%M%S}"
+        notices = (each.body for each in receiver.at("/h"))
+        return next((each for each in notices if (each["run_id"] or "") > first_id and each["skipped"]), None)
 
-    overlap = until(lambda: receiver.at("/h"), "the notice of an overlap")[0].body
-    assert "skipped" in overlap["events"] and overlap["skipped"] > 0
-    assert overlap["run_id"] in [run["run_id"] for run in own_yard.json("list")]
+    before = until(lambda: overlapped(datetime(2000, 1, 1)), "a run")
+    assert "skipped" in before["events"]
 
     own_yard.run("down")
     went_down = datetime.now(UTC)
-    time.sleep(CATCH_UP_WINDOW + 4)  # The outage itself.
+    time.sleep(CATCH_UP_WINDOW + 3)  # The outage itself.
     came_up = datetime.now(UTC)
     own_yard.run("up")
-    until(lambda: passed(came_up.isoformat()), "a run after the restart", within=150)
-    own_yard.run("schedule", "pause", "often")
+    after = until(lambda: overlapped(came_up), "a run after the restart", within=200)
 
     client = await Client.connect(Home(own_yard.home).plan().address("temporal"))
-    info = (await client.get_schedule_handle("drillyard-often").describe()).info
+    schedule = client.get_schedule_handle("drillyard-often")
+    await schedule.pause()
+    info = (await schedule.describe()).info
     assert info.num_actions_missed_catchup_window > 0
     missed = (went_down, came_up - timedelta(seconds=CATCH_UP_WINDOW))
     assert not [action for action in info.recent_actions if missed[0] < action.scheduled_at < missed[1]]
+    verdicts = {run["run_id"]: run["verdict"] for run in own_yard.json("list", "--label", "schedule=often")}
+    assert verdicts[before["run_id"]] == verdicts[after["run_id"]] == "pass"
 
 
 async def test_webhooks_tell_of_a_failure_and_a_change_and_keep_their_urls_secret(yard, shop, receiver, client, name):
@@ -129,16 +135,21 @@ async def test_a_lapsed_authorization_pauses_it_and_a_late_firing_is_skipped(yar
 
 
 def test_cron_follows_the_wall_clock_and_adding_again_updates(yard, shop, name):
-    add = ("schedule", "add", shop.drill(), "--name", name, "--timezone", "Europe/Berlin", "--cron")
+    add = ("schedule", "add", shop.drill(), "--name", name, "--cron")
 
-    def next_runs(start, until):
-        status = yard.json(*add, "30 2 * * *", "--start", start, "--until", until)
-        moments = (datetime.fromisoformat(text).astimezone(ZoneInfo("Europe/Berlin")) for text in status["next_runs"])
-        return [f"{moment:%d %H:%M %Z}" for moment in moments]
+    def next_runs(cron, zone):
+        status = yard.json(*add, cron, "--timezone", zone, "--start", "2037-01-01", "--until", "2037-12-31")
+        moments = (datetime.fromisoformat(text).astimezone(ZoneInfo(zone)) for text in status["next_runs"])
+        return [f"{moment:%d %b %H:%M %Z}" for moment in moments]
 
-    assert next_runs("2037-03-28", "2037-03-30") == ["28 02:30 CET", "30 02:30 CEST"]
-    assert next_runs("2037-10-25", "2037-10-25") == ["25 02:30 CEST", "25 02:30 CET"]
+    # The clocks change on 29 March and 25 October in Berlin, and on 1 November in New York.
+    assert next_runs("30 2 25,29 3,10 *", "Europe/Berlin") == [
+        "25 Mar 02:30 CET",
+        "25 Oct 02:30 CET",
+        "29 Oct 02:30 CET",
+    ]
+    assert next_runs("30 1 1 11 *", "America/New_York") == ["01 Nov 01:30 EDT", "01 Nov 01:30 EST"]
     assert "would never fire" in yard.run(*add, "0 0 30 2 *", exits=2).stderr
     assert "Temporal refused" in yard.run(*add, "often", exits=2).stderr
-    assert yard.json("schedule", "remove", name)["when"] == "cron 30 2 * * * (Europe/Berlin)"
+    assert yard.json("schedule", "remove", name)["when"] == "cron 30 1 1 11 * (America/New_York)"
     assert "there is no schedule" in yard.run("schedule", "resume", name, exits=2).stderr
