@@ -47,7 +47,7 @@ def cases(history: History) -> tuple[list[Stage], int]:
     target, jobs = history.target, history.jobs.counted()
     span = max(float(jobs.due[-1] - jobs.due[0]), 1.0) if len(jobs) else history.drill.baseline
     writes = [(link, write) for link, seen in sorted(history.traffic.items()) for write in seen.writes.values()]
-    writes.sort(key=lambda each: (_danger(target, *each, len(jobs)), -each[1].count, _title(*each)))
+    writes.sort(key=lambda each: (_danger(target, each[0], each[1], len(jobs)), -each[1].count, _title(*each)))
     found = []
     for link, write in writes[:_MOST_WRITES]:
         duration = float(min(max(math.ceil(_HITS * span / max(write.count, 1)), _SHORTEST), _LONGEST))

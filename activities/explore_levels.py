@@ -44,9 +44,8 @@ def at_level(drill: Drill, setting: Setting, level: float) -> Drill:
     if len(drill.stages) != 1:
         raise Invalid(f"a search needs a drill of one stage, and {drill.name} has {len(drill.stages)}")
     spelt = SCALES[setting].spell(level)
-    content = drill.by_reference().model_dump(mode="json") | {
-        "name": f"{slug(drill.name)}-{slug(f'{setting} {spelt}')}"
-    }
+    content = drill.by_reference().model_dump(mode="json")
+    content["name"] = f"{slug(drill.name)}-{slug(f'{setting} {spelt}')}"
     [stage] = content["stages"]
     holders = [stage] if setting == "duration" else [fault for fault in stage["faults"] if setting in fault]
     if not holders:
