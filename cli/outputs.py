@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid, Unavailable
@@ -16,7 +16,7 @@ from drillyard.report.junit import junit
 from drillyard.report.markdown import summary
 
 
-def show_json(value: BaseModel | Iterable[BaseModel] | dict[str, JsonValue]) -> None:
+def show_json(value: BaseModel | Iterable[BaseModel] | dict[str, bool]) -> None:
     if isinstance(value, BaseModel):
         plain: object = value.model_dump(mode="json")
     else:
