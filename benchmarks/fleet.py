@@ -53,7 +53,7 @@ def drill_file(folder, number, upstream, seconds):
 
 
 async def until(condition, what):
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + 600
     while not await condition():
         if time.monotonic() > deadline:
             raise SystemExit(f"gave up waiting for {what}")
@@ -72,6 +72,10 @@ async def fleet(folder, count, seconds):
         async def half_are_under_fault():
             return len((await stack.injector.status()).faults) >= count / 2
 
+        async def all_have_ended():
+            # One query for all: a wait for each would load the database more than the drills do.
+            return not await stack.store.results(running=True)
+
         try:
             await until(lambda: asyncio.to_thread(ports.accepts, health), "the second worker")
             for drill in drills:
@@ -83,9 +87,7 @@ async def fleet(folder, count, seconds):
         finally:
             second.kill()
             second.wait()
-        # One query for all: a wait for each would load the database more than the drills do.
-        while await stack.store.results(running=True):
-            await asyncio.sleep(0.5)
+        await until(all_have_ended, "the verdicts")
         took = time.monotonic() - began
         results = [await stack.runs.result(run_id) for run_id in run_ids]
         left = (await stack.injector.status()).faults

@@ -130,9 +130,9 @@ class LocalStack:
                 raise Unavailable(f"the local stack does not start; {self.home.log_tail('supervisor')}")
 
     async def _revive_supervisor(self) -> None:
-        while self.home.exists():
+        while True:
             await asyncio.sleep(1)
-            if not self.home.running("supervisor"):
+            if self.home.exists() and not self.home.running("supervisor"):
                 async with holding(self.home.gate):
                     if self.home.plan().wanted:
                         self._ensure_supervisor()

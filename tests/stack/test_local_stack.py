@@ -58,7 +58,7 @@ def test_killed_services_come_back_and_down_needs_no_supervisor(own_yard, shop):
     killed = ("temporal", "postgres", "nats", "worker", "guardian")
     for name in killed:
         os.kill(before[name]["pid"], signal.SIGKILL)
-    for name in killed:
+    for name in (*killed, "injector"):  # A new guardian replaces the injector of the old one.
         replaced(own_yard, name, before[name]["pid"])
     os.kill(before["supervisor"]["pid"], signal.SIGKILL)
     until(lambda: "supervisor" not in pids(own_yard))
