@@ -26,7 +26,6 @@ _ENDINGS = {
     "pending": "has not ended",
     "orphan": "has no outcome, since Drillyard stopped watching it",
 }
-_ROUTINE = ("request", "step")
 
 
 class Event(Model):
@@ -59,12 +58,15 @@ class Story(Model):
         return [words.plain(line) for line in (f"Job {self.job_id}, {self.caption}", *events)]
 
     def abridged(self, most: int = 30) -> "Story":
-        """Leaves out long runs of routine events and, if that is not enough, the middle."""
-        events = self.events
-        if len(events) > most // 2:
-            runs = [(routine, list(run)) for routine, run in groupby(events, lambda event: event.kind in _ROUTINE)]
-            events = [event for routine, run in runs for event in (_ends(run, 1) if routine else run)]
-        return self.model_copy(update={"events": _ends(events, most // 2)})
+        """A long story loses its ordinary requests, then long runs of steps and, if that is not enough, its middle."""
+        if len(self.events) <= most // 2:
+            return self
+        kept = [event for event in self.events if event.kind != "request"]
+        runs = [(steps, list(run)) for steps, run in groupby(kept, lambda event: event.kind == "step")]
+        events = _ends([event for steps, run in runs for event in (_ends(run, 2) if steps else run)], most // 2)
+        if requests := len(self.events) - len(kept):
+            events = [*events, Event(after=None, kind="gap", text=f"not shown: {words.count(requests, 'request')}")]
+        return self.model_copy(update={"events": events})
 
 
 def _ends(events: list[Event], keep: int) -> list[Event]:

@@ -33,7 +33,7 @@ def marked(outcome: str) -> str:
 
 
 def figure(value: float | None, unit: Unit) -> str:
-    return NOTHING if value is None else wording.amount(value, unit)
+    return NOTHING if value is None else wording.amount(round(value, 9), unit)
 
 
 def seconds(value: float | None) -> str:

@@ -62,7 +62,7 @@ def test_a_long_story_is_abridged_around_what_matters():
     chatter = [records.Sighting(at=made.START + 12.1 + n / 1000, job=made.TWICE, on=f"GET /{n}") for n in range(500)]
     run = edited(made.run("fail", steps=False), "traffic", lambda seen: {"sightings": seen.sightings + chatter})
     kinds = [event.kind for event in job_story(run.history, made.TWICE).abridged().events]
-    assert kinds == ["sent", "request", "effect", "hit", "request", "gap", "request", "retry", "repeat", "end"]
+    assert kinds == ["sent", "effect", "hit", "retry", "repeat", "end", "gap"]
 
 
 def test_an_unknown_job_is_an_error_that_shows_a_real_id():
