@@ -9,5 +9,6 @@ stages:
     faults:
       - kind: kill
         process: reviewer
-        at: {link: db, moment: after_write, match: {sql: "insert into suites*"}}
+        # A reviewer's first write, as it takes up the suite that the generator has just saved.
+        at: {link: db, moment: after_write, match: {sql: "insert into steps*"}}
 expect: [success_rate >= 90%]

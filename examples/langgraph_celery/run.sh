@@ -1,6 +1,6 @@
 #!/bin/sh
 # Drills the example with Celery's default settings and with the mended ones.
-# Exits 0 if the first run fails and the second passes.
+# Exits 0 if the first run fails for a lost suite and the second passes.
 set -eu
 cd "$(dirname "$0")"
 
@@ -17,4 +17,4 @@ drill mended || mended=$?
 drillyard compare "default-$stamp" "mended-$stamp" || true
 
 echo "default settings: exit $default (1 is a fail); mended settings: exit $mended (0 is a pass)"
-[ "$default" -eq 1 ] && [ "$mended" -eq 0 ]
+drillyard show "default-$stamp" --json | grep -q '"kind": "omission"' && [ "$mended" -eq 0 ]

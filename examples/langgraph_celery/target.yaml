@@ -12,7 +12,7 @@ processes:
   model: {command: [.venv/bin/python, -m, review.model, "${DRILLYARD_PORT_MODEL}"]}
   api: {command: [.venv/bin/python, -m, review.api, "${DRILLYARD_PORT_API}"], ready: "127.0.0.1:${DRILLYARD_PORT_API}", ready_within: 5m}
   staff: {command: [.venv/bin/celery, -A, review.tasks, worker, -c3, -Q, "requirements,generator,supervisor"]}
-  reviewer: {command: [.venv/bin/celery, -A, review.tasks, worker, -c6, -Q, reviewer, -n, "r{replica}"], replicas: 2}
+  reviewer: {command: [.venv/bin/celery, -A, review.tasks, worker, -c4, -Q, reviewer, -n, "r{replica}"], replicas: 2}
 job:
   http:
     url: http://127.0.0.1:${DRILLYARD_PORT_API}/runs

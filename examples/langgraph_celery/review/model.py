@@ -12,7 +12,7 @@ model = Flask(__name__)
 def answer(role, text):
     """The reply, and the seconds that it takes: a real model spends longest on reading a whole suite."""
     if "security reviewer" in role:
-        return ("REJECT: it starts a shell" if "os.system" in text else "APPROVE"), 2.0
+        return ("REJECT: it starts a shell" if "os.system" in text else "APPROVE"), 1.0
     if "test generator" in role:
         body = "os.system(command)" if "shell" in text else "assert feature.works()"
         return f"def test_feature():\n    {body}\n", 0.1
