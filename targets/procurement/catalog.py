@@ -24,9 +24,11 @@ _INVARIANTS = {
     "late_delivery": """
         select distinct p.ref, p.lead_days, o.need_in_days from purchases p join orders o using (ref)
         where p.at >= :run_started and p.lead_days > o.need_in_days""",
+    # A claim gives an order to a purchaser, and deferring gives it to an operator. `failed` gives it to nobody.
     "stale_write": """
         select distinct w.ref, w.owner from order_writes w join order_writes earlier using (ref)
-        where w.at >= :run_started and earlier.id < w.id and earlier.fence > w.fence""",
+        where w.at >= :run_started and earlier.id < w.id and earlier.fence > w.fence
+        and earlier.status <> 'failed'""",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from drillyard.targets.procurement.member import Member
-from drillyard.targets.procurement.messages import Approval, Failure, Quote, Refused, Task, read_field
+from drillyard.targets.procurement.messages import Approval, Failure, Quote, Refused, Task, Transient, read_field
 from drillyard.targets.procurement.retries import TRIES
 
 
@@ -64,6 +64,8 @@ async def retrieve(me: Member, task: Task) -> Next:
     started, [supplier] = time.time(), task.suppliers
     cached = me.last_quotes.get(supplier) if me.policies.cached_quotes else None
     try:
+        if cached and me.policies.shedding and me.suppliers.strained and me.suppliers.in_flight:
+            raise Transient("the suppliers are failing, and one call is enough to tell when they are back")
         quote = me.last_quotes[supplier] = await _quote(me, task, supplier, tries=1 if cached else TRIES)
         state = {"supplier": supplier}
     except Failure as failure:

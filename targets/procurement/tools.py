@@ -39,6 +39,7 @@ class Tool:
         self._timings, self._address, self._agent = settings.timings, address, agent
         self._idle: list[Connection] = []
         self._failed_at = -math.inf
+        self.in_flight = 0
 
     @property
     def strained(self) -> bool:
@@ -59,12 +60,15 @@ class Tool:
             f"X-Deadline-Ms: {int(allowed * 1000)}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n"
         )
+        self.in_flight += 1
         try:
             async with asyncio.timeout(min(allowed, self._timings.call_timeout)):
                 reply = await self._exchange(head.encode() + payload)
         except (OSError, HttpParserError) as error:
             self._failed_at = time.monotonic()
             raise Transient(f"{method} {path}: {error!r}") from error
+        finally:
+            self.in_flight -= 1
         status = reply.parser.get_status_code()
         if status == 429 or status >= 500:
             self._failed_at = time.monotonic()

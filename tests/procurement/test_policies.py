@@ -38,7 +38,7 @@ class World:
     def __init__(self):
         self.answers = {}
         """By path: a status to answer with, in the service's place."""
-        self.members = []
+        self.members, self.paths = [], []
 
     async def member(self, **policies):
         me = Member(settings(**policies), "purchaser", 0)
@@ -63,6 +63,7 @@ async def world(postgres, nats, monkeypatch):
 
     @web.middleware
     async def faults(request, handler):
+        world.paths.append(request.path)
         status = world.answers.get(request.path)
         return web.Response(status=status) if status else await handler(request)
 
@@ -197,6 +198,17 @@ async def test_shedding(world, on):
     world.answers.clear()
     await roles.plan(me, approved())
     assert ("summarise" in await world.column("select task from completions")) != on
+
+
+@both_ways
+async def test_shedding_spares_failing_suppliers(world, on):
+    me = await world.member(shedding=on, cached_quotes=True)
+    await roles.retrieve(me, approved())
+    world.answers["/quotes"] = 503
+    await roles.retrieve(me, approved())
+    world.paths.clear()
+    await asyncio.gather(*(roles.retrieve(me, approved()) for _ in range(5)))
+    assert world.paths == ["/quotes"] * (1 if on else 5)
 
 
 @both_ways

@@ -1,6 +1,6 @@
 # Mechanism: a planner works on one order at a time, and the naive one waits for the bus at each of its four
 #   checkpoints. The two planners that are left fall behind, and the cutoff ends orders before they are retried.
-# Naive: check success_rate
+# Naive: omission
 name: demo
 hypothesis: With a slow bus and one planner lost, orders still finish before their cutoff.
 target: procurement

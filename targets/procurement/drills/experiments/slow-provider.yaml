@@ -9,7 +9,7 @@ baseline: 4s
 window: 2s
 stages:
   - name: slow-and-rationed
-    duration: 10s
+    duration: 7s
     faults:
       - {kind: latency, link: model, delay: 100ms, jitter: 40ms}
       - {kind: error, link: model, status: 429, retry_after: 1s, above: 1/s, match: {body: "*review*"}}
