@@ -1,18 +1,30 @@
 """Real programs for tests: from the stack's own cache, from conda-forge, or from the system."""
 
+import os
 import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
 from drillyard.cli.stack.cache import PACKAGES, Package, cache_folder, installed, server_program
+from drillyard.cli.stack.locks import locked
 
 _WITH_POSTGRES = {"postgres", "psql", "pgbench", "pg_dump", "pg_isready", "openssl"}
 _CONDA = {
     "actionlint": "actionlint",
     "docker-compose": "docker-compose",
-    "k6": "k6",
     "prometheus": "prometheus",
     "redis-cli": "redis-server",
     "redis-server": "redis-server",
+}
+_DEBIAN = {
+    "chromium": "chromium",
+    "curl": "curl",
+    "gcc": "build-essential",
+    "ip": "iproute2",
+    "nsenter": "util-linux",
+    "spin": "spin",
+    "unshare": "util-linux",
 }
 
 
@@ -24,7 +36,26 @@ def program(name):
         return installed(PACKAGES["postgres"], cache) / name
     if name in _CONDA:
         return installed(Package(_CONDA[name], _CONDA[name]), cache) / name
-    found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
-    if found is None:
-        raise LookupError(f"this test needs {name} on PATH; .ci/run lists the system packages to install")
-    return Path(found)
+    if not _on_path(name):
+        _install(_DEBIAN[name])
+    return Path(_on_path(name))
+
+
+def _on_path(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")
+
+
+def _install(package):
+    """Only where no password is needed for it, as in a container or on a CI runner."""
+    as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
+    script = f"apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {package}"
+    with locked(Path(tempfile.gettempdir(), f"drillyard-tests-apt-{os.geteuid()}.lock")):
+        done = subprocess.run(["env", *as_root, "sh", "-c", script], capture_output=True, text=True)
+    if done.returncode:
+        raise LookupError(f"this test needs the system package {package}, which you must install: {done.stderr[-300:]}")
+
+
+if __name__ == "__main__":
+    # Fetches everything ahead, so that no test's time limit includes a download.
+    for each in ("temporal", "postgres", "nats-server", *_CONDA, *_DEBIAN):
+        program(each)
