@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -76,7 +76,7 @@ class Runs:
             "status": "stopped",
             "verdict": "inconclusive",
             "cleanup": "confirmed" if untouched else "unconfirmed",
-            "reason": "its workflow ended without a result",
+            "reason": f"its workflow ended without a result: {await self._cause_of_end(run_id)}",
             "leftovers": [] if untouched else ["any fault of this run: `drillyard sweep` clears what is left"],
         }
         await self._store.finish(result.model_copy(update=ending))
@@ -119,6 +119,17 @@ class Runs:
         if result is None:
             raise Invalid(f"there is no run {run_id}")
         return result
+
+    async def _cause_of_end(self, run_id: str) -> str:
+        with temporal_errors(), _unless_gone():
+            try:
+                await self._client.get_workflow_handle(run_id).result(rpc_timeout=_RPC_TIMEOUT)
+            except WorkflowFailureError as failure:
+                cause: BaseException = failure
+                while cause.__cause__:
+                    cause = cause.__cause__
+                return str(cause)
+        return "Temporal does not say why"
 
     async def _is_running(self, workflow_id: str) -> bool:
         with temporal_errors(), _unless_gone():
