@@ -13,4 +13,5 @@ stages:
     duration: 4s
     faults:
       - {kind: pause, process: suppliers}
+steady_state: [success_rate >= 90%, p50 <= 3s]
 recover_within: 20s
