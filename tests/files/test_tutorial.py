@@ -62,7 +62,9 @@ def follow(commands, yard, folder):
     for line in commands.splitlines():
         program, *args = shlex.split(line, comments=True)
         assert program == "drillyard"
-        done = yard.run(*args, exits=int(line.endswith("# exits 1")), cwd=folder)
+        # `compare` also weighs the two runs' latencies, which the machine's other work can really change.
+        exits = (0, 1) if args[0] == "compare" else int(line.endswith("# exits 1"))
+        done = yard.run(*args, exits=exits, cwd=folder)
     return done.stdout
 
 
@@ -72,8 +74,9 @@ def test_what_init_writes_passes_as_it_is(page, yard, tmp_path):
 
 
 def test_the_tutorial_leads_to_a_finding_and_its_fix(page, yard, tmp_path):
-    follow("".join(blocks(page, "sh")[1:]), yard, tmp_path)
+    compared = follow("".join(blocks(page, "sh")[1:]), yard, tmp_path)
 
+    assert re.search(r"Mended:\s+- .* more than once", compared)
     charges = collections.Counter(
         json.loads(row)["order"] for row in (tmp_path / "ledger.jsonl").read_text().splitlines()
     )
