@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import uuid
 
 import pytest
@@ -22,16 +23,16 @@ def begin(yard, shop, *stages):
 def test_a_run_survives_a_kill_and_repeats_only_the_interrupted_stage(yard, shop, victims):
     pids = [yard.pid(name) for name in victims]
     run_id, command = begin(yard, shop, stage(SLOW, name="first", duration="2s"), stage(FREEZE, duration="4s"))
-    before = len([each for each in records(yard, run_id) if each.kind == "injected" and each.stage == 0])
-    until(shop.frozen, "the fault")
 
+    killed_at = time.time()
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
     yard.finish(command)
 
     result = yard.json("show", run_id)
     assert (result["verdict"], result["cleanup"]) == ("pass", "confirmed")
-    assert result["stages"][0]["attempts"] == before
+    first = [each for each in records(yard, run_id) if each.kind == "injected" and each.stage == 0]
+    assert result["stages"][0]["attempts"] == sum(each.at < killed_at for each in first)
     assert result["stages"][1]["attempts"] >= 2
     assert result["interruptions"]
     assert set(shop.received().values()) == {1}

@@ -14,6 +14,7 @@ def suite_of(shop, *drills):
 
 def test_a_suite_runs_every_member_and_fails_with_any(yard, shop):
     shop.make("retrying")
+    shop.target["env"]["PATIENCE"] = "15"  # Or a stall would make it charge twice in the slow drill too.
     lossy = shop.drill(stage(LOSE_A_REPLY, duration="2s"), name="lossy")
     slow = shop.drill(stage(SLOW, duration="2s"), name="slow")
 

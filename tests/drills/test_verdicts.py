@@ -6,7 +6,8 @@ from support.shop import CUT, LOSE_A_REPLY, SLOW, stage
 
 
 def test_a_sound_shop_passes_and_the_delay_shows(yard, shop):
-    drill = shop.drill(stage(SLOW, duration="3s"), expect=["success_rate >= 80%"])
+    # A stall correlates the jobs, which then count as only ten. Ten flawless ones prove 74%.
+    drill = shop.drill(stage(SLOW, duration="3s"), expect=["success_rate >= 70%"])
 
     result = yard.json("run", drill)
 
@@ -14,7 +15,7 @@ def test_a_sound_shop_passes_and_the_delay_shows(yard, shop):
     [slow] = result["stages"]
     assert slow["p50"] >= 0.2
     assert slow["faults"][0]["hits"] > 0
-    [check] = [each for each in result["checks"] if each["check"] == "success_rate >= 80%"]
+    [check] = [each for each in result["checks"] if each["check"] == "success_rate >= 70%"]
     assert check["interval"][0] < check["value"] == 1
     assert shop.charges() == shop.received()
     assert set(shop.charges().values()) == {1}

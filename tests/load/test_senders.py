@@ -100,7 +100,7 @@ async def test_nats_requests_and_publishes(nats):
         await message.respond(message.data)
 
     await connection.subscribe(f"{subject}.ask", cb=reply)
-    await connection.jetstream().add_stream(name=subject, subjects=[f"{subject}.keep"])
+    await connection.jetstream(timeout=60).add_stream(name=subject, subjects=[f"{subject}.keep"])
 
     def sender(last, **fields):
         return NatsSender(NatsJob(url=nats.url, subject=f"{subject}.{last}", json={"n": 5}, **fields))
