@@ -71,7 +71,8 @@ async def _release(run: Run, closing: Closing) -> list[str]:
         attempts = (await run.refresh()).attempts
         if closing.why == "completed" and all(each.rolled_back and not each.rolled_back.leftovers for each in attempts):
             return []
-        return [f"any fault of this run on target {run.target.name}, since its injector confirmed nothing ({error})"]
+        cause = run.registered.scrub(str(error))
+        return [f"any fault of this run on target {run.target.name}, since its injector confirmed nothing ({cause})"]
 
 
 def _may_have_injected(history: History) -> bool:

@@ -45,11 +45,15 @@ class Faults:
         return await self._run.injector.lift(self._fence, self._seen)
 
     async def lift(self, why: Ending, detail: str = "") -> Ending:
-        """Gives the ending that stands: a lapsed lease voids an attempt that seemed complete."""
+        """Gives the ending that stands: a lapsed lease voids the attempt."""
         lease = await self._run.patiently(self.cut)
-        if why == "completed":
-            # On an attempt that did complete, the detail says why a fault missed.
-            why, detail = "interrupted" if lease.state == "lapsed" else why, lease.detail
+        # Links go down with the injector, so its crash can also be what breached a stop condition.
+        if lease.state == "lapsed" and why in ("completed", "stop_condition"):
+            why, detail = "interrupted", lease.detail
+        elif why == "completed":
+            detail = lease.detail  # It says why a fault missed, if one did.
+        if lease.halted and why in ("interrupted", "refused"):
+            why = "stopped"
         return await self._record_end(lease, why, detail)
 
     async def roll_back(self, why: Ending = "interrupted") -> list[str]:

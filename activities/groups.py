@@ -9,7 +9,7 @@ from drillyard.activities.step import step
 from drillyard.errors import Refused
 from drillyard.evidence.store import Store
 from drillyard.judge import groups
-from drillyard.judge.result import Result
+from drillyard.judge.result import Result, abandoned
 
 _MEMBERS_END_WITHIN = 300.0
 
@@ -51,7 +51,8 @@ async def ended_members(store: Store, run_id: str) -> list[Result]:
     limit = store.now() + _MEMBERS_END_WITHIN
     while await store.results(parent=run_id, running=True) and store.now() < limit:
         await asyncio.sleep(0.1)
-    return (await store.results(parent=run_id))[::-1]
+    members = (await store.results(parent=run_id))[::-1]
+    return [abandoned(each, "it did not end in time") if each.status == "running" else each for each in members]
 
 
 def _cut_short(result: Result, closing: Closing, missing: int) -> Result:

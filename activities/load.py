@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from pydantic import JsonValue
 
 from drillyard.activities import jobs, spans, traces
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.requests import Step
-from drillyard.activities.run import Run
+from drillyard.activities.run import GaveUp, Run
 from drillyard.activities.services import Services
 from drillyard.activities.step import step, together
 from drillyard.errors import Unavailable
@@ -27,6 +28,8 @@ _RESERVE_EVERY = 0.1
 _REPORT_EVERY = 0.04
 _REPORT_AT_LEAST_EVERY = 0.2
 _HOPELESSLY_LATE = 2.0
+_FELL_BEHIND = "the load fell over 2 s behind, and started afresh"
+_MOST_FALLS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +86,7 @@ class Generator:
                 raise Unavailable("another worker has taken over the load")
             batch, horizon = [], run.now() + _AHEAD - start
             if upcoming and upcoming.offset < horizon - _AHEAD - _HOPELESSLY_LATE:
-                raise Unavailable("the load fell too far behind, and starts afresh")
+                await self._fall_behind()
             while upcoming and upcoming.offset < horizon:
                 batch.append(upcoming)
                 upcoming = next(arrivals, None)
@@ -153,7 +156,7 @@ class Generator:
             elif (wait := self._reserved[0].due - self._run.now()) > 0:
                 await asyncio.sleep(max(wait, 0.001))
             elif wait < -_HOPELESSLY_LATE:
-                raise Unavailable("the load fell too far behind, and starts afresh")
+                await self._fall_behind()
             else:
                 task = asyncio.create_task(self._send(self._reserved.popleft()))
                 self._in_flight.add(task)
@@ -164,6 +167,15 @@ class Generator:
         if self._in_flight:
             await asyncio.wait(self._in_flight)
         self._finished = True
+
+    async def _fall_behind(self) -> NoReturn:
+        """Starting afresh, after a stall, spares the system a burst. A rate that can never be kept ends the run."""
+        run = self._run
+        recent = [note for note in run.history.notes if note.text == _FELL_BEHIND and note.at > run.now() - 300]
+        if len(recent) >= _MOST_FALLS:
+            raise GaveUp("the worker cannot keep up with the load: lower load.rate, or give it more processor time")
+        await run.record(Note(at=run.now(), about="interruption", text=_FELL_BEHIND))
+        raise Unavailable(_FELL_BEHIND)
 
     async def _send(self, job: Job) -> None:
         job.sent = self._run.now()

@@ -12,7 +12,6 @@ from drillyard.judge import live
 from drillyard.judge.records import Ending, Injected
 
 _RENEW_EVERY = 0.5
-_INVARIANTS_EVERY = 0.5
 _BLIND_AT_MOST = 5.0
 
 
@@ -101,8 +100,10 @@ class Observer:
 
     async def _guard(self, invariant: str) -> None:
         while True:
-            await asyncio.sleep(_INVARIANTS_EVERY)
+            await asyncio.sleep(readings.INVARIANTS_EVERY)
             reading = await readings.read(self._run, "invariants", invariant)
             if reading.count:
                 self._violation = reading
                 return self._end_with("invariant", invariant)
+            if reading.error:
+                await readings.record(self._run, reading, "watch", self._run.now(), key=f"unread-{invariant}")

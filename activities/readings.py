@@ -13,6 +13,7 @@ from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
 
+INVARIANTS_EVERY = 0.5
 _ROWS_A_RECORD = 10_000
 _VIOLATIONS_KEPT = 1000
 _CELL_LENGTH = 500
@@ -66,6 +67,10 @@ async def record(
         await run.record(rows, key and f"{key}-{first}")
 
 
+def violated(run: Run) -> bool:
+    return any(reading.size for name in run.target.invariants for reading in run.history.readings("invariants", name))
+
+
 def _violations(run: Run, rows: list[dict[str, JsonValue]]) -> Columns:
     def kept(value: JsonValue) -> JsonValue:
         text = as_text(value)
@@ -79,7 +84,8 @@ def _violations(run: Run, rows: list[dict[str, JsonValue]]) -> Columns:
 
 def _of_this_run(run: Run, section: Section, source: JobSource, rows: list[dict[str, JsonValue]]) -> Columns:
     scrub, keys = run.registered.scrub, run.history.join_keys(source)
-    ours = [(key, row) for row in rows if (key := scrub(as_text(row[source.job_id]))) in keys]
+    # A job's id is recorded as it is, even where a secret happens to occur in it. Other keys are recorded scrubbed.
+    ours = [(key, row) for row in rows if (key := as_text(row[source.job_id])) in keys or (key := scrub(key)) in keys]
     columns: Columns = {"key": [key for key, _ in ours]}
     if isinstance(source, Effect):
         texts, times = list(source.each), {"at": source.at} if source.at else {}
@@ -87,8 +93,20 @@ def _of_this_run(run: Run, section: Section, source: JobSource, rows: list[dict[
         texts, times = ["step"], {"started": "started", "ended": "ended"}
     else:
         texts, times = ["status"], {}
+    declared = _as_declared(run)
     for name in texts:
-        columns[name] = [scrub(as_text(row.get(name, ""))) for _, row in ours]
+        cells = (as_text(row.get(name, "")) for _, row in ours)
+        columns[name] = [declared[cell] if cell in declared else scrub(cell) for cell in cells]
     for name, column in times.items():
         columns[name] = [row.get(column) for _, row in ours]
     return columns
+
+
+def _as_declared(run: Run) -> dict[str, str]:
+    """The mix's values as they were sent, each with its spelling in the target file, which is what the judge knows."""
+
+    def values(target: Target) -> list[str]:
+        found = [value for entry in (target.job.mix if target.job else []) for value in entry.vars.values()]
+        return [as_text(item) for value in found for item in (value if isinstance(value, list) else [value])]
+
+    return dict(zip(values(run.registered.live), values(run.target), strict=True))

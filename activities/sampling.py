@@ -1,8 +1,9 @@
-"""What goes on beside all the steps: holding the target, and sampling its probes and links."""
+"""What goes on beside all the steps: holding the target, and sampling its probes, links and invariants."""
 
 import asyncio
 from contextlib import suppress
 
+from drillyard.activities import readings
 from drillyard.activities.requests import Step
 from drillyard.activities.run import GaveUp, Over, Run
 from drillyard.activities.services import Services
@@ -19,7 +20,12 @@ async def sample_target(at: Step) -> None:
     """Ends only with the run."""
     run = await Services.current().run(at.run_id)
     with suppress(Over):
-        await together(_hold(run, at), _follow_links(run), *(_follow_probe(run, name) for name in run.target.probes))
+        await together(
+            _hold(run, at),
+            _follow_links(run),
+            *(_follow_probe(run, name) for name in run.target.probes),
+            *(_follow_invariant(run, name) for name in run.target.invariants),
+        )
 
 
 async def _sample(run: Run, probe: str) -> None:
@@ -73,3 +79,14 @@ async def _follow_probe(run: Run, probe: str) -> None:
         began = run.now()
         await _sample(run, probe)
         await asyncio.sleep(max(0.0, began + run.target.probes[probe].every - run.now()))
+
+
+async def _follow_invariant(run: Run, invariant: str) -> None:
+    """While faults are on, their observer reads it. This covers rollback, recovery and settling."""
+    while not run.history.settled:
+        if run.history.attempts and run.history.attempts[-1].lifted:
+            reading = await readings.read(run, "invariants", invariant)
+            if reading.count:
+                await readings.record(run, reading, "watch", run.now())
+                return
+        await run.tick(readings.INVARIANTS_EVERY)

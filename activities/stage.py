@@ -1,7 +1,10 @@
 """The four steps of an attempt at a stage."""
 
+from typing import Literal
+
 from temporalio import activity
 
+from drillyard.activities import readings
 from drillyard.activities.faults import Faults
 from drillyard.activities.observer import Observer
 from drillyard.activities.requests import Step
@@ -49,8 +52,8 @@ async def roll_back(at: Step) -> bool:
 
 
 @step
-async def verify(at: Step) -> bool:
-    """True where the system has recovered."""
+async def verify(at: Step) -> Literal["recovered", "lost_sight", "harmed"]:
+    """`lost_sight`: the system has recovered, but a crash has hidden how some of the stage's jobs ended."""
     run = await Services.current().run(at.run_id)
     await run.until_load_reports()
     # Counted from now, so that time in which Drillyard itself was down is not held against the system.
@@ -60,4 +63,7 @@ async def verify(at: Step) -> bool:
             break
         await run.tick(0.1)
     await run.record(Verified(at=run.now(), stage=at.stage, attempt=at.attempt), f"{at.stage}-{at.attempt}-verified")
-    return recovered is not None
+    if recovered is None or readings.violated(run):
+        return "harmed"
+    attempt = run.history.attempt(at.stage, at.attempt)
+    return "lost_sight" if attempt and live.orphans(run.history, attempt) else "recovered"

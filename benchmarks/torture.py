@@ -71,7 +71,8 @@ class Trial:
         while True:
             if not (self.place.paused() or self.place.marked()):
                 clear = time.monotonic()
-            self.longest = max(self.longest, time.monotonic() - clear)
+            else:
+                self.longest = max(self.longest, time.monotonic() - clear)
             await asyncio.sleep(0.02)
 
     async def _kinds(self):

@@ -1,5 +1,6 @@
 """The `drillyard` command."""
 
+import gc
 import importlib
 import io
 import sys
@@ -59,6 +60,8 @@ def build() -> typer.Typer:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make many objects and little garbage. At the default, collecting takes a fifth of the start-up.
+    gc.set_threshold(50_000)
     try:
         build()(prog_name="drillyard")
     except DrillyardError as error:
@@ -71,3 +74,5 @@ def main() -> None:
         # Python's own exit code for a crash is 1, which a gate would read as a proved failure.
         say(traceback.format_exc())
         sys.exit(3)
+    finally:
+        gc.freeze()  # Spares the exit a walk through all of them.

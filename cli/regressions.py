@@ -1,8 +1,12 @@
 """`run --no-regression`: a run that passes its own checks still fails if it is worse than the last passing one."""
 
+from typing import TYPE_CHECKING
+
 from drillyard.evidence.store import Store
-from drillyard.judge.comparison import compare
 from drillyard.judge.result import Finding, Result
+
+if TYPE_CHECKING:
+    from drillyard.judge.comparison import Comparison
 
 LABEL = {"gate": "no-regression"}
 
@@ -11,8 +15,14 @@ def _is_gated(result: Result) -> bool:
     return LABEL.items() <= result.labels.items()
 
 
+def _compare(before: Result, after: Result) -> "Comparison":
+    from drillyard.judge.comparison import compare  # Brings SciPy, which most runs' commands never need.
+
+    return compare(before, after)
+
+
 def _regressions(before: Result, after: Result) -> list[Finding]:
-    comparison = compare(before, after)
+    comparison = _compare(before, after)
     return [] if comparison.not_comparable else comparison.regressions
 
 
@@ -38,7 +48,7 @@ async def gate(store: Store, result: Result) -> Result:
     before = await _last_passing(store, result)
     if before is None:
         return _unchecked(result, "no earlier run of this drill passed on this target")
-    comparison = compare(before, result)
+    comparison = _compare(before, result)
     if comparison.not_comparable:
         return _unchecked(result, f"run {before.run_id} is not comparable: {'; '.join(comparison.not_comparable)}")
     if not comparison.regressions:

@@ -4,7 +4,6 @@ import asyncio
 
 from drillyard.cli import regressions
 from drillyard.cli.connections import patiently
-from drillyard.cli.following import follow
 from drillyard.cli.interrupts import StopRequests, stop_requests
 from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs, show_json
@@ -35,6 +34,8 @@ async def start(place: Session, order: Order, run_id: str | None, asked: StopReq
 
 
 async def conclude(place: Session, run_id: str, asked: StopRequests) -> Result:
+    from drillyard.cli.following import follow  # Slow to load, so the run is started first.
+
     result = await follow(place, run_id, asked)
     return await patiently(lambda: regressions.gate(place.store, result), OUTAGE_PATIENCE)
 

@@ -44,10 +44,11 @@ from drillyard.spec.addresses import split
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.workflows.plugin import DrillyardPlugin
+from drillyard.workflows.runs import Runs
 
 _SERVERS_WITHIN = 120.0
 _HEALTH_TIMEOUT = 3.0
-_COUNT_EVERY = 10.0
+_CHORES_EVERY = 10.0
 _AFTER_GRACE = 8.0
 
 _log = logging.getLogger("drillyard.worker")
@@ -105,6 +106,7 @@ async def _serve(config: ClientConnectConfig, settings: Settings, options: Optio
             await resources.enter_async_context(_health(options.health, worker, client, store))
         if options.metrics:
             resources.callback(asyncio.create_task(_count_runs(runtime, store)).cancel)
+        resources.callback(asyncio.create_task(_end_the_dead(Runs(client, store, settings.task_queue))).cancel)
         # A full collection of everything imported would stall the load generator for tens of milliseconds.
         gc.freeze()
         running = asyncio.create_task(worker.run())
@@ -185,6 +187,13 @@ async def _health(address: str, worker: Worker, client: Client, store: Store) ->
         await runner.cleanup()
 
 
+async def _end_the_dead(runs: Runs) -> None:
+    while True:
+        await asyncio.sleep(_CHORES_EVERY)
+        with suppress(Unavailable):
+            await runs.end_the_dead()
+
+
 async def _count_runs(runtime: Runtime, store: Store) -> None:
     gauge = runtime.metric_meter.create_gauge("drillyard_runs", "Runs in the evidence database, by verdict")
     while True:
@@ -193,7 +202,7 @@ async def _count_runs(runtime: Runtime, store: Store) -> None:
             counts = dict.fromkeys(("running", "pass", "fail", "inconclusive"), 0) | {row[0]: row[1] for row in rows}
             for verdict, count in counts.items():
                 gauge.set(count, {"verdict": verdict})
-        await asyncio.sleep(_COUNT_EVERY)
+        await asyncio.sleep(_CHORES_EVERY)
 
 
 if __name__ == "__main__":

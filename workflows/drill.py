@@ -62,10 +62,13 @@ class DrillWorkflow:
             if ending == "stopped":
                 raise lifecycle.Halted
             clean = await self._step(stage.roll_back, at, f"{name}: roll back")
-            if not clean or ending == "refused" or not await self._step(stage.verify, at, f"{name}: verify"):
+            if not clean or ending == "refused":
                 return False
-            if ending != "interrupted":
-                return ending == "completed"
+            after = await self._step(stage.verify, at, f"{name}: verify")
+            if after == "harmed" or ending in ("stop_condition", "invariant"):
+                return False
+            if (ending, after) == ("completed", "recovered"):
+                return True
         return False
 
     async def _step(self, activity: Callable[[Step], Awaitable[_Answer]], at: Step, summary: str) -> _Answer:

@@ -14,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from drillyard.activities.requests import HALTED, RunRequest
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.evidence.store import Store
-from drillyard.judge.result import Result
+from drillyard.judge.result import Result, abandoned
 from drillyard.workflows.options import TASK_TIMEOUT, check_run_id, undertaker_id
 
 _RPC_TIMEOUT = timedelta(seconds=15)
@@ -72,15 +72,15 @@ class Runs:
         ):
             return result
         untouched = (await self._store.control(run_id)).records == 0 and not await self._store.results(parent=run_id)
-        ending = {
-            "status": "stopped",
-            "verdict": "inconclusive",
-            "cleanup": "confirmed" if untouched else "unconfirmed",
-            "reason": f"its workflow ended without a result: {await self._cause_of_end(run_id)}",
-            "leftovers": [] if untouched else ["any fault of this run: `drillyard sweep` clears what is left"],
-        }
-        await self._store.finish(result.model_copy(update=ending))
+        reason = f"its workflow ended without a result: {await self._cause_of_end(run_id)}"
+        await self._store.finish(abandoned(result, reason, untouched=untouched))
         return await self._stored(run_id)
+
+    async def end_the_dead(self) -> None:
+        """Does that for runs that nobody asks after. One unknown to Temporal may be another namespace's, and stays."""
+        for listed in await self._store.results(running=True):
+            if await self._status(listed.run_id) not in (None, WorkflowExecutionStatus.RUNNING):
+                await self.result(listed.run_id)
 
     async def wait(self, run_id: str) -> Result:
         """Waits for the end of the run, through restarts of Temporal and PostgreSQL."""
@@ -132,10 +132,12 @@ class Runs:
         return "Temporal does not say why"
 
     async def _is_running(self, workflow_id: str) -> bool:
+        return await self._status(workflow_id) == WorkflowExecutionStatus.RUNNING
+
+    async def _status(self, workflow_id: str) -> WorkflowExecutionStatus | None:
         with temporal_errors(), _unless_gone():
-            description = await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=_RPC_TIMEOUT)
-            return description.status == WorkflowExecutionStatus.RUNNING
-        return False
+            return (await self._client.get_workflow_handle(workflow_id).describe(rpc_timeout=_RPC_TIMEOUT)).status
+        return None
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Sources and probes that are read over HTTP or NATS."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
+from contextvars import ContextVar
 
 import httpx
 from nats.aio.client import Client
@@ -11,6 +13,10 @@ from pydantic import JsonValue
 from drillyard.activities.sources.tables import MAX_DOCUMENT, parse_json
 from drillyard.spec.paths import pick
 from drillyard.spec.sources import Backlog, Prometheus
+
+_reading: ContextVar[bool] = ContextVar("reading", default=False)
+# httpx logs each URL, and a source's may hold a secret. The requests of a team's own code are still logged.
+logging.getLogger("httpx").addFilter(lambda _record: not _reading.get())
 
 
 class Web:
@@ -53,11 +59,15 @@ class Web:
                 transport = await asyncio.to_thread(httpx.AsyncHTTPTransport)
                 self._client = httpx.AsyncClient(transport=transport, timeout=None)
         body = bytearray()
-        async with self._client.stream("GET", url, headers=headers) as reply:
-            async for chunk in reply.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_DOCUMENT:
-                    raise ValueError(f"its reply is larger than the limit of {MAX_DOCUMENT // 2**20} MiB")
+        before = _reading.set(True)
+        try:
+            async with self._client.stream("GET", url, headers=headers) as reply:
+                async for chunk in reply.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_DOCUMENT:
+                        raise ValueError(f"its reply is larger than the limit of {MAX_DOCUMENT // 2**20} MiB")
+        finally:
+            _reading.reset(before)
         return reply, bytes(body)
 
     async def aclose(self) -> None:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import asyncpg
 import orjson
@@ -11,9 +12,11 @@ import orjson
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence import chain
 from drillyard.evidence.database import Database
-from drillyard.judge.history import History
 from drillyard.judge.records import Record
 from drillyard.judge.result import Result
+
+if TYPE_CHECKING:
+    from drillyard.judge.history import History
 
 _PAGE = 100
 _RESULT_COLUMNS = "run_id, kind, drill, target, labels, started, result"
@@ -98,19 +101,12 @@ class Store(Database):
                 return
             after += _PAGE
 
-    async def catch_up(self, run_id: str, history: History, after: int) -> int:
-        """Adds the records that follow number `after`, and gives the last one's number.
+    async def history(self, run_id: str) -> "History":
+        from drillyard.judge.history import History  # Brings numpy, which starting or listing runs does not need.
 
-        An outage can leave `history` partly fed. Where that must be survived, use a `Tail`.
-        """
-        async for entry in self.entries(run_id, after):
-            history.add(entry.record())
-            after = entry.seq
-        return after
-
-    async def history(self, run_id: str) -> History:
         history = History()
-        await self.catch_up(run_id, history, 0)
+        async for entry in self.entries(run_id):
+            history.add(entry.record())
         return history
 
     async def control(self, run_id: str) -> Control:

@@ -4,8 +4,8 @@ import numpy as np
 
 from drillyard.judge.columns import MISSING
 from drillyard.judge.estimates import SHARES
-from drillyard.judge.history import History
-from drillyard.judge.jobs import PENDING
+from drillyard.judge.history import Attempt, History
+from drillyard.judge.jobs import ORPHAN, PENDING
 from drillyard.judge.metrics import Phase, baseline_phase, threshold_of, watchable
 from drillyard.judge.recovery import recovery
 from drillyard.judge.result import Summary
@@ -100,6 +100,13 @@ def recovered_at(history: History, stage: int, attempt: int, now: float) -> floa
     if not found or not found.lifted or (took := recovery(history, found, now).proved) is None:
         return None
     return found.lifted.at + took
+
+
+def orphans(history: History, attempt: Attempt) -> int:
+    """How many jobs that met the faults were lost sight of. They may be the very ones that the faults harmed."""
+    if not attempt.injected or not attempt.lifted:
+        return 0
+    return int(np.count_nonzero(history.log.between(attempt.injected.at, attempt.lifted.at).outcome == ORPHAN))
 
 
 def snapshot(history: History, now: float) -> Summary:

@@ -147,3 +147,15 @@ class Result(_Part):
         return f"<{cleanup}{self.verdict or self.status}: {self.reason}; drill {self.drill}, run {self.run_id}>"
 
     __str__ = __repr__
+
+
+def abandoned(listed: Result, reason: str, *, untouched: bool = False) -> Result:
+    """The result of a run that was never closed, so that nothing confirms its cleanup."""
+    ending = {
+        "status": "stopped",
+        "verdict": "inconclusive",
+        "cleanup": "confirmed" if untouched else "unconfirmed",
+        "reason": reason,
+        "leftovers": [] if untouched else ["any fault of this run: `drillyard sweep` clears what is left"],
+    }
+    return listed.model_copy(update=ending)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drillyard.judge import checks
+from drillyard.judge import checks, live
 from drillyard.judge.estimates import Estimate
 from drillyard.judge.history import Attempt, History
 from drillyard.judge.jobs import UNSENT
@@ -118,6 +118,8 @@ class StageJudge:
             return
         if not len(run.phase.jobs):
             remarks.doubts.append(f"no job was sent in stage {name}")
+        if lost := live.orphans(history, run.attempt):
+            remarks.doubts.append(f"a gap in the evidence hides how {counted(lost, 'job')} of stage {name} ended")
         jobs = history.log.between(run.phase.start, run.phase.end)
         # Jobs that a generator had reserved when it was replaced are part of a gap, which is said elsewhere.
         unsent = int(np.count_nonzero((jobs.outcome == UNSENT) & (jobs.generator == jobs.generator.max(initial=0))))

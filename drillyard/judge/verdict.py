@@ -47,8 +47,9 @@ def judge(history: History) -> Result:
     # Where nothing was injected, the cause is all that there is to say.
     doubts = list(dict.fromkeys(unfit or remarks.doubts)) if closed else []
     verdict: Verdict = "fail" if findings else "inconclusive" if doubts else "pass"
-    if closed and closed.why == "refused" and not injected:
-        verdict, findings, doubts, reason = "refused", [], [], closed.detail or "the run was refused"
+    refusals = [it.detail for it in (*(each.lifted for each in history.attempts), closed) if it and it.why == "refused"]
+    if closed and refusals and not injected:
+        verdict, findings, doubts, reason = "refused", [], [], refusals[0] or "the run was refused"
     else:
         reason = findings[0].text if findings else doubts[0] if doubts else _why_it_passed(history, remarks)
     halted = fired or by_person or (closed is not None and closed.why == "broken")

@@ -38,7 +38,8 @@ def _suite(root: Element, name: str, result: Result) -> None:
         message = "; ".join(filter(None, [f"measured {tables.measured(check)}", tables.remark(check)]))
         _case(suite, f"{check.stage}: {check.check}" if check.stage else check.check, check.outcome, message)
     for measure, outcome in result.measures.items():
-        _case(suite, measure, outcome, f"{measure}: {outcome}", result.reason)
+        if measure != "evidence":  # It only warns.
+            _case(suite, measure, outcome, f"{measure}: {outcome}", result.reason)
     _case(suite, "cleanup", "pass" if result.cleanup == "confirmed" else "unconfirmed", words.cleanup(result))
     SubElement(suite, "system-out").text = "\n".join(text.lines(result))
     _total(suite)
@@ -49,7 +50,8 @@ def junit(result: Result) -> str:
     if result.kind != "drill":
         # A group can be stopped or undecided though every drill that it ran has passed.
         _suite(root, f"{result.drill} ({result.kind})", result)
-    drills = members.drills(result)
+    # Repeats, and an exploration's drills, can pass as a whole though one of them alone decides nothing.
+    drills = [drill for drill in members.drills(result) if drill.ok or not result.ok]
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
         _suite(root, name, drill)
     _total(root)

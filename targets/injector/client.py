@@ -3,15 +3,17 @@
 import ssl
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-import aiohttp
 from pydantic import JsonValue, ValidationError
 
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.spec.model import Model
 from drillyard.targets.injector import wire
 from drillyard.targets.injector.wire import Called, Claim, Fence, Lease, MissingFile, Observed, Status, Ticket
+
+if TYPE_CHECKING:
+    import aiohttp
 
 __all__ = ["InjectorClient", "MissingFile"]
 
@@ -105,6 +107,8 @@ class InjectorClient:
             raise Unavailable(f"{self._address} did not answer as an injector of this version does") from None
 
     async def _post(self, operation: str, request: Model, timeout: float) -> bytes:
+        import aiohttp  # Slow to load, and most commands hold a client that they never use.
+
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 # No limit: a renewal must never queue behind Python jobs.

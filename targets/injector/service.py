@@ -322,11 +322,13 @@ class Injector:
         debts = self._journal.leftovers(run_id=request.fence.run_id)
         leftovers = _texts([debt for debt in debts if debt.entry and debt.entry.fence == request.fence])
         if attempt := self._attempt(request.fence):
-            return attempt.lease(request.seen, leftovers)
-        if run.last and run.last.fence == request.fence:
-            return run.last.lease(leftovers)
-        detail = "the injector holds no fault of this attempt"
-        return wire.Lease(now=time.time(), state=otherwise, leftovers=leftovers, detail=detail)
+            lease = attempt.lease(request.seen, leftovers)
+        elif run.last and run.last.fence == request.fence:
+            lease = run.last.lease(leftovers)
+        else:
+            detail = "the injector holds no fault of this attempt"
+            lease = wire.Lease(now=time.time(), state=otherwise, leftovers=leftovers, detail=detail)
+        return lease.model_copy(update={"halted": self._halted})
 
     def _vacate(self, run_id: str, linger: float) -> Site | None:
         """Frees the run's claim. Gives the open target, if the run was the last to use it."""
@@ -348,8 +350,12 @@ class Injector:
             await attempt.end("reverted")
         await run.save_if_possible()
         await self._journal.pay(self._journal.debts(run_id=run_id))
-        leftovers = _texts(self._journal.leftovers(run_id=run_id))
         held = (seat := self._claims.renew(run_id)) is not None and self._claims.holds(seat)
+        # An entry that cannot be read does not say whose it is, so it may be this run's.
+        unread = [
+            debt for debt in self._journal.leftovers(target=seat.name if seat else None) if run.last and not debt.entry
+        ]
+        leftovers = _texts([*self._journal.leftovers(run_id=run_id), *unread])
         site = self._vacate(run_id, LINGER_SECONDS)
         unwanted = site and not (site.kept or keep_open) and (held or site.name not in self._claims.claimed)
         closing = self._sites.close(site) if site and unwanted else None

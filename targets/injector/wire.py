@@ -64,6 +64,7 @@ class Lease(Model):
     faults: list[FaultHits] = Field(default_factory=list)
     leftovers: list[str] = Field(default_factory=list)
     detail: str = ""
+    halted: bool = False
 
 
 class Observed(Model):

@@ -1,5 +1,6 @@
 """Drillyard's own parts die in mid-stage. The shop's bank, frozen by the drill, shows whether the fault is on."""
 
+import asyncio
 import os
 import signal
 import time
@@ -85,3 +86,40 @@ def test_a_second_drill_waits_for_the_target(yard, shop):
 
     yard.finish(first, exits=3)
     assert yard.json("watch", second_id)["verdict"] == "pass"
+
+
+def test_an_injector_crash_voids_the_attempt_and_fires_no_stop_condition(yard, shop):
+    shop.make("honest")
+    shop.target["env"]["PATIENCE"] = "15"
+    shop.target["commands"] = {"mark": {"inject": ["true"], "undo": ["true"], "verify": ["true"]}}
+    injector = yard.pid("injector")
+    drill = shop.drill(stage({"kind": "command", "name": "mark"}, duration="1h"), stop_when=["success_rate < 100%"])
+    run_id = yard.json("run", drill, "--detach")["run_id"]
+
+    def recorded(kind):
+        return [each for each in records(yard, run_id) if each.kind == kind]
+
+    until(lambda: recorded("injected"), "the fault")
+    os.kill(injector, signal.SIGKILL)
+
+    try:
+        assert until(lambda: recorded("lifted"), "the attempt's end")[0].why == "interrupted"
+    finally:
+        yard.run("stop", run_id, exits=None)
+
+
+def test_a_run_that_nothing_is_left_to_close_does_not_stay_running(yard, shop):
+    run_id = yard.json("run", shop.drill(stage(FREEZE, duration="1h")), "--detach")["run_id"]
+    until(shop.frozen, "the fault")
+
+    async def terminate_and_wait(opened):
+        for workflow_id in (f"{run_id}/undertaker", run_id):
+            await opened.client.get_workflow_handle(workflow_id).terminate()
+        while (result := await opened.store.result(run_id)).status == "running":
+            await asyncio.sleep(0.2)
+        return result
+
+    result = ask(yard, terminate_and_wait)
+
+    assert (result.status, result.exit_code) == ("stopped", 4)
+    until(lambda: not shop.frozen(), "the fault's end")

@@ -110,11 +110,35 @@ def test_an_invariant_broken_for_a_moment_ends_the_hold_and_is_kept(yard, shop):
     assert (shop.folder / "bad.jsonl").read_text() == ""
 
 
+def test_an_invariant_broken_by_the_recovery_keeps_the_next_stage_from_running(yard, shop):
+    (shop.folder / "bad.jsonl").touch()
+    spoil = ["sh", "-c", """echo '{"order": 7}' > bad.jsonl"""]
+    shop.target["commands"] = {"spoil": {"inject": ["true"], "undo": spoil, "verify": ["true"]}}
+    shop.target["invariants"] = {"unreviewed": {"file": "bad.jsonl"}}
+    stages = stage({"kind": "command", "name": "spoil"}), stage(SLOW, name="never")
+
+    result = yard.json("run", shop.drill(*stages, window="4s"), exits=1)
+
+    assert [finding["kind"] for finding in result["findings"]] == ["invariant"]
+    assert result["stages"][1]["attempts"] == 0
+
+
+def test_a_secret_that_occurs_in_ids_and_items_does_not_break_the_join(yard, shop):
+    shop.target["env"]["NOISE"] = "${NOISE}"
+    shop.target["job"]["http"]["json"]["item"] = "${ITEM}"
+    shop.target["job"]["mix"] = [{"vars": {"items": ["${ITEM}"]}}]
+    shop.target["effects"]["line"] = {"file": "received.jsonl", "job_id": "order", "each": {"item": "{items}"}}
+
+    yard.run("run", shop.drill(stage(SLOW, duration="2s")), env={"NOISE": "-1-1", "ITEM": "private-item"})
+
+    assert any("-1-1" in order for order in shop.charges())
+
+
 def test_a_system_that_never_recovers_fails(yard, shop):
     wreck = {"inject": ["sh", "-c", "printf broken > m && mv m mode"], "undo": ["true"], "verify": ["true"]}
     shop.target["commands"] = {"wreck": wreck}
 
-    result = yard.json("run", shop.drill(stage({"kind": "command", "name": "wreck"}), recover_within="1s"), exits=1)
+    result = yard.json("run", shop.drill(stage({"kind": "command", "name": "wreck"}), recover_within="2s"), exits=1)
 
     assert [finding["kind"] for finding in result["findings"]] == ["no_recovery"]
 

@@ -127,6 +127,12 @@ async def site():
     await runner.cleanup()
 
 
+async def test_a_sources_url_is_not_logged(reader, site, caplog):
+    with caplog.at_level("INFO", logger="httpx"):
+        assert await reader(probes={"depth": site("/?token=s3cret", path="$.data.depth")}).probe("depth") == 7
+    assert "s3cret" not in caplog.text
+
+
 async def test_rows_and_numbers_over_http(reader, site):
     sources = {
         "json": site("/", path="$.data.charges"),

@@ -86,6 +86,19 @@ async def test_a_halt_lifts_the_faults_and_survives_a_restart_as_fences_do(own):
     assert (await run.inject(3)).faults[0].count == 1
 
 
+async def test_a_journal_entry_that_cannot_be_read_is_a_leftover_of_the_run(own):
+    run = await own.run(own.target(commands={"flag": flag_command()}), FLAG).hold()
+    await run.inject()
+    await run.stop_renewing()
+    await own.host.kill_both()
+    (entry,) = (own.host.state / "journal").glob("*.json")
+    entry.write_text("{")
+    own.host.start()
+
+    (leftover,) = await eventually(run.release)
+    assert "cannot be read" in leftover
+
+
 async def test_sweep_needs_neither_guardian_nor_injector(own):
     _, _, worker = await under_every_fault(own)
     await own.host.kill_both()

@@ -199,7 +199,7 @@ def test_jobs_that_failed_while_the_injector_was_down_prove_nothing():
     assert script.close().ok
 
 
-def test_orphans_leave_the_rates_and_the_gap_is_said():
+def test_orphans_leave_the_rates_and_their_stage_proves_no_pass():
     script = Script(expect=NINETY)
     script.baseline()
     script.inject()
@@ -208,7 +208,8 @@ def test_orphans_leave_the_rates_and_the_gap_is_said():
     script.restart(gap=3)
     script.verify()
     result = script.close()
-    assert (result.verdict, result.stages[0].jobs, result.stages[0].success_rate) == ("pass", 70, 1)
+    assert (result.verdict, result.stages[0].jobs, result.stages[0].success_rate) == ("inconclusive", 70, 1)
+    assert "hides how 30 jobs of stage" in result.reason
     assert "gap of 3 s" in result.interruptions[0]
     assert result.interruptions[1].startswith("30 jobs")
 

@@ -59,6 +59,12 @@ def test_junit_is_green_only_for_a_pass(ending, tags):
     assert any(found.values()) == (ending != "pass")
 
 
+def test_junit_is_green_where_the_command_exits_0():
+    result, _ = made.suite("pass", "inconclusive")
+    passed = result.model_copy(update={"verdict": "pass", "measures": {"evidence": "fail"}})
+    assert not any(cases(passed).values())
+
+
 def test_junit_of_a_suite_that_was_cut_short_is_not_green():
     result, _ = made.suite("pass", "pass")
     found = cases(result.model_copy(update={"verdict": "inconclusive"}))
