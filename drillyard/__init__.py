@@ -3,9 +3,9 @@
 The names in `__all__` here and in `drillyard.workflows` are the public API. Everything else is private.
 """
 
-import importlib
-import sys
 from typing import TYPE_CHECKING, Any
+
+from drillyard import lazy
 
 if TYPE_CHECKING:
     from drillyard import workflows
@@ -48,20 +48,5 @@ _HOMES = {
 }
 
 
-def _import(module: str) -> Any:
-    # Inside a team's workflow, Temporal's sandbox must hand over the worker's own copy of the module.
-    if workflow := sys.modules.get("temporalio.workflow"):
-        with workflow.unsafe.imports_passed_through():
-            return __import__(module, fromlist=["__name__"])  # The sandbox does not see `importlib`.
-    return importlib.import_module(module)
-
-
-def _export(package: str, homes: dict[str, str], name: str) -> Any:
-    """Names load on first use, so that the command line and the mesh's agents start quickly."""
-    if name not in homes:
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
-    return getattr(_import(homes[name]), name)
-
-
 def __getattr__(name: str) -> Any:
-    return _import("drillyard.workflows") if name == "workflows" else _export(__name__, _HOMES, name)
+    return lazy.load("drillyard.workflows") if name == "workflows" else lazy.export(__name__, _HOMES, name)

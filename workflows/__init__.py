@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from drillyard.lazy import export
+
 if TYPE_CHECKING:
     from drillyard.workflows.gate import run_drill
     from drillyard.workflows.plugin import DrillyardPlugin
@@ -11,6 +13,4 @@ _HOMES = {"DrillyardPlugin": "drillyard.workflows.plugin", "run_drill": "drillya
 
 
 def __getattr__(name: str) -> Any:
-    from drillyard import _export
-
-    return _export(__name__, _HOMES, name)
+    return export(__name__, _HOMES, name)
