@@ -93,20 +93,16 @@ def _of_this_run(run: Run, section: Section, source: JobSource, rows: list[dict[
         texts, times = ["step"], {"started": "started", "ended": "ended"}
     else:
         texts, times = ["status"], {}
-    declared = _as_declared(run)
+    declared = _mix_values(run.target)
     for name in texts:
         cells = (as_text(row.get(name, "")) for _, row in ours)
-        columns[name] = [declared[cell] if cell in declared else scrub(cell) for cell in cells]
+        columns[name] = [cell if cell in declared else scrub(cell) for cell in cells]
     for name, column in times.items():
         columns[name] = [row.get(column) for _, row in ours]
     return columns
 
 
-def _as_declared(run: Run) -> dict[str, str]:
-    """The mix's values as they were sent, each with its spelling in the target file, which is what the judge knows."""
-
-    def values(target: Target) -> list[str]:
-        found = [value for entry in (target.job.mix if target.job else []) for value in entry.vars.values()]
-        return [as_text(item) for value in found for item in (value if isinstance(value, list) else [value])]
-
-    return dict(zip(values(run.registered.live), values(run.target), strict=True))
+def _mix_values(target: Target) -> set[str]:
+    """These stand in the recorded target as they are, so the judge expects them unscrubbed."""
+    found = [value for entry in (target.job.mix if target.job else []) for value in entry.vars.values()]
+    return {as_text(item) for value in found for item in (value if isinstance(value, list) else [value])}

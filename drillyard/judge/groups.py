@@ -35,8 +35,10 @@ _EFFECTS = ("duplicates", "omissions", "partial", "unverifiable", "disposed")
 
 def suite(run_id: str, name: str, results: Sequence[Result]) -> Result:
     """It passes if every drill does."""
-    titles = [result.drill for result in results]
-    doubts = [f"{result.drill}: {result.reason or 'still running'}" for result in results if _undecided(result)]
+    several = len({result.target for result in results}) > 1
+    titles = [f"{result.drill} on {result.target}" if several else result.drill for result in results]
+    members = zip(titles, results, strict=True)
+    doubts = [f"{title}: {result.reason or 'still running'}" for title, result in members if _undecided(result)]
     return gather(run_id, name, "suite", results, titles, doubts=doubts, noun="drill")
 
 

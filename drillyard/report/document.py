@@ -69,8 +69,12 @@ class Report(Model):
         return [(case, results[case.run_id]) for case in self.cases]
 
 
+def _of_several_targets(result: Result) -> bool:
+    return len({run.target for run in result.runs}) > 1
+
+
 def headline(result: Result) -> str:
-    target = f" on {result.target}" if result.target else ""
+    target = f" on {result.target}" if result.target and not _of_several_targets(result) else ""
     stopped = "was stopped, and " if result.status == "stopped" else ""
     reason = f": {result.reason}" if result.reason else ""
     return words.sentence(f"{result.drill}{target} {stopped}{_OPENINGS[words.verdict(result)]}{reason}")

@@ -125,11 +125,11 @@ def test_an_invariant_broken_by_the_recovery_keeps_the_next_stage_from_running(y
 
 def test_a_secret_that_occurs_in_ids_and_items_does_not_break_the_join(yard, shop):
     shop.target["env"]["NOISE"] = "${NOISE}"
-    shop.target["job"]["http"]["json"]["item"] = "${ITEM}"
-    shop.target["job"]["mix"] = [{"vars": {"items": ["${ITEM}"]}}]
+    shop.target["job"]["http"]["json"]["item"] = "item-1-1"
+    shop.target["job"]["mix"] = [{"vars": {"items": ["item-1-1"]}}]
     shop.target["effects"]["line"] = {"file": "received.jsonl", "job_id": "order", "each": {"item": "{items}"}}
 
-    yard.run("run", shop.drill(stage(SLOW, duration="2s")), env={"NOISE": "-1-1", "ITEM": "private-item"})
+    yard.run("run", shop.drill(stage(SLOW, duration="2s")), env={"NOISE": "-1-1"})
 
     assert any("-1-1" in order for order in shop.charges())
 

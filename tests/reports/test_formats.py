@@ -8,9 +8,10 @@ from markdown_it import MarkdownIt
 from reports import made
 
 from drillyard.errors import Invalid
+from drillyard.judge import groups
 from drillyard.judge.result import Finding
 from drillyard.report import files, markdown, text, words
-from drillyard.report.document import Report
+from drillyard.report.document import Report, headline
 from drillyard.report.junit import junit
 from drillyard.report.story import job_story
 
@@ -124,3 +125,10 @@ def test_a_run_can_be_reported_at_any_point_of_its_course(tmp_path):
 def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(Invalid, match=r"ends in \.html, \.md or \.json"):
         written(tmp_path / "report.pdf", made.run("pass"))
+
+
+def test_a_headline_lays_a_failure_to_the_one_target_that_failed():
+    members = [made.run(ending).result.model_copy(update={"target": f"shop-{ending}"}) for ending in ("fail", "pass")]
+    line = headline(groups.suite("r", "demo", members))
+    assert "on shop-fail" in line
+    assert "shop-pass" not in line
