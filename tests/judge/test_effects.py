@@ -52,7 +52,8 @@ def test_the_rules_of_effects(outcome, accepted, charges, ships, expected):
     assert wrongs(result) == expected
     assert all(getattr(result.effects, kind) == [job] for kind in expected)
     assert all((finding.jobs, finding.stage) == ([job], "slow") for finding in result.findings)
-    assert result.verdict == ("fail" if expected else "pass")
+    # A job with no outcome at all may have been accepted and lost.
+    assert result.verdict == ("fail" if expected else "pass" if outcome else "inconclusive")
 
 
 @pytest.mark.parametrize(
