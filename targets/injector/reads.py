@@ -51,12 +51,12 @@ def _open(path: Path) -> tuple[BinaryIO, int]:
     return open(descriptor, "rb"), about.st_size
 
 
-def _next_chunk(file: BinaryIO, size: int, target: Registered) -> bytes:
+def _next_chunk(file: BinaryIO, size: int, target: Registered, masked: bool) -> bytes:
     chunk = file.read(max(0, min(_CHUNK, size - file.tell())))
     if chunk and not chunk.endswith(b"\n"):
         # Whole lines, so that no secret is cut in two and missed.
         chunk += file.readline(MOST_FILE_BYTES)
-    if target.secrets:
+    if masked and target.secrets:
         return target.scrub(chunk.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     return chunk
 
@@ -73,6 +73,8 @@ async def read(target: Registered, section: str, name: str) -> AsyncGenerator[by
         file, size = io.BytesIO(output), len(output)
     else:
         raise Refused(f"target {target.declared.name} declares no file or command as {section}.{name}")
+    # Masking would spoil the keys that join rows to jobs. The worker masks the few columns that it keeps of those.
+    masked = section in ("invariants", "probes")
     with file:
-        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size, target):
+        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size, target, masked):
             yield chunk
