@@ -18,6 +18,8 @@ _MOST_WRITES = 200
 _HITS = 3
 """Enough to outlast a first retry."""
 _SHORTEST, _LONGEST = 2, 10
+# A database's driver seldom has a timeout unless it is given one, so those links go first.
+_FALL_SILENT = ("postgres", "http")
 
 # Lower goes first. A write whose outcome its maker cannot know is the most dangerous, and most of all one that leaves
 # the system, where no transaction takes it back.
@@ -58,7 +60,36 @@ def cases(history: History) -> tuple[list[Stage], int]:
             traits = (_title(link, write), f"{failure} on {link}", *([f"{failure} of {process}"] if process else []))
             danger = _FAILURES[failure] + _danger(target, link, write, len(jobs))
             found.append(Case(stage.model_copy(update={"duration": duration}), danger, traits))
-    return list({stage.name: stage for stage in _in_order(found)}.values()), len(writes[_MOST_WRITES:])
+    stages = [*_in_order(found), *_silences(history)]
+    return list({stage.name: stage for stage in stages}.values()), len(writes[_MOST_WRITES:])
+
+
+def is_silence(stage: Stage) -> bool:
+    return any(isinstance(fault, DropReply) and fault.max_hits is None for fault in stage.faults)
+
+
+def _silences(history: History) -> list[Stage]:
+    """Every reply to a link's commonest write is lost, for longer than a job's deadline.
+
+    Rollback resets the connection of a lost reply, so a short one never shows a caller that would wait for ever.
+    One write is enough, since a timeout is set for a client and not for each call.
+    """
+    target, load = history.target, history.drill.load
+    if load == "none":
+        return []
+    busiest = {
+        link: max(seen.writes.values(), key=lambda write: write.count)
+        for link, seen in sorted(history.traffic.items())
+        if seen.writes and target.links[link].protocol in _FALL_SILENT
+    }
+    links = sorted(busiest, key=lambda link: (_FALL_SILENT.index(target.links[link].protocol), -busiest[link].count))
+    stages = []
+    for link in links:
+        fault = DropReply(kind="drop_reply", link=link, match=busiest[link].match)
+        name = f"silence after {_title(link, busiest[link])}"[:200]
+        stage = Stage.model_validate({"name": name, "faults": [fault.model_copy(update=confined(target, link))]})
+        stages.append(stage.model_copy(update={"duration": load.deadline + _SHORTEST}))
+    return stages
 
 
 def _in_order(waiting: list[Case]) -> Iterator[Stage]:

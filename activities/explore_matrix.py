@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drillyard.activities.explore_cases import cases, slug
+from drillyard.activities.explore_cases import cases, is_silence, slug
 from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.judge.history import History
 from drillyard.judge.result import Coverage, Finding
@@ -19,6 +19,7 @@ from drillyard.spec.target import Target
 
 _BATCH = "explore/batch"
 _BATCH_SIZE = 8
+_SILENCES_IN_A_BATCH = 2
 _TRIES = 2
 _JOBS_TRACED = 50
 _SUSPECTS = 3
@@ -44,6 +45,7 @@ class Matrix:
         self._leads: list[_Lead] = []
         self._confirmed: dict[str, list[Finding]] = {}
         self._overhead: float | None = None
+        self._batches = 0
         self._false_starts = 0
         self._obstacle = ""
         self._left_out = 0
@@ -57,6 +59,7 @@ class Matrix:
             assert history is not None
             return self._learn(member, history)
         result = member.result
+        self._batches += result.drill == _BATCH
         ran = [stage for stage in result.stages if stage.attempts]
         self._false_starts = 0 if ran else self._false_starts + 1
         if (self._false_starts >= _TRIES or result.verdict == "refused") and result.status != "stopped":
@@ -185,8 +188,16 @@ class Matrix:
             for name, stage in self._cases.items()
             if self._state[name].outcome == "not_covered" and self._tries[name] < _TRIES and name not in suspected
         ]
+        waiting.sort(key=lambda it: self._tries[it.name])
+        brief = self._fitting([stage for stage in waiting if not is_silence(stage)][:_BATCH_SIZE], left)
+        long = self._fitting([stage for stage in waiting if is_silence(stage)][:_SILENCES_IN_A_BATCH], left)
+        # A silence harms too many jobs to share a drill with brief cases. The two kinds take turns.
+        chosen = (long or brief) if self._batches % 2 else (brief or long)
+        return self._drill(_BATCH, chosen) if chosen else None
+
+    def _fitting(self, stages: list[Stage], left: float) -> list[Stage]:
         chosen: list[Stage] = []
-        for stage in sorted(waiting, key=lambda it: self._tries[it.name])[:_BATCH_SIZE]:
+        for stage in stages:
             more = [*chosen, stage]
             # A job that a fault loses is waited for to its deadline, and a finding needs time for its rerun.
             deadline = 0.0 if self._pattern.load == "none" else self._pattern.load.deadline
@@ -194,7 +205,7 @@ class Matrix:
             if needed > left or any(policy.standing_objections(self._drill(_BATCH, more), self._target)):
                 break
             chosen = more
-        return self._drill(_BATCH, chosen) if chosen else None
+        return chosen
 
     def _stage_time(self, stages: list[Stage]) -> float:
         return sum(stage.duration + self._pattern.window + 1 for stage in stages)

@@ -125,7 +125,7 @@ def shares(model: str, question: Question, jobs: int, good: float, trials: int, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500, help="for each error rate; a fifth as many for the rest")
+    parser.add_argument("--trials", type=int, default=2000, help="for each error rate; a tenth as many for the rest")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print("| model | jobs | check | false pass | false fail | good system passes | bad system fails |")
@@ -136,8 +136,8 @@ def main() -> None:
                 cases = [
                     (question.wanted - HAIR, "pass", options.trials),
                     (question.wanted + HAIR, "fail", options.trials),
-                    (question.margins[0], "pass", options.trials // 5),
-                    (question.margins[1], "fail", options.trials // 5),
+                    (question.margins[0], "pass", options.trials // 10),
+                    (question.margins[1], "fail", options.trials // 10),
                 ]
                 cells = [shares(model, question, jobs, good, trials, options.seed)[it] for good, it, trials in cases]
                 figures = " | ".join(f"{cell:.1%}" for cell in cells)

@@ -16,6 +16,7 @@ WRITES = [
     r.Write(match=Match(method="POST", path=path), count=100, processes=["api"]) for path in ("/audit", "/charges")
 ]
 LOST_REPLY = "lost reply to POST /charges on bank"
+SILENCE = "silence after POST /audit on bank"
 
 
 def perform(chosen, target, number, charges, latency=0.02, hits=lambda name: 1, writes=WRITES):
@@ -50,7 +51,7 @@ def outcomes(conclusion, wanted):
 
 def test_every_case_is_tried_and_the_write_of_an_effect_comes_first():
     conclusion, chosen = explore(lambda name: 1)
-    assert (conclusion.summary, conclusion.findings, conclusion.doubts) == ("10 of 10 cases held", [], [])
+    assert (conclusion.summary, conclusion.findings, conclusion.doubts) == ("11 of 11 cases held", [], [])
     assert [stage.name for stage in chosen[1].stages[:2]] == [LOST_REPLY, "crash of api after POST /charges on bank"]
 
 
@@ -58,10 +59,18 @@ def test_a_finding_is_traced_to_its_case_and_confirmed_alone():
     lost = "crash of api before POST /audit on bank"
     conclusion, chosen = explore(lambda name: {LOST_REPLY: 2, lost: 0}.get(name, 1))
     assert outcomes(conclusion, "failed") == [LOST_REPLY, lost]
-    assert (len(outcomes(conclusion, "held")), conclusion.doubts) == (8, [])
+    assert (len(outcomes(conclusion, "held")), conclusion.doubts) == (9, [])
     for finding in conclusion.findings:
         confirming = chosen[int(finding.run_id.partition(".")[2]) - 1]
         assert [stage.name for stage in confirming.stages] == [finding.stage]
+
+
+def test_a_silence_outlasts_the_deadline_and_takes_its_turn_apart_from_the_brief_cases():
+    conclusion, chosen = explore(lambda name: int(name != SILENCE))
+    [stage] = chosen[2].stages
+    assert (stage.name, stage.faults[0].max_hits) == (SILENCE, None)
+    assert stage.duration > chosen[2].load.deadline
+    assert [(finding.kind, finding.stage) for finding in conclusion.findings] == [("omission", SILENCE)]
 
 
 def test_what_no_rerun_reproduces_is_a_doubt_and_no_finding():
@@ -82,7 +91,7 @@ def test_cases_that_hit_nothing_or_did_not_fit_are_not_covered():
 
 def test_the_targets_limits_shape_every_drill():
     conclusion, chosen = explore(lambda name: 1, limits={"fault_duration": "4s", "share": "50%"})
-    assert conclusion.summary == "10 of 10 cases held"
+    assert (conclusion.summary, outcomes(conclusion, "not_covered")) == ("10 of 11 cases held", [SILENCE])
     assert {sum(stage.duration for stage in each.stages) for each in chosen[1:]} == {4}
     assert {getattr(stage.faults[0], "share", 0.5) for each in chosen[1:] for stage in each.stages} == {0.5}
 

@@ -13,10 +13,11 @@ from support.shop import SLOW, stage
 def test_it_finds_a_planted_blind_retry_and_writes_the_drill_that_shows_it(yard, shop, tmp_path):
     shop.make("retrying")
     shop.target["env"]["PATIENCE"] = "4"
-    quick = ["--set", "baseline=1s", "--set", "load.deadline=30s"]
+    # With this deadline the silence does not fit the budget.
+    quick = ["--set", "baseline=1s", "--set", "load.deadline=4m"]
     result = yard.json("explore", shop.target_file(), "--out", tmp_path / "found", *quick, exits=1)
 
-    assert (result["kind"], result["cleanup"], len(result["coverage"])) == ("exploration", "confirmed", 5)
+    assert (result["kind"], result["cleanup"], len(result["coverage"])) == ("exploration", "confirmed", 6)
     [finding] = [each for each in result["findings"] if each["stage"] == "lost reply to POST /charges on bank"]
     charges = shop.charges()
     assert finding["kind"] == "duplicate"
