@@ -2,11 +2,10 @@
 
 import asyncio
 
-from drillyard.activities.closing import abridged
 from drillyard.activities.explore_levels import Levels
 from drillyard.activities.explore_matrix import Matrix
 from drillyard.activities.explore_members import Conclusion, Member
-from drillyard.activities.groups import ended_members
+from drillyard.activities.groups import close_once, ended_members
 from drillyard.activities.requests import Closing, Opening
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
@@ -62,19 +61,14 @@ async def choose_drill(turn: Turn) -> Choice:
 
 @step
 async def close_exploration(closing: Closing) -> Result:
-    store, request = await Services.current().store(), closing.request
-    await store.begin(request.heading(closing.run_id))
-    listed = await store.result(closing.run_id)
-    assert listed is not None
-    if listed.status == "running":
-        members = await ended_members(store, closing.run_id)
+    async def conclude(store: Store, members: list[Result]) -> Result:
         try:
             conclusion = (await _explorer(store, closing, members)).conclude()
         except (Invalid, Refused) as error:
             conclusion = Conclusion("", doubts=[str(error)])
-        facts = {"target": listed.target, "labels": listed.labels, "started": listed.started, "seed": request.seed}
-        await store.finish(_result(closing, members, conclusion).model_copy(update=facts))
-    return abridged(await store.result(closing.run_id) or listed).model_copy(update={"runs": []})
+        return _result(closing, members, conclusion)
+
+    return (await close_once(closing, conclude)).model_copy(update={"runs": []})
 
 
 def _result(closing: Closing, members: list[Result], conclusion: Conclusion) -> Result:

@@ -1,6 +1,7 @@
 """The start and the end of a suite or a repeat, whose members are runs of their own."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from drillyard.activities.closing import abridged
 from drillyard.activities.requests import HALTED, Closing, Opening
@@ -29,18 +30,27 @@ async def open_group(opening: Opening) -> bool:
 
 @step
 async def close_group(closing: Closing) -> Result:
+    request = closing.request
+
+    async def conclude(_: Store, members: list[Result]) -> Result:
+        if request.suite:
+            result = groups.suite(closing.run_id, request.name, members)
+        else:
+            result = groups.repeats(closing.run_id, request.drills[0], members)
+        missing = len(request.members(closing.run_id)) - len(members)
+        return _cut_short(result, closing, missing) if missing > 0 else result
+
+    return await close_once(closing, conclude)
+
+
+async def close_once(closing: Closing, conclude: Callable[[Store, list[Result]], Awaitable[Result]]) -> Result:
+    """Stores what the members come to, unless an earlier try of the step has done so."""
     store, request = await Services.current().store(), closing.request
     await store.begin(request.heading(closing.run_id))
     listed = await store.result(closing.run_id)
     assert listed is not None
     if listed.status == "running":
-        members = await ended_members(store, closing.run_id)
-        if request.suite:
-            result = groups.suite(closing.run_id, request.name, members)
-        else:
-            result = groups.repeats(closing.run_id, request.drills[0], members)
-        if (missing := len(request.members(closing.run_id)) - len(members)) > 0:
-            result = _cut_short(result, closing, missing)
+        result = await conclude(store, await ended_members(store, closing.run_id))
         facts = {"target": listed.target, "labels": listed.labels, "started": listed.started, "seed": request.seed}
         await store.finish(result.model_copy(update=facts))
     return abridged(await store.result(closing.run_id) or listed)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from mesh_runs import NAIVE, Log, run, stack
+from mesh_runs import NAIVE, Log, on_stacks, run
 
 from drillyard.targets.procurement.settings import POLICIES, Timings
 
@@ -73,22 +73,25 @@ def main():
         "--time-scale", type=float, default=1, help="shrinks the mesh's timings, the load and the fault"
     )
     parser.add_argument("--seconds", type=float, default=180, help="how long the fault lasts, at full scale")
+    parser.add_argument("--stacks", type=int, default=1, help="how many runs go on side by side")
     parser.add_argument("--log", type=Path, help="keep results here, and skip those that it already holds")
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):
         parser.error(f"no such variant: {', '.join(sorted(unknown))}")
 
     log, table = Log(options.log), {variant: [] for variant in options.variants or VARIANTS}
-    with stack():
-        for number in range(1, options.runs + 1):
-            for variant, rows in table.items():
-                name = f"{variant} scale {options.time_scale:g} for {options.seconds:g} s, run {number}"
-                result = log.once(name, partial(measure, variant, options.time_scale, options.seconds))
-                rows.append(figures(result))
-                shown = ", ".join(f"{label} {spread([value])}" for label, value in rows[-1].items())
-                print(f"{name}: {result['verdict']}, {shown}", flush=True)
 
-    labels = list(rows[0])
+    def run_once(variant, number):
+        name = f"{variant} scale {options.time_scale:g} for {options.seconds:g} s, run {number}"
+        result = log.once(name, partial(measure, variant, options.time_scale, options.seconds))
+        table[variant].append(row := figures(result))
+        shown = ", ".join(f"{label} {spread([value])}" for label, value in row.items())
+        print(f"{name}: {result['verdict']}, {shown}", flush=True)
+
+    numbers = range(1, options.runs + 1)
+    on_stacks(options.stacks, [partial(run_once, variant, number) for number in numbers for variant in table])
+
+    labels = list(next(iter(table.values()))[0])
     print(
         f"\nMedian (least to most) of {options.runs}\n\n| variant | {' | '.join(labels)} |\n|---|{'---|' * len(labels)}"
     )

@@ -2,16 +2,23 @@
 
 import contextlib
 import json
+import os
+import queue
 import subprocess
 import sys
+import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HARDENED, NAIVE = "procurement", "procurement-naive"
+_thread = threading.local()
 
 
 def drillyard(*arguments):
-    return subprocess.run([sys.executable, "-m", "drillyard", *map(str, arguments)], capture_output=True, text=True)
+    command = [sys.executable, "-m", "drillyard", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | getattr(_thread, "env", {}))
 
 
 def services():
@@ -29,6 +36,27 @@ def stack():
     finally:
         if not was_up:
             drillyard("down")
+
+
+def on_stacks(count, chores):
+    """Shares the chores among so many stacks, each in a temporary home."""
+    waiting = queue.SimpleQueue()
+    for chore in [*chores, *[None] * count]:
+        waiting.put(chore)
+
+    def work(number):
+        # Starting a mesh takes both cores, so they do not all start together.
+        time.sleep(20 * number)
+        with tempfile.TemporaryDirectory() as folder:
+            # PostgreSQL runs as another user when this is root.
+            Path(folder).chmod(0o711)
+            _thread.env = {"DRILLYARD_HOME": str(Path(folder, "home"))}
+            with stack():
+                while chore := waiting.get():
+                    chore()
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(work, range(count)))
 
 
 def run(drill, target, settings=None, overrides=()):

@@ -1,6 +1,8 @@
 """What a drill would do, and whether its load can decide its checks, told before anything runs."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 from scipy import special
 
@@ -186,8 +188,16 @@ def describe(fault: Fault) -> str:
     settings = fault.model_dump(mode="json", exclude_defaults=True, exclude={"kind", "link", "process", "name"})
     if isinstance(fault, ProcessFault):
         settings = {"count": fault.count} | settings
-    details = ", ".join(f"{key} {as_text(value)}" for key, value in settings.items())
+    details = ", ".join(_spelt_out(settings))
     return f"{fault} ({details})" if details else str(fault)
+
+
+def _spelt_out(settings: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _spelt_out(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key} {as_text(value)}"
 
 
 def setup(drill: Drill) -> dict[str, str]:
