@@ -27,8 +27,8 @@ async def close_run(closing: Closing) -> Result:
         await record_opening(services, closing)
         history = await _close_evidence(services, closing)
         judged = await asyncio.to_thread(judge, history)
-        await asyncio.to_thread(spans.export, history, judged)
         await store.finish(judged.model_copy(update={"evidence_head": (await store.control(closing.run_id)).head}))
+        await asyncio.to_thread(spans.export, history, judged)
         result = await store.result(closing.run_id)
     else:
         await store.has(closing.request.heading(closing.run_id))

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from drillyard.activities.explore_cases import slug
 from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.activities.explore_requests import Search, Setting
@@ -14,6 +16,8 @@ from drillyard.judge.result import Coverage, Result
 from drillyard.judge.wording import seconds
 from drillyard.spec import units
 from drillyard.spec.drill import Drill
+from drillyard.spec.messages import explain
+from drillyard.spec.model import dotted
 
 _CLOSE_ENOUGH = 1.25
 
@@ -23,14 +27,15 @@ class Scale:
     parse: Callable[[str], float]
     spell: Callable[[float], str | int]
     """As a drill file has it."""
+    less_is_harsher: bool = False
 
 
 SCALES: dict[Setting, Scale] = {
     "delay": Scale(units.parse_duration, units.format_duration),
     "duration": Scale(units.parse_duration, units.format_duration),
     "share": Scale(units.parse_share, units.format_share),
-    "rate": Scale(units.parse_byte_rate, lambda rate: f"{rate:.0f}B/s"),
-    "above": Scale(units.parse_rate, units.format_rate),
+    "rate": Scale(units.parse_byte_rate, lambda rate: f"{rate:.0f}B/s", less_is_harsher=True),
+    "above": Scale(units.parse_rate, units.format_rate, less_is_harsher=True),
     "count": Scale(int, int),
     "max_hits": Scale(int, int),
 }
@@ -55,8 +60,9 @@ def at_level(drill: Drill, setting: Setting, level: float) -> Drill:
         holders[0]["times_jitter"] = None
     try:
         return Drill.model_validate(content).model_copy(update={"target": drill.target})
-    except ValueError as error:
-        raise Invalid(f"drill {drill.name} cannot have {setting} {spelt}: {error}") from None
+    except ValidationError as error:
+        at, message = explain(error, Drill, content)[0]
+        raise Invalid(f"drill {drill.name} cannot have {setting} {spelt}: {dotted(at)}: {message}") from None
 
 
 class Levels:

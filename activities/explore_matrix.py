@@ -68,10 +68,11 @@ class Matrix:
             name, hit = stage.name, all(fault.hits for fault in stage.faults)
             (self._tries if result.drill == _BATCH else self._alone)[name] += 1
             self._unsettled.discard(name)
-            if hit and member.sound:
+            doubt = member.doubt_about(name)
+            if hit and not doubt:
                 self._note(name, "held", "", result.run_id)
             elif not member.cut_off and self._state[name].outcome != "held":
-                self._note(name, "not_covered", member.doubt if hit else "the fault hit nothing", result.run_id)
+                self._note(name, "not_covered", doubt if hit else "the fault hit nothing", result.run_id)
                 self._unsettled |= {name} if hit else set()
         if result.drill != _BATCH and ran:
             name = ran[0].name
@@ -109,7 +110,11 @@ class Matrix:
             state[name] = Coverage(
                 case=name, outcome="suspected", note=f"{lead.finding.text}; {why}", run_id=lead.run_id
             )
-        doubts += [f"{name} was not decided: {state[name].note}" for name in sorted(self._unsettled)]
+        undecided: defaultdict[str, list[str]] = defaultdict(list)
+        for name in sorted(self._unsettled):
+            undecided[state[name].note].append(name)
+        for why, names in undecided.items():
+            doubts.append(f"{names[0] + ' was' if len(names) == 1 else f'{len(names)} cases were'} not decided: {why}")
         tally = Counter(case.outcome for case in state.values())
         tried = len(state) - tally["not_covered"]
         if not tried and not doubts:

@@ -27,6 +27,12 @@ class Member:
         outcomes = [*result.measures.values(), *(check.outcome for check in result.checks if check.stage in ran)]
         return bool(ran) and not self.cut_off and "inconclusive" not in outcomes
 
+    def doubt_about(self, stage: str) -> str:
+        """Why nothing is proved of one stage, if so. A doubt that names only other stages is not held against it."""
+        others = [f"stage {each.name}" for each in self.result.stages if each.name != stage]
+        own = [it for it in self.result.doubts if f"stage {stage}" in it or not any(name in it for name in others)]
+        return own[-1] if own else "" if self.sound else self.doubt
+
     @property
     def doubt(self) -> str:
         """Why it is not sound. Doubts about the records come last, after those about single stages."""

@@ -3,7 +3,6 @@
 from drillyard.activities.requests import Step
 from drillyard.activities.run import Run
 from drillyard.judge.records import Ending, Hits, Injected, Lifted, RolledBack
-from drillyard.spec.faults import Latency
 from drillyard.targets.injector.wire import Fence, Lease
 
 
@@ -29,9 +28,9 @@ class Faults:
     async def inject(self) -> None:
         ticket = self._run.ticket(self._at.learn_writes)
         delays = {
-            index: fault.times_jitter * (self._run.history.link_jitter(fault.link) or 0.0)
+            index: delay
             for index, fault in enumerate(self._declared)
-            if isinstance(fault, Latency) and fault.times_jitter
+            if (delay := self._run.history.relative_delay(fault))
         }
         await self._record(await self._run.patiently(lambda: self._run.injector.inject(ticket, self._fence, delays)))
 

@@ -8,7 +8,8 @@ from pydantic import JsonValue
 
 from drillyard.activities.run import Run
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Rows, Section
+from drillyard.judge.records import Note, Rows, Section
+from drillyard.judge.wording import counted
 from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
@@ -27,6 +28,7 @@ class Reading:
     name: str
     columns: Columns = field(default_factory=dict)
     error: str = ""
+    warning: str = ""
 
     @property
     def count(self) -> int:
@@ -53,12 +55,18 @@ async def read(run: Run, section: Section, name: str, tries: int = 1) -> Reading
     if section == "invariants":
         return Reading(section, name, _violations(run, rows[:_VIOLATIONS_KEPT]))
     source = job_sources(run.target)[section, name]
-    return Reading(section, name, await asyncio.to_thread(_of_this_run, run, section, source, rows))
+    columns = await asyncio.to_thread(_of_this_run, run, section, source, rows)
+    # A shared table may rightly hold rows of no job, so these are no error.
+    blank = await asyncio.to_thread(sum, (row[source.job_id] in (None, "") for row in rows))
+    warning = f"{counted(blank, 'row')} of {name} had a blank {source.job_id}, and counted for no job" if blank else ""
+    return Reading(section, name, columns, warning=warning)
 
 
 async def record(
     run: Run, reading: Reading, when: Literal["baseline", "watch", "final"], at: float, key: str | None = None
 ) -> None:
+    if reading.warning and when == "final":
+        await run.record(Note(at=at, about="warning", text=reading.warning), f"blank-{reading.section}-{reading.name}")
     for first in range(0, max(reading.count, 1), _ROWS_A_RECORD):
         columns = {name: values[first : first + _ROWS_A_RECORD] for name, values in reading.columns.items()}
         rows = Rows(

@@ -1,6 +1,7 @@
 """A run's phases and faults as OpenTelemetry spans, sent where the standard `OTEL_*` settings say."""
 
 import hashlib
+import logging
 import os
 
 from drillyard.judge.history import History
@@ -19,8 +20,17 @@ def traceparent(opened: Opened) -> str:
 
 
 def export(history: History, result: Result) -> None:
-    if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    if not endpoint or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
         return
+    try:
+        _send(history, result)
+    except Exception as error:
+        # The SDK raises many kinds for a bad setting, and none of them may cost a run its result.
+        logging.getLogger(__name__).warning("the spans of run %s were not sent: %r", result.run_id, error)
+
+
+def _send(history: History, result: Result) -> None:
     # Imported here since few workers need them, and they are slow to load.
     from opentelemetry import trace
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -40,14 +50,17 @@ def export(history: History, result: Result) -> None:
         def generate_span_id(self) -> int:
             return unused.pop() if unused else super().generate_span_id()
 
-    provider = TracerProvider(resource=Resource.create({"service.name": "drillyard"}), id_generator=Ids())
+    resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME") or "drillyard"})
+    provider = TracerProvider(resource=resource, id_generator=Ids())
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=5)))
     tracer = provider.get_tracer("drillyard")
 
-    def span(parent: trace.Span | None, name: str, start: float, end: float, **facts: str | int) -> trace.Span:
+    def span(parent: trace.Span | None, name: str, start: float, end: float, **facts: str | float) -> trace.Span:
         attributes = {f"drillyard.{key}": value for key, value in facts.items()}
         context = trace.set_span_in_context(parent or trace.INVALID_SPAN)
         made = tracer.start_span(name, context, attributes=attributes, start_time=int(start * 1e9))
+        if facts.get("verdict") == "fail":
+            made.set_status(trace.StatusCode.ERROR, result.reason)
         made.end(int(end * 1e9))
         return made
 
@@ -60,8 +73,9 @@ def export(history: History, result: Result) -> None:
         if attempt.injected and attempt.lifted:
             stage, on, off = opened.drill.stages[attempt.stage], attempt.injected.at, attempt.lifted.at
             parent = span(root, f"stage {stage.name}", on, off, attempt=attempt.number, ending=attempt.lifted.why)
-            for fault in stage.faults:
-                span(parent, f"fault {fault}", on, off, kind=fault.kind)
+            for fault, hits in zip(stage.faults, attempt.hits, strict=True):
+                settings = fault.model_dump_json(exclude_defaults=True)
+                span(parent, f"fault {fault}", on, off, kind=fault.kind, hits=hits, settings=settings)
             if attempt.verified:
                 span(root, f"recovery {stage.name}", off, attempt.verified.at)
     provider.shutdown()

@@ -4,21 +4,23 @@ import heapq
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from drillyard.activities.sources import tables, times
+from drillyard.activities.sources import otlp, tables, times
 from drillyard.errors import Invalid
 from drillyard.spec.drill import MAX_RATE, Drill, Load, Replay
+from drillyard.spec.messages import nearest
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Trace
 from drillyard.spec.templates import as_text
-from drillyard.spec.validation import OWN_VARIABLES, open_variables
+from drillyard.spec.validation import OWN_VARIABLES, open_variables, used_variables
 
 LOOK_AHEAD = 10_000
 """Rows may be out of order by this many: a span is written when it ends, not when it starts."""
 _CHECKED = 200_000
+_NAMES_SUGGESTED = 1000
 
 
 class Arrival(NamedTuple):
@@ -34,7 +36,8 @@ def arrivals(registered: Registered, replay: Replay) -> Iterator[Arrival]:
     trace = target.traces[replay.trace]
     path = Path(target.folder or "", trace.file)
     wanted = trace.vars or {name: name for name in sorted(open_variables(target))}
-    columns = [trace.at, *filter(None, [trace.tenant]), *wanted.values()]
+    tenant = trace.tenant or ("tenant" if "tenant" in used_variables(target) else None)
+    columns = [trace.at, *filter(None, [tenant]), *wanted.values()]
     try:
         with path.open("rb") as file:
             rows = tables.read(file, columns, is_csv=path.suffix.lower() in (".csv", ".tsv"))
@@ -54,10 +57,11 @@ def check(registered: Registered, drill: Drill) -> None:
     for count, (last, _, _) in enumerate(arrivals(registered, replay)):
         if last > planned or count == _CHECKED:
             return
-    if last <= drill.baseline:
+    if last <= drill.baseline + sum(stage.duration for stage in drill.stages):
+        part = "within the baseline" if last <= drill.baseline else "before the last stage does"
         raise Invalid(
-            f"trace {replay.trace} lasts {last:g}s at speed {replay.speed:g}, so it would end within the baseline: "
-            "lower `speed`, shorten `baseline`, or record more"
+            f"trace {replay.trace} lasts {last:g}s at speed {replay.speed:g}, so it would end {part}: "
+            "lower `speed`, shorten the drill, or record more"
         )
 
 
@@ -69,11 +73,12 @@ class _Timed(NamedTuple):
 
 
 def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
-    absolute = None
+    absolute, first = None, None
     for position, (place, row) in enumerate(rows):
         try:
             at = times.seconds(row[trace.at], trace.dates)
-            if absolute is None and 36_526 <= at < 73_051 and at % 1:
+            first = at if first is None else first
+            if 36_526 <= first < 73_051 and at % 1:
                 raise ValueError(f"{at} looks like a spreadsheet's count of days: save dates, or count seconds from 0")
             if absolute is not None and absolute != times.is_date(at):
                 raise ValueError("dates and offsets are mixed")
@@ -82,7 +87,7 @@ def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
         absolute = times.is_date(at)
         yield _Timed(at, position, place, row)
     if absolute is None:
-        raise ValueError("it holds no arrivals" + (f" in spans named {trace.span}" if trace.span else ""))
+        raise ValueError("it holds no arrivals")
 
 
 def _in_order(rows: Iterable[_Timed]) -> Iterator[_Timed]:
@@ -114,32 +119,22 @@ def _paced(rows: Iterable[_Timed], trace: Trace, speed: float) -> Iterator[Arriv
 
 def _with_spans(rows: tables.Numbered, trace: Trace) -> tables.Numbered:
     """Opens each OTLP export into a row for every span that is to be replayed."""
+    names: dict[str, None] = {}
+    found = False
     for place, row in rows:
-        if "resourceSpans" not in row:
+        if not otlp.is_export(row):
             yield place, row
             continue
         try:
-            for resource in row["resourceSpans"]:
-                shared = _attributes(resource.get("resource", {}).get("attributes", []))
-                for span in (span for scope in resource.get("scopeSpans", []) for span in scope.get("spans", [])):
-                    name = span.get("name", "")
-                    if fnmatchcase(name, trace.span) if trace.span else not span.get("parentSpanId"):
-                        own = _attributes(span.get("attributes", []))
-                        start = int(span["startTimeUnixNano"]) / 1e9
-                        yield f"span {span.get('spanId', '')} ({place})", {"name": name, **shared, **own, "at": start}
+            for span in otlp.spans(row):
+                if len(names) < _NAMES_SUGGESTED:
+                    names[span.name] = None
+                if fnmatchcase(span.name, trace.span) if trace.span else span.is_root:
+                    found = True
+                    yield f"span {span.id} ({place})", {"name": span.name, **span.attributes, "at": span.start}
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{place} is not OTLP JSON: {type(error).__name__}: {error}") from None
-
-
-def _attributes(pairs: list[dict[str, Any]]) -> dict[str, JsonValue]:
-    return {pair["key"]: _any_value(pair.get("value", {})) for pair in pairs}
-
-
-def _any_value(value: dict[str, Any]) -> JsonValue:
-    if "intValue" in value:
-        return int(value["intValue"])
-    if "arrayValue" in value:
-        return [_any_value(item) for item in value["arrayValue"].get("values", [])]
-    if "kvlistValue" in value:
-        return _attributes(value["kvlistValue"].get("values", []))
-    return next(iter(value.values()), None)
+    if names and not found:
+        if trace.span:
+            raise ValueError(f"it has no span named {trace.span}{nearest(trace.span, names)}")
+        raise ValueError("every span in it has a parent: name the ones to replay with `span`")

@@ -1,6 +1,6 @@
 """How often the judge errs, on simulated systems whose true success rate and percentiles are known.
 
-python benchmarks/calibration.py [--trials N] [--seed N]
+python benchmarks/calibration.py [--trials N] [--seed N] [--repeat N] [--jobs N]
 """
 
 import argparse
@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from drillyard.judge import records
+from drillyard.judge import groups, records
 from drillyard.judge.history import History
+from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
 from drillyard.spec.drill import Drill
 from drillyard.spec.target import Target
@@ -74,8 +75,8 @@ QUESTIONS = [
 HAIR = 0.001
 
 
-def verdict(check: str, scores: np.ndarray, good: float) -> str:
-    """The verdict on a stage in which a job is good if its score is under `good`."""
+def judged(check: str, scores: np.ndarray, good: float) -> tuple[Drill, Result]:
+    """A stage in which a job is good if its score is under `good`."""
     limit = DEADLINE if check.startswith("success_rate") else 1.0
     latency = limit * np.exp(0.5 * (special.ndtri(scores) - special.ndtri(good)))
     duration = len(scores) / RATE
@@ -113,13 +114,18 @@ def verdict(check: str, scores: np.ndarray, good: float) -> str:
         records.Closed(at=duration + DEADLINE, why="completed"),
     ):
         history.add(record)
-    return judge(history).verdict
+    return drill, judge(history)
 
 
-def shares(model: str, question: Question, jobs: int, good: float, trials: int, seed: int) -> Counter:
+def shares(model: str, question: Question, jobs: int, good: float, trials: int, seed: int, repeat: int = 1) -> Counter:
     """The share of the trials that ended in each verdict."""
     random = np.random.default_rng(seed)
-    counts = Counter(verdict(question.check, MODELS[model](random, jobs), good) for _ in range(trials))
+    counts = Counter()
+    for _ in range(trials):
+        drills, runs = zip(
+            *(judged(question.check, MODELS[model](random, jobs), good) for _ in range(repeat)), strict=True
+        )
+        counts[(groups.repeats("r", drills[0], runs) if repeat > 1 else runs[0]).verdict] += 1
     return Counter({name: count / trials for name, count in counts.items()})
 
 
@@ -127,11 +133,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000, help="for each error rate; a tenth as many for the rest")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--repeat", type=int, default=1, help="runs in each trial, as with `run --repeat`")
+    parser.add_argument("--jobs", type=int, nargs="+", default=[100, 400, 1600], help="in each run")
     options = parser.parse_args()
     print("| model | jobs | check | false pass | false fail | good system passes | bad system fails |")
     print("|---|---|---|---|---|---|---|")
     for model in MODELS:
-        for jobs in (100, 400, 1600):
+        for jobs in options.jobs:
             for question in QUESTIONS:
                 cases = [
                     (question.wanted - HAIR, "pass", options.trials),
@@ -139,7 +147,10 @@ def main() -> None:
                     (question.margins[0], "pass", options.trials // 10),
                     (question.margins[1], "fail", options.trials // 10),
                 ]
-                cells = [shares(model, question, jobs, good, trials, options.seed)[it] for good, it, trials in cases]
+                cells = [
+                    shares(model, question, jobs, good, trials, options.seed, options.repeat)[it]
+                    for good, it, trials in cases
+                ]
                 figures = " | ".join(f"{cell:.1%}" for cell in cells)
                 print(f"| {model} | {jobs} | `{question.check}` | {figures} |", flush=True)
 

@@ -80,7 +80,7 @@ def _search(text: str) -> Search:
     if setting is None:
         raise Invalid(f"--vary: {name!r} cannot be searched{nearest(name, list(SCALES))}")
     try:
-        mild, harsh = map(SCALES[setting].parse, span.split(".."))
+        mild, harsh = sorted(map(SCALES[setting].parse, span.split("..")), reverse=SCALES[setting].less_is_harsher)
         if mild != harsh:
             return Search(setting=setting, mild=mild, harsh=harsh)
     except ValueError:

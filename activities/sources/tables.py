@@ -42,7 +42,7 @@ def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, whol
     else:
         return
     everything = itertools.chain(head, lines)
-    if head[-1].lstrip().startswith(("{", "[")) and not is_csv:
+    if _begins_json(head[-1].lstrip()) and not is_csv:
         yield from _json_lines(everything) if _is_whole(head[-1]) else _json_document(everything)
     elif columns or is_csv:
         yield from _csv(everything, columns, whole)
@@ -65,9 +65,13 @@ def require(rows: Numbered, columns: Collection[str]) -> Numbered:
 
 
 def unwrap(rows: Numbered, columns: Collection[str]) -> Numbered:
-    """Opens an envelope such as {"charges": [...]}: an object with none of the columns, and one list of objects."""
+    """Opens an envelope such as {"charges": [...]}: an object with none of the columns, and one list of objects.
+
+    Where no columns are known, any other key could make it a row, so the list must stand alone.
+    """
     for place, row in rows:
-        if columns and not any(column in row or column.partition(".")[0] in row for column in columns):
+        named = any(column in row or column.partition(".")[0] in row for column in columns)
+        if not named and (columns or len(row) == 1):
             lists = [item for item in row.values() if isinstance(item, list)]
             if len(lists) == 1 and place == "line 1" and all(isinstance(item, dict) for item in lists[0]):
                 yield from of_json(lists[0], place)
@@ -130,6 +134,11 @@ def parse_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def _begins_json(line: str) -> bool:
+    """A log's line may begin with a bracket too, as in `[ERROR] ...`."""
+    return bool(re.match(r'\{|\[\s*($|[{["])', line)) or (line.startswith("[") and _is_whole(line))
+
+
 def _is_whole(line: str) -> bool:
     try:
         parse_json(line)
@@ -177,13 +186,30 @@ def _json_document(lines: Iterable[str]) -> Numbered:
         number, position = number + text.count("\n", position, end) + (position == 0), end
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _first_line(head: list[str]) -> tuple[int, str, list[str]]:
+    """With no column to look for, a title cannot be told from a header, and a guess could swallow a row."""
+    filled = [index for index, line in enumerate(head) if line.strip(f' \r\n"{_SEPARATORS}') and line[:4] != "sep="]
+    lines = [head[index] for index in filled[:2]]
+    separator = max(_SEPARATORS, key=lambda each: [len(_cells(line, each)) for line in lines])
+    index = filled[0] if filled else 0
+    names = _cells(head[index], separator)
+    # A spreadsheet pads a title with empty cells.
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    return index, separator, names
+
+
 def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[str]]:
     """The first line that names every column, with its separator. Lines above it are titles."""
     wanted = {column.casefold(): column for column in (*_OPTIONAL_COLUMNS, *columns)}
     candidates = []
     for index, line in enumerate(head):
         for separator in _SEPARATORS:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+            cells = _cells(line, separator)
             # A header in another case counts, unless the very name is there too.
             names = [
                 cell if wanted.get(cell.casefold()) in cells else wanted.get(cell.casefold(), cell) for cell in cells
@@ -197,9 +223,13 @@ def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[s
             raise ValueError("its first line is not JSON, though later ones are")
         if column not in names:
             raise ValueError(f"its header has no column {column!r}{nearest(column, filter(None, names))}")
-    if twice := [name for position, name in enumerate(names) if name and name in names[:position]]:
-        raise ValueError(f"line {index + 1}: duplicate column {twice[0]!r}")
     return index, separator, names
+
+
+def _not_csv(error: csv.Error) -> str:
+    if "field limit" in str(error):
+        return f"has a cell above the limit of {csv.field_size_limit() // 1024} KiB, or a quote that is never closed"
+    return f"is not CSV: {error}"
 
 
 def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str]) -> Numbered:
@@ -213,9 +243,11 @@ def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str])
             yield line
 
     try:
-        above, separator, names = _header(head, columns)
+        above, separator, names = _header(head, columns) if columns else _first_line(head)
     except csv.Error as error:
-        raise ValueError(f"it is not CSV: {error}") from None
+        raise ValueError(f"it {_not_csv(error)}") from None
+    if twice := [name for position, name in enumerate(names) if name and name in names[:position]]:
+        raise ValueError(f"line {above + 1}: duplicate column {twice[0]!r}")
     body = watched(itertools.chain(head[above + 1 :], lines))
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     try:
@@ -227,9 +259,10 @@ def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str])
             if not any(cells) or cells == names:
                 continue
             if any(cells[len(names) :]):
-                raise ValueError(f"{place} has {len(cells)} cells, and the header has {len(names)}")
+                advice = "" if columns else f"; if line {above + 1} is a title, remove it"
+                raise ValueError(f"{place} has {len(cells)} cells, and the header has {len(names)}{advice}")
             yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
     except csv.Error as error:
         if not _ended(last) and "end of data" in str(error):
             raise Torn from None
-        raise ValueError(f"line {above + 1 + reader.line_num} is not CSV: {error}") from None
+        raise ValueError(f"line {above + 1 + reader.line_num} {_not_csv(error)}") from None

@@ -44,7 +44,10 @@ class Ledger:
             tally(history, name, history.target.effects[name], reading) for name, reading in readings.items() if reading
         ]
         matched = [self._matches(f"effect {it.name}", it.present, it.due_in(self._state) & it.owes) for it in tallies]
-        read = len(tallies) == len(readings) and all(matched)
+        for it in tallies:
+            if len(jobs) and not it.applies.any():
+                remarks.doubts.append(f"effect {it.name} was due for no job: check the values in its `when`")
+        read = len(tallies) == len(readings) and all(matched) and all(it.applies.any() for it in tallies)
         excused, excusable = self._dispositions()
         whole = self._settled and read and excused is not None
 

@@ -42,9 +42,10 @@ def suite(run_id: str, name: str, results: Sequence[Result]) -> Result:
     return gather(run_id, name, "suite", results, titles, doubts=doubts, noun="drill")
 
 
-def repeats(run_id: str, drill: Drill, results: Sequence[Result]) -> Result:
+def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     """Each run counts as one observation, since its jobs shared a queue and a machine."""
     confidence = None if drill.confidence == "none" else drill.confidence
+    results = [_among(run, len(runs), confidence) for run in runs] if confidence and len(runs) > 1 else runs
     titles = [f"run {number}" for number in range(1, len(results) + 1)]
     across: dict[tuple[str, str], list[CheckResult]] = {}
     for check in (check for result in results for check in result.checks):
@@ -74,7 +75,47 @@ def repeats(run_id: str, drill: Drill, results: Sequence[Result]) -> Result:
             "baseline": _pool(baselines, confidence) if baselines else None,
             "stages": [_pool_stage(runs, confidence) for runs in stages if runs],
             "checks": judged,
+            "runs": list(runs),
             "setup": results[0].setup if results else {},
+        }
+    )
+
+
+def _among(run: Result, count: int, confidence: float) -> Result:
+    """One of several runs fails a check by chance more often than one alone, so its failure needs a stricter bound.
+
+    The runs share half of the allowed error. A failure that misses that bound is left to the check across them.
+    """
+    strict = 1 - (1 - confidence) / (2 * count)
+
+    def may_be_chance(result: CheckResult) -> bool:
+        if result.outcome != "fail" or result.note or not result.effective_jobs:
+            return False
+        if result.share is None or result.threshold is None:
+            return False
+        low, high = bounds.share_bounds(result.share, result.effective_jobs, strict)
+        usual = bounds.share_bounds(result.share, result.effective_jobs, confidence)
+        wanted = checks.share_wanted(parse_check(result.check), result.threshold)
+        return low <= wanted <= high and not usual[0] <= wanted <= usual[1]
+
+    weak = {
+        (it.stage, it.check): it.model_copy(update={"outcome": "inconclusive"})
+        for it in run.checks
+        if may_be_chance(it)
+    }
+    if not weak:
+        return run
+    findings = [it for it in run.findings if it.kind != "check" or (it.stage or "", it.subject) not in weak]
+    warnings = [
+        f"it failed {check} in stage {stage}, narrowly enough to be chance among {count} runs" for stage, check in weak
+    ]
+    return run.model_copy(
+        update={
+            "verdict": "fail" if findings else "inconclusive",
+            "checks": [weak.get((it.stage, it.check), it) for it in run.checks],
+            "findings": findings,
+            "doubts": [*run.doubts, *map(checks.describe, weak.values())],
+            "warnings": [*run.warnings, *warnings],
         }
     )
 

@@ -13,6 +13,7 @@ from drillyard.judge.jobs import PENDING, JobLog, Jobs
 from drillyard.judge.series import Attempt, FaultHits, LinkTraffic, Reading, Samples
 from drillyard.spec import templates
 from drillyard.spec.drill import Drill, Load
+from drillyard.spec.faults import Fault, Latency
 from drillyard.spec.sources import JobSource
 from drillyard.spec.target import Target
 
@@ -183,6 +184,12 @@ class History:
         traffic = self.traffic[link]
         trips = traffic.trip.values[traffic.trip_at.values >= self.baseline_span[0]]
         return float(trips.std(ddof=1)) if len(trips) >= _FEWEST_ROUND_TRIPS else None
+
+    def relative_delay(self, fault: Fault) -> float | None:
+        """What a fault's `times_jitter` comes to, if it has one and the jitter was measured."""
+        if isinstance(fault, Latency) and fault.times_jitter and (jitter := self.link_jitter(fault.link)):
+            return fault.times_jitter * jitter
+        return None
 
     def readings(self, section: records.Section, name: str) -> list[Reading]:
         return sorted(self._readings.get((section, name), {}).values(), key=lambda reading: reading.at)

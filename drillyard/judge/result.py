@@ -35,6 +35,8 @@ class FaultResult(_Part):
     kind: str
     on: str = ""
     hits: int
+    delay: float | None = None
+    """What `times_jitter` came to, in seconds."""
 
 
 class StageResult(Summary):

@@ -63,7 +63,7 @@ class StageJudge:
             name=stage.name,
             attempts=len(self._attempts),
             faults=[
-                FaultResult(kind=fault.kind, on=_subject(fault), hits=count)
+                FaultResult(kind=fault.kind, on=_subject(fault), hits=count, delay=self._history.relative_delay(fault))
                 for fault, count in zip(stage.faults, hits, strict=True)
             ],
             recovery_time=last.recovery.proved if last and signs_of_recovery(self._history) else None,
@@ -108,7 +108,7 @@ class StageJudge:
                 why = f": {told}" if told else _hint(history, fault)
                 remarks.doubts.append(f"the {fault} hit nothing in stage {name}{why}")
             if isinstance(fault, Latency) and (jitter := history.link_jitter(fault.link)):
-                delay = fault.delay or (fault.times_jitter or 0) * jitter
+                delay = fault.delay or history.relative_delay(fault) or 0.0
                 if delay < 2 * jitter:
                     remarks.warnings.append(
                         f"the delay of {seconds(delay)} in stage {name} is too small to tell from "

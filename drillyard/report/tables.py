@@ -40,7 +40,10 @@ def estimate(summary: Summary, metric: str, *, intervals: bool = True) -> Cell:
 
 
 def _hits(stage: StageResult) -> str:
-    return ", ".join(f"{fault.kind} ({words.count(fault.hits, 'hit')})" for fault in stage.faults)
+    kinds = [fault.kind + (f" of {words.seconds(fault.delay)}" if fault.delay else "") for fault in stage.faults]
+    return ", ".join(
+        f"{kind} ({words.count(fault.hits, 'hit')})" for kind, fault in zip(kinds, stage.faults, strict=True)
+    )
 
 
 def _summaries(result: Result) -> list[tuple[str, Summary]]:

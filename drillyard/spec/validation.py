@@ -45,6 +45,10 @@ def target_problems(target: Target, trace: str | None) -> Problems:
     for name, link in target.links.items():
         for tenant, match in link.tenants.items():
             yield from _under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
+    for name, recorded in target.traces.items():
+        for own in sorted(OWN_VARIABLES.intersection(recorded.vars)):
+            advice = "name its column with the trace's `tenant`" if own == "tenant" else "every job gets a new one"
+            yield ("traces", name, "vars", own), f"cannot be set here: {advice}"
     joined: dict[Location, JobSource | None] = {("effects", name): effect for name, effect in target.effects.items()}
     joined |= {("dispositions",): target.dispositions, ("steps",): target.steps}
     sources = {at: source for at, source in joined.items() if source}
@@ -54,18 +58,24 @@ def target_problems(target: Target, trace: str | None) -> Problems:
     yield from _hidden_from_the_judge(target.job, sources)
     if trace is None:
         yield from _of_templates(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
+        yield from _never_due(target.job, target.effects)
     elif trace in target.traces and target.traces[trace].vars:
         yield from _of_templates(target.job, sources, [set(target.traces[trace].vars)])
 
 
-def open_variables(target: Target) -> set[str]:
-    """What the job and its sources name, and a replayed trace must therefore supply."""
+def used_variables(target: Target) -> set[str]:
+    """What the job and its sources name, and no reply supplies."""
     if target.job is None:
         return set()
     named = templates.names(target.job.action.model_dump(mode="json"))
     for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
         named = named.union(*_used_by(source).values())
-    return named - OWN_VARIABLES - target.job.action.capture.keys() - {"state"}
+    return named - target.job.action.capture.keys() - {"state"}
+
+
+def open_variables(target: Target) -> set[str]:
+    """What a replayed trace must supply as variables."""
+    return used_variables(target) - OWN_VARIABLES
 
 
 def _used_by(source: JobSource) -> dict[str, set[str]]:
@@ -82,6 +92,19 @@ def _hidden_from_the_judge(job: Job, sources: dict[Location, JobSource]) -> Prob
         values = [value for entry in job.mix for name, value in entry.vars.items() if name in used]
         if any(mentioned([source.model_dump(include={"job_id", "equals", "each", "when"}), values])):
             yield at, "cannot join jobs to rows on a ${VARIABLE} or a secret, whose value is never recorded"
+
+
+def _never_due(job: Job, effects: dict[str, Effect]) -> Problems:
+    """A misspelt value would switch off the check for omissions."""
+    entries = [{**entry.vars, "tenant": entry.tenant or ""} for entry in job.mix]
+    for name, effect in effects.items():
+        for variable, wanted in effect.when.items():
+            known = sorted({templates.as_text(entry[variable]) for entry in entries if variable in entry})
+            if not known or variable == "state" or variable in job.action.capture:
+                continue
+            for value in [wanted] if isinstance(wanted, str) else wanted:
+                if value not in known:
+                    yield ("effects", name, "when", variable), f"no job of `mix` has {value!r}{nearest(value, known)}"
 
 
 def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:

@@ -32,8 +32,11 @@ def resolved(faults: Sequence[Fault], delays: Mapping[int, float]) -> list[Fault
     for index, fault in enumerate(faults):
         if isinstance(fault, Latency) and fault.delay is None:
             if index not in delays:
-                raise Refused(f"{fault} has `times_jitter`, and the link's jitter was not measured")
-            result[index] = fault.model_copy(update={"delay": delays[index], "times_jitter": None})
+                raise Refused(f"{fault} has `times_jitter`, and too few round trips crossed the link in the baseline")
+            delay = delays[index]
+            result[index] = fault.model_copy(
+                update={"delay": delay, "times_jitter": None, "jitter": min(fault.jitter, delay)}
+            )
     return result
 
 

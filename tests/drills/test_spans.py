@@ -8,7 +8,7 @@ from support.shop import SLOW, stage
 from support.watching import ask
 
 
-def test_phases_and_faults_go_out_in_the_trace_that_the_jobs_carried(yard, shop, monkeypatch):
+def test_phases_and_faults_go_out_in_the_trace_that_the_jobs_carried(yard, shop, monkeypatch, caplog):
     run_id = yard.json("run", shop.drill(stage(SLOW, duration="2s")))["run_id"]
     history, result = ask(yard, lambda at: at.store.history(run_id)), ask(yard, lambda at: at.store.result(run_id))
     received = []
@@ -25,6 +25,8 @@ def test_phases_and_faults_go_out_in_the_trace_that_the_jobs_carried(yard, shop,
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{collector.server_port}")
         try:
             spans.export(history, result)
+            monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "0")
+            spans.export(history, result)
         finally:
             collector.shutdown()
 
@@ -32,6 +34,8 @@ def test_phases_and_faults_go_out_in_the_trace_that_the_jobs_carried(yard, shop,
     root, fault = named["drill shop-drill"], named["fault latency on link bank"]
     assert {"baseline", "stage trouble", "recovery trouble"} < set(named)
     assert fault.parent_span_id == named["stage trouble"].span_id
+    assert {it.key: it.value.int_value for it in fault.attributes}["drillyard.hits"] == result.stages[0].faults[0].hits
+    assert "were not sent" in caplog.text
     assert {span.trace_id for span in received} == {root.trace_id}
     carried = {row["headers"]["traceparent"] for row in shop.rows("received.jsonl")}
     assert carried == {f"00-{root.trace_id.hex()}-{root.span_id.hex()}-01"}

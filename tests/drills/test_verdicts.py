@@ -172,3 +172,24 @@ def test_a_drill_without_load_judges_its_probes(yard, shop, limit, exits):
     result = yard.json("run", drill, exits=exits)
 
     assert [check["value"] for check in result["checks"] if "max" in check["check"]] == [7]
+
+
+def test_a_delay_relative_to_jitter_is_injected_only_where_the_jitter_was_measured(yard, shop):
+    drill = shop.drill(stage({"kind": "latency", "link": "bank", "times_jitter": 3}, duration="2s"))
+
+    [fault] = yard.json("run", drill, "--set", "baseline=3s")["stages"][0]["faults"]
+    sparse = yard.json("run", drill, "--set", "load.rate=2/s", "--set", "baseline=1s", exits=2)
+
+    assert fault["delay"] > 0
+    assert "too few round trips" in sparse["reason"]
+
+
+def test_rows_with_a_blank_id_are_told_of(yard, shop):
+    shop.target["effects"]["charge"] = {
+        "command": ["sh", "-c", """cat ledger.jsonl; echo '{"order": null}'"""],
+        "job_id": "order",
+    }
+
+    result = yard.json("run", shop.drill(stage(SLOW, duration="2s")))
+
+    assert "1 row of charge had a blank order, and counted for no job" in result["warnings"]

@@ -9,7 +9,7 @@ from drillyard.activities.explore_requests import Search
 from drillyard.errors import Invalid
 from drillyard.judge import records as r
 from drillyard.spec.faults import Match
-from support.scripts import SOURCE, Script, drill, shop
+from support.scripts import SLOW, SOURCE, Script, drill, shop
 
 PROCESSES = {"api": {"command": ["api"]}}
 WRITES = [
@@ -19,7 +19,7 @@ LOST_REPLY = "lost reply to POST /charges on bank"
 SILENCE = "silence after POST /audit on bank"
 
 
-def perform(chosen, target, number, charges, latency=0.02, hits=lambda name: 1, writes=WRITES):
+def perform(chosen, target, number, charges, latency=0.02, hits=lambda name: 1, writes=WRITES, cut=None):
     """`charges` gives, for a stage's name, how often the first job of that stage is charged."""
     script = Script(target, f"run.{number}", **chosen.model_dump(mode="json", exclude={"target"}))
     script.add(r.Traffic(at=script.now, link="bank", requests=0, writes=writes))
@@ -28,7 +28,7 @@ def perform(chosen, target, number, charges, latency=0.02, hits=lambda name: 1, 
     for index, stage in enumerate(chosen.stages):
         script.inject(index, hits=hits(stage.name))
         times[script.jobs(20, latency=latency)[0]] = charges(stage.name)
-        script.lift()
+        script.lift("interrupted" if stage.name == cut else "completed")
         script.verify(12)
     script.rows("effects", "charge", [job for job in script.ids for _ in range(times.get(job, 1))])
     return Member(script.close()), script.history
@@ -89,6 +89,12 @@ def test_cases_that_hit_nothing_or_did_not_fit_are_not_covered():
     assert "no case was tried" in explore(lambda name: 1, budget=6)[0].doubts[0]
 
 
+def test_a_case_that_never_ran_whole_has_not_held():
+    conclusion, _ = explore(lambda name: 1, cut=LOST_REPLY)
+    assert (outcomes(conclusion, "not_covered"), len(outcomes(conclusion, "held"))) == ([LOST_REPLY], 10)
+    assert "never ran whole" in conclusion.doubts[0]
+
+
 def test_the_targets_limits_shape_every_drill():
     conclusion, chosen = explore(lambda name: 1, limits={"fault_duration": "4s", "share": "50%"})
     assert (conclusion.summary, outcomes(conclusion, "not_covered")) == ("10 of 11 cases held", [SILENCE])
@@ -139,3 +145,8 @@ def test_levels_that_decide_nothing_are_neither_held_nor_failed():
 def test_a_setting_that_no_fault_has_is_refused():
     with pytest.raises(Invalid, match="has the setting count"):
         at_level(drill(), "count", 2)
+
+
+def test_a_level_that_the_drill_cannot_have_is_named():
+    with pytest.raises(Invalid, match=r"cannot have delay 1ms: .*jitter: cannot be more than `delay`$"):
+        at_level(drill(stages=[{"name": "slow", "faults": [{**SLOW, "jitter": "50ms"}]}]), "delay", 0.001)

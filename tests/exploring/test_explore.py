@@ -56,3 +56,9 @@ def test_what_cannot_be_explored_is_refused_before_anything_starts(shop, change,
     usual = {"drill": str(shop.drill()) if "vary" in asked else None, "vary": None, "budget": "1m", "overrides": []}
     with pytest.raises((Invalid, Refused), match=message):
         exploring.read(str(shop.target_file()), **usual | asked)
+
+
+@pytest.mark.parametrize("levels", ["50ms..2s", "2s..50ms"])
+def test_the_levels_of_a_search_may_come_in_either_order(shop, levels):
+    _, exploration = exploring.read(str(shop.target_file()), str(shop.drill()), f"delay={levels}", "1m", [])
+    assert (exploration.search.mild, exploration.search.harsh) == (0.05, 2)

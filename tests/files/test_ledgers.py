@@ -87,8 +87,9 @@ async def test_a_column_may_be_nested():
         ("# Monday\n" + LINES, "first line is not JSON"),
         (CSV.encode("cp1252"), "save it as UTF-8"),
         ("[" * 100_000, "nested too deeply"),
+        (CSV + "a" * 200_000 + ",1\n", "limit of 128 KiB"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 async def test_what_cannot_be_read_is_named_and_never_taken_as_empty(content, cause):
     with pytest.raises(Unavailable) as caught:
@@ -116,13 +117,25 @@ async def test_a_writer_is_given_time_to_end_its_line():
     [
         ("order-7\n", "bad.txt", [{"line": "order-7"}]),
         ('[7, NaN, "\\ud83d"]', "bad.json", [{"value": 7}, {"value": "NaN"}, {"value": "?"}]),
-        ("Bad orders\nid;why\n7;late\n", "bad.csv", [{"id": "7", "why": "late"}]),
+        ("\nid;why\n7;late\n", "bad.csv", [{"id": "7", "why": "late"}]),
+        ('id,why\n7,"late; lost; twice"\n', "bad.csv", [{"id": "7", "why": "late; lost; twice"}]),
+        ("id,why\n7,late; lost; twice\n", "bad.csv", [{"id": "7", "why": "late; lost; twice"}]),
+        ('{"violations": []}', "bad.json", []),
+        ('{"violations": [{"id": 7}]}', "bad.json", [{"id": 7}]),
+        ('{"id": 7, "items": []}', "bad.json", [{"id": 7, "items": []}]),
+        ("[ERROR] order 7\n", "bad.log", [{"line": "[ERROR] order 7"}]),
         ("id,why\n", "bad.csv", []),
         ('{"id": 7}\n{"id', "bad.jsonl", [{"id": 7}]),
     ],
 )
 async def test_no_violation_is_taken_for_a_header(content, file, violations):
     assert await read(content, section="invariants", file=file) == violations
+
+
+@pytest.mark.parametrize("content", ["Bad orders\nid;why\n", "Bad orders,,\nid,why,\n7,late,\n"])
+async def test_a_title_above_violations_is_not_guessed_at(content):
+    with pytest.raises(Unavailable, match="if line 1 is a title, remove it"):
+        await read(content, section="invariants", file="bad.csv")
 
 
 @pytest.mark.parametrize(

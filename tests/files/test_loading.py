@@ -268,3 +268,10 @@ def test_built_in_names_and_settings_are_checked():
         load_target("procurment")
     with pytest.raises(Invalid, match=r"target_settings: .*agnets"):
         load("demo", overrides=["target_settings.agnets=3"])
+
+
+@pytest.mark.parametrize("value", ["Acme", "[globex, Acme]"])
+def test_an_effect_cannot_be_due_for_a_value_that_no_job_has(drill_file, value):
+    mix = "target.job.mix=[{tenant: acme}, {tenant: globex}]"
+    with pytest.raises(Invalid, match="no job of `mix` has 'Acme'; did you mean 'acme'"):
+        load(drill_file, overrides=[mix, f"target.effects.charge.when.tenant={value}"])

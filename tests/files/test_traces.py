@@ -4,6 +4,7 @@ import json
 import pytest
 
 from drillyard.activities.traces import LOOK_AHEAD, arrivals, check
+from drillyard.cli.planning import validate
 from drillyard.errors import Invalid
 from drillyard.spec.drill import Replay
 from drillyard.spec.loading import load
@@ -16,12 +17,12 @@ EXPECTED = [(0, "acme", "tea"), (0.5, None, "jam"), (2, "globex", "oil")]
 
 @pytest.fixture
 def replay(tmp_path):
-    def replay(content, speed=1, **trace):
+    def replay(content, speed=1, path="{sku}", **trace):
         (tmp_path / "trace").write_bytes(content.encode() if isinstance(content, str) else content)
         target = {
             "name": "shop",
             "folder": str(tmp_path),
-            "job": {"http": {"url": "http://shop.test/{sku}"}},
+            "job": {"http": {"url": f"http://shop.test/{path}"}},
             "traces": {"day": {"file": "trace", **trace}},
         }
         return arrivals(resolve(Target.model_validate(target), {}), Replay(trace="day", speed=speed))
@@ -72,6 +73,29 @@ def test_spans_from_the_opentelemetry_sdk_are_replayed(replay):
     assert [each.vars["sku"] for each in replay(lines, span="char*", vars={"sku": "order.sku"})] == ["fee"] * 3
 
 
+def test_otlp_may_leave_out_or_null_what_protobuf_allows(replay):
+    attributes = [
+        {"key": "sku", "value": {"laterValue": 1, "stringValue": "tea"}},
+        {"key": "weight", "value": {"doubleValue": "1.5"}},
+        {"key": "note", "value": None},
+        {"value": {"intValue": "1"}},
+    ]
+    span = {"name": "buy", "parentSpanId": None, "startTimeUnixNano": f"{NOON}000000000", "attributes": attributes}
+    export = {"resourceSpans": [{"resource": None, "scopeSpans": [{"spans": None}, {"spans": [span]}]}]}
+    content = "{}\n" + json.dumps(export)
+    [found] = replay(content)
+    assert found.vars == {"name": "buy", "sku": "tea", "weight": 1.5, "note": None, "at": NOON}
+    with pytest.raises(Invalid, match="no span named bux; did you mean 'buy'"):
+        list(replay(content, span="bux"))
+    with pytest.raises(Invalid, match="every span in it has a parent"):
+        list(replay(content.replace('"parentSpanId": null', '"parentSpanId": "a1"')))
+
+
+def test_a_job_that_names_its_tenant_needs_that_column(replay):
+    with pytest.raises(Invalid, match="no column 'tenant'"):
+        list(replay("at,customer\n0,acme", path="{tenant}"))
+
+
 def test_a_recorded_id_never_replaces_the_jobs_own(replay):
     assert "job_id" not in next(replay("at,sku,job_id\n0,tea,old")).vars
 
@@ -92,10 +116,11 @@ def test_arrivals_begin_before_the_end_is_read(replay):
         ("at,sku\n0,tea\n,jam", "line 3, column 'at'"),
         ("at,sku\n0,tea\n2026-03-01,jam", "dates and offsets are mixed"),
         ("at,sku\n46082.5,tea", "spreadsheet's count of days"),
+        ("at,sku\n46082,tea\n46082.5,jam", "spreadsheet's count of days"),
         ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "not OTLP JSON"),
         ("at,sku\n" + "0,tea\n" * 10_001, "limit of 10000 jobs a second"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_trace_is_named(replay, content, cause):
     with pytest.raises(Invalid, match=f"trace day .*{cause}"):
@@ -111,7 +136,20 @@ def test_the_part_that_a_drill_would_replay_is_checked_beforehand(drill_file):
 
     with pytest.raises(Invalid, match="No such file"):
         checked(1)
-    drill_file.with_name("day.csv").write_text("at\n0\n100\n")
+    drill_file.with_name("day.csv").write_text("at\n0\n200\n")
     checked(1)
-    with pytest.raises(Invalid, match="lasts 5s at speed 20, so it would end within the baseline"):
-        checked(20)
+    with pytest.raises(Invalid, match="lasts 5s at speed 40, so it would end within the baseline"):
+        checked(40)
+    with pytest.raises(Invalid, match="would end before the last stage does"):
+        checked(4)
+
+
+def test_validate_reads_the_trace_where_it_can(drill_file, capsys):
+    changes = ["target.traces.day.file=day.csv", "load.replay={trace: day}"]
+    validate(str(drill_file), None, changes, as_json=True)
+    assert "The trace was not checked" in capsys.readouterr().err
+    drill_file.with_name("day.csv").write_text("time\n0\n")
+    with pytest.raises(Invalid, match="no column 'at'"):
+        validate(str(drill_file), None, changes, as_json=True)
+    with pytest.raises(Invalid, match="name its column with the trace's `tenant`"):
+        load(drill_file, overrides=[*changes, "target.traces.day.vars={tenant: customer}"])

@@ -24,6 +24,11 @@ def test_a_clear_margin_is_decided(question):
         assert shares("correlated 0.5", question, 400, good, trials=25, seed=1)[verdict] >= 0.8
 
 
+def test_repeats_do_not_multiply_false_failures():
+    question = QUESTIONS[0]
+    assert shares("independent", question, 400, question.wanted + HAIR, trials=100, seed=1, repeat=5)["fail"] <= 0.05
+
+
 @pytest.mark.parametrize(("good", "count"), [(1, 10), (49, 50), (396, 400)])
 def test_share_bounds_are_the_exact_binomial_ones(good, count):
     exact = stats.binomtest(good, count).proportion_ci(0.9)

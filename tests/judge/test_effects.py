@@ -110,6 +110,14 @@ def test_a_reading_that_was_taken_again_is_not_counted_twice():
     assert script.close().ok
 
 
+def test_an_effect_that_was_due_for_no_job_proves_nothing():
+    script, _, others = drilled(target=shop(effects={"charge": {**SOURCE, "when": {"tenant": "Acme"}}}))
+    script.rows("effects", "charge", others)
+    result = script.close()
+    assert (result.verdict, result.measures["omissions"]) == ("inconclusive", "inconclusive")
+    assert result.reason.startswith("effect charge was due for no job")
+
+
 PAID = {**SOURCE, "when": {"state": "paid"}}
 
 

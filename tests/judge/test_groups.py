@@ -39,6 +39,14 @@ def test_one_runs_failure_or_doubt_stands_among_repeats():
     assert repeated("p50 <= 1s", [{}, {"hits": 0}, {}]).verdict == "inconclusive"
 
 
+def test_a_narrow_failure_of_one_repeat_is_left_to_the_check_across_them():
+    unlucky = {"outcome": failing(6)}
+    narrow = repeated("success_rate >= 90%", [{}] * 9 + [unlucky])
+    assert (narrow.verdict, narrow.runs[-1].verdict) == ("pass", "fail")
+    assert "run 10: it failed success_rate >= 90%" in narrow.warnings[-1]
+    assert repeated("success_rate >= 90%", [unlucky] * 5).verdict == "fail"
+
+
 def test_96_of_100_against_94_is_no_regression():
     comparison = compare(run(100, failing(25)), run(100, failing(16)))
     assert (comparison.regressions, comparison.not_comparable) == ([], [])
