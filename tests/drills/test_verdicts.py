@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.servers import free_port
 from support.shop import CUT, LOSE_A_REPLY, SLOW, stage
 
 
@@ -175,10 +176,11 @@ def test_a_drill_without_load_judges_its_probes(yard, shop, limit, exits):
 
 
 def test_a_delay_relative_to_jitter_is_injected_only_where_the_jitter_was_measured(yard, shop):
+    shop.target["links"]["unused"] = shop.target["links"]["bank"] | {"listen": f"127.0.0.1:{free_port()}"}
     drill = shop.drill(stage({"kind": "latency", "link": "bank", "times_jitter": 3}, duration="2s"))
 
     [fault] = yard.json("run", drill, "--set", "baseline=3s")["stages"][0]["faults"]
-    sparse = yard.json("run", drill, "--set", "load.rate=2/s", "--set", "baseline=1s", exits=2)
+    sparse = yard.json("run", drill, "--set", "stages.0.faults.0.link=unused", exits=2)
 
     assert fault["delay"] > 0
     assert "too few round trips" in sparse["reason"]
