@@ -103,16 +103,17 @@ class Matrix:
 
     def conclude(self) -> Conclusion:
         state, doubts = dict(self._state), [self._obstacle] if self._obstacle else []
-        for lead in self._open_leads():
+        first_leads = {lead.suspects[0]: lead for lead in reversed(self._open_leads())}
+        for name, lead in reversed(first_leads.items()):
             why = "the budget left no time for a rerun" if self._next_suspect(lead) else "no rerun reproduced it"
-            doubts.append(f"in run {lead.run_id}, {lead.finding.text}; {why}")
-            name = lead.suspects[0]
+            doubts.append(f"{name} is suspected: in run {lead.run_id}, {lead.finding.text}; {why}")
             state[name] = Coverage(
                 case=name, outcome="suspected", note=f"{lead.finding.text}; {why}", run_id=lead.run_id
             )
         undecided: defaultdict[str, list[str]] = defaultdict(list)
         for name in sorted(self._unsettled):
-            undecided[state[name].note].append(name)
+            if state[name].outcome == "not_covered":
+                undecided[state[name].note].append(name)
         for why, names in undecided.items():
             doubts.append(f"{names[0] + ' was' if len(names) == 1 else f'{len(names)} cases were'} not decided: {why}")
         tally = Counter(case.outcome for case in state.values())

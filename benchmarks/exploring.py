@@ -35,8 +35,10 @@ def explore(target: str, budget: str, folder: Path) -> bool:
     for file in sorted(folder.glob("*.yaml")):
         again = json.loads(drillyard("run", file, "--json").stdout)
         confirmed = {it["kind"] for it in result["findings"] if runs[it["run_id"]]["drill"] == again["drill"]}
-        reproduced.append(bool(confirmed & {finding["kind"] for finding in again["findings"]}))
-        print(f"  {file.name}: {'reproduces' if reproduced[-1] else 'DOES NOT REPRODUCE'} ({again['reason']})")
+        shown = {finding["kind"] for finding in again["findings"]}
+        reproduced.append(bool(confirmed & shown))
+        print(f"  {file.name}: {'reproduces' if reproduced[-1] else 'DOES NOT REPRODUCE'}")
+        print(f"    confirmed with {', '.join(sorted(confirmed))}; now {', '.join(sorted(shown)) or 'nothing'}")
     kinds = {finding["kind"] for finding in result["findings"]}
     return all(reproduced) and (WANTED[target] <= kinds if WANTED[target] else result["verdict"] == "pass")
 

@@ -93,6 +93,8 @@ def test_a_case_that_never_ran_whole_has_not_held():
     conclusion, _ = explore(lambda name: 1, cut=LOST_REPLY)
     assert (outcomes(conclusion, "not_covered"), len(outcomes(conclusion, "held"))) == ([LOST_REPLY], 10)
     assert "never ran whole" in conclusion.doubts[0]
+    failed, _ = explore(lambda name: 2 if name == LOST_REPLY else 1, cut=LOST_REPLY)
+    assert (outcomes(failed, "failed"), failed.doubts) == ([LOST_REPLY], [])
 
 
 def test_the_targets_limits_shape_every_drill():
