@@ -1,5 +1,6 @@
 """What each role does with a task, from planning to approval, and the booking at the end."""
 
+import contextlib
 import time
 import uuid
 from dataclasses import dataclass, replace
@@ -52,9 +53,11 @@ async def plan(me: Member, task: Task) -> Next:
 
 
 async def _quote(me: Member, task: Task, supplier: str, tries: int = TRIES) -> Quote:
-    reply = await me.suppliers.call(
-        task, "GET", f"/quotes?supplier={supplier}&ref={quote_plus(task.order.ref)}", tries=tries
-    )
+    path = f"/quotes?supplier={supplier}&ref={quote_plus(task.order.ref)}"
+    # A retried step asks for all its quotes again, outside any call's budget. Taking turns bounds that load too.
+    sparing = me.policies.shedding and me.suppliers.strained
+    async with me.suppliers.turn if sparing else contextlib.nullcontext():
+        reply = await me.suppliers.call(task, "GET", path, tries=tries)
     fields = {"prices": {}, "lead_days": 0, "valid_until": 0.0}
     strict = me.policies.strict_replies
     return Quote(supplier, **{name: read_field(reply, name, blank, strict=strict) for name, blank in fields.items()})

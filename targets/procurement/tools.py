@@ -40,6 +40,7 @@ class Tool:
         self._idle: list[Connection] = []
         self._failed_at = -math.inf
         self.in_flight = 0
+        self.turn = asyncio.Lock()
 
     @property
     def strained(self) -> bool:

@@ -212,6 +212,20 @@ async def test_shedding_spares_failing_suppliers(world, on):
 
 
 @both_ways
+async def test_shedding_spares_them_with_no_cached_quote_too(world, on):
+    me = await world.member(shedding=on)
+    world.answers["/quotes"] = 503
+    with pytest.raises(Transient):
+        await roles.retrieve(me, approved())
+    world.answers.clear()
+    together, most = asyncio.gather(*(roles.retrieve(me, approved()) for _ in range(5))), 0
+    while not together.done():
+        most = max(most, me.suppliers.in_flight)
+        await asyncio.sleep(0)
+    assert (len(together.result()), most) == (5, 1 if on else 5)
+
+
+@both_ways
 async def test_resume_work(world, on):
     me = await world.member(resume_work=on)
     task = Task(ORDER, time.time() + 600)
