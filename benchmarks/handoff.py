@@ -1,6 +1,6 @@
 """The handoff case study: which policy earns the gain, and whether aggressive retries hurt a mesh of three agents.
 
-Each variant starts from the naive profile and switches on only what it names. A run takes four to six minutes.
+Each variant starts from the naive profile and switches on only what it names. A run takes four to eight minutes.
 """
 
 import argparse
