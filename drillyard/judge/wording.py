@@ -5,9 +5,17 @@ from drillyard.spec.checks import Unit
 
 def amount(value: float, unit: Unit) -> str:
     if unit == "share":
-        # 99.96% must not read as 100%.
-        return f"{value * 100:.{3 if value < 0.9995 else 8}g}%"
+        return _share(value)
     return seconds(value) if unit == "seconds" else f"{value:,.3f}".rstrip("0").rstrip(".")
+
+
+def _share(value: float) -> str:
+    """Only none reads as 0%, and only all as 100%."""
+    if 0 < value < 0.000001:
+        return "under 0.0001%"
+    if 0.999999 < value < 1:
+        return "over 99.9999%"
+    return f"{value * 100:.{3 if value < 0.9995 else 6}g}%"
 
 
 def seconds(value: float) -> str:
