@@ -1,6 +1,6 @@
 """The handoff case study: which policy earns the gain, and whether aggressive retries hurt a mesh of three agents.
 
-Each variant starts from the naive profile and switches on only what it names. A run takes four to eight minutes.
+Each variant starts from the naive profile and switches on only what it names. A run takes four to six minutes.
 """
 
 import argparse
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import psutil
 from mesh_runs import NAIVE, Log, on_stacks, run
 
 from drillyard.targets.procurement.settings import POLICIES, Timings
@@ -42,8 +43,13 @@ def measure(variant, scale, seconds):
         f"stages=[{{name: fault, duration: {seconds * scale:g}s, faults: [{faults}]}}]",
         f"baseline={20 * scale:g}s",
         f"window={15 * scale:g}s",
+        # The figures are of the stage's jobs, which have all ended by then.
+        f"recover_within={Timings.cutoff * scale:g}s",
     ]
-    return run("timeouts/handoff", NAIVE, settings, overrides)
+    psutil.cpu_percent()
+    result = run("timeouts/handoff", NAIVE, settings, overrides)
+    # Near 1, the run has measured the machine.
+    return {**result, "busy": psutil.cpu_percent() / 100}
 
 
 def figures(result):
@@ -55,6 +61,7 @@ def figures(result):
         "success": stage.get("success_rate"),
         "retries": stage["metrics"].get("probe.retries.delta"),
         "tokens": stage["metrics"].get("probe.tokens.delta"),
+        "machine busy": result["busy"],
     }
 
 
