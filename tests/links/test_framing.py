@@ -68,6 +68,7 @@ class Bench:
             self.rig.trigger("before_write", Gate(), body="nothing says this")
 
     def replay(self, reads, then=lambda: None):
+        self.rig.link._shared.tap._ask_after = 0.0  # no replay waits out the rest after another's look-up
         connection = Connection(self.rig.link._shared, READERS[self.protocol])
         sides = {way: Side(connection, way) for way in WAYS}
         sockets = {way: Socket() for way in WAYS}
