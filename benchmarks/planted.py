@@ -11,7 +11,7 @@ PATIENCE = 0.5
 
 
 def explore(yard, shop, folder, *options):
-    """The result, if every drill that it wrote fails again with a finding of the same kind."""
+    """The kinds of finding. Exits unless every drill that it wrote fails again with one of them."""
     began = time.monotonic()
     result = yard.json("explore", shop.target_file(), "--out", folder, *options, exits=1)
     print(f"{time.monotonic() - began:.0f} s and {len(result['runs'])} drills: {result['reason']}")
