@@ -1,35 +1,16 @@
 """One result for several runs: a suite, or one drill repeated."""
 
-import math
-import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from scipy import special
-
-from drillyard.judge import bounds, checks
-from drillyard.judge.estimates import SHARES, Estimate
+from drillyard.judge import bounds, checks, pooling
 from drillyard.judge.remarks import MOST_NAMED, worst
-from drillyard.judge.result import (
-    CheckOutcome,
-    CheckResult,
-    Effects,
-    FaultResult,
-    Finding,
-    Interval,
-    Measure,
-    Result,
-    StageResult,
-    Summary,
-    Verdict,
-    by_harm,
-)
-from drillyard.judge.wording import amount, counted
+from drillyard.judge.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm
+from drillyard.judge.wording import counted
 from drillyard.spec.checks import parse_check
 from drillyard.spec.drill import Drill
 
-_FIGURES = (*SHARES, "p50", "p95", "p99")
 _EFFECTS = ("duplicates", "omissions", "partial", "unverifiable", "disposed")
 
 
@@ -50,7 +31,7 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     across: dict[tuple[str, str], list[CheckResult]] = {}
     for check in (check for result in results for check in result.checks):
         across.setdefault((check.stage, check.check), []).append(check)
-    judged = [_across(found, confidence) for found in across.values()]
+    judged = [pooling.across(found, confidence) for found in across.values()]
     # Too few jobs in one run is no doubt about them all. The check across the runs answers for that.
     doubts = []
     for title, result in zip(titles, results, strict=True):
@@ -72,8 +53,8 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     ]
     return whole.model_copy(
         update={
-            "baseline": _pool(baselines, confidence) if baselines else None,
-            "stages": [_pool_stage(runs, confidence) for runs in stages if runs],
+            "baseline": pooling.summary(baselines, confidence) if baselines else None,
+            "stages": [pooling.stage(runs, confidence) for runs in stages if runs],
             "checks": judged,
             "runs": list(runs),
             "setup": results[0].setup if results else {},
@@ -195,95 +176,4 @@ def effects_of(results: Sequence[Result]) -> Effects:
     return Effects.model_validate(
         {kind: [job for result in results for job in getattr(result.effects, kind)][:MOST_NAMED] for kind in _EFFECTS}
         | {"counts": dict(counts), "horizon": min(horizons, default=None)}
-    )
-
-
-def _spread(values: Sequence[float], confidence: float, *, is_share: bool) -> Estimate:
-    """Student's one-sided bounds on the mean of the runs."""
-    mean = statistics.fmean(values)
-    if len(values) < 2:
-        return Estimate(mean)
-    reach = float(special.stdtrit(len(values) - 1, confidence)) * statistics.stdev(values) / math.sqrt(len(values))
-    return Estimate(
-        mean, max(mean - reach, 0.0) if is_share else mean - reach, min(mean + reach, 1.0) if is_share else mean + reach
-    )
-
-
-def _across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
-    check = parse_check(runs[0].check)
-    gravest = worst(*(run.outcome for run in runs))
-    example = next(run for run in runs if run.outcome == gravest)
-    pairs = [(run.value, run.threshold) for run in runs if run.value is not None and run.threshold is not None]
-    if len(pairs) < max(len(runs), 2):
-        return example
-    values, threshold = [value for value, _ in pairs], statistics.fmean(limit for _, limit in pairs)
-    span = (
-        f"{len(runs)} runs, from {amount(min(values), check.metric.unit)} to {amount(max(values), check.metric.unit)}"
-    )
-    samples = [(run.share, run.effective_jobs) for run in runs if run.share is not None and run.effective_jobs]
-    unfit = any(run.outcome == "inconclusive" and run.note and "threshold" not in run.note for run in runs)
-    if confidence is None or len(samples) < len(runs) or gravest == "fail" or unfit:
-        return example.model_copy(update={"note": "; ".join(filter(None, [example.note, span]))})
-
-    # Each run has its own threshold, if that is relative to its baseline.
-    moved = [value - limit + threshold for value, limit in pairs]
-    spread = _spread(moved, confidence, is_share=check.metric.unit == "share")
-    outcome = spread.outcome(check, threshold)
-    # Runs that agree exactly have no spread, however few their jobs. Their jobs together must suffice as well.
-    size = sum(size for _, size in samples)
-    share, wanted = sum(share * size for share, size in samples) / size, checks.share_wanted(check, threshold)
-    low, high = bounds.share_bounds(share, size, confidence)
-    note, interval = (
-        f"the spread between {span} is too wide; add repeats" if outcome == "inconclusive" else span,
-        spread,
-    )
-    if check.metric.unit == "share":
-        interval = Estimate(share, min(low, spread.low), max(high, spread.high))
-    if outcome != "inconclusive" and gravest != "pass":
-        above = (outcome == "pass") == (check.op.startswith(">") == (check.metric.unit == "share"))
-        if check.op == "==" or not (low >= wanted if above else high < wanted):
-            outcome, note = "inconclusive", f"the {span} have too few jobs; add repeats"
-    return CheckResult(
-        stage=example.stage,
-        check=example.check,
-        outcome=outcome,
-        value=spread.value,
-        threshold=threshold,
-        interval=interval.interval,
-        effective_jobs=size,
-        share=share,
-        note=note,
-    )
-
-
-def _pool(runs: Sequence[Summary], confidence: float | None) -> Summary:
-    """Means over the runs. An interval covers their spread, and is never narrower than their jobs allow."""
-    figures: dict[str, float] = {}
-    intervals: dict[str, Interval] = {}
-    for name in _FIGURES:
-        if values := [value for run in runs if (value := getattr(run, name)) is not None]:
-            figures[name] = mean = statistics.fmean(values)
-            if confidence and len(values) > 1:
-                spread = _spread(values, confidence, is_share=name in SHARES)
-                jobs = sum(run.jobs for run in runs)
-                low, high = bounds.share_bounds(mean, jobs, confidence) if name in SHARES else (mean, mean)
-                intervals[name] = (max(min(low, spread.low), 0.0), max(high, spread.high))
-    names = [name for name in runs[0].metrics if all(name in run.metrics for run in runs)]
-    metrics = {name: statistics.fmean(run.metrics[name] for run in runs) for name in names}
-    return Summary.model_validate(
-        figures | {"jobs": sum(run.jobs for run in runs), "intervals": intervals, "metrics": metrics}
-    )
-
-
-def _pool_stage(runs: Sequence[StageResult], confidence: float | None) -> StageResult:
-    times = [run.recovery_time for run in runs if run.recovery_time is not None]
-    return StageResult(
-        name=runs[0].name,
-        attempts=max(run.attempts for run in runs),
-        faults=[
-            FaultResult(kind=faults[0].kind, on=faults[0].on, hits=sum(fault.hits for fault in faults))
-            for faults in zip(*(run.faults for run in runs), strict=True)
-        ],
-        recovery_time=statistics.fmean(times) if len(times) == len(runs) else None,
-        **dict(_pool(runs, confidence)),
     )
