@@ -1,6 +1,6 @@
 """How often the judge errs, on simulated systems whose true success rate and percentiles are known.
 
-python benchmarks/calibration.py [--trials N] [--seed N] [--repeat N] [--jobs N]
+python benchmarks/calibration.py [--trials N] [--seed N] [--repeat N] [--jobs N] [--model NAME]
 """
 
 import argparse
@@ -135,10 +135,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=1, help="runs in each trial, as with `run --repeat`")
     parser.add_argument("--jobs", type=int, nargs="+", default=[100, 400, 1600], help="in each run")
+    parser.add_argument("--model", action="append", choices=list(MODELS), help="only this one")
     options = parser.parse_args()
     print("| model | jobs | check | false pass | false fail | good system passes | bad system fails |")
     print("|---|---|---|---|---|---|---|")
-    for model in MODELS:
+    for model in options.model or MODELS:
         for jobs in options.jobs:
             for question in QUESTIONS:
                 cases = [

@@ -1,7 +1,9 @@
 """Exact one-sided bounds, on the number of independent jobs that a correlated sample is worth."""
 
 import math
+import statistics
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -56,6 +58,16 @@ def effective_size(flags: Flags, latency: Floats | None = None) -> float:
         inflation = max(inflation, _inflation_by_latency(latency))
     # One long outage would otherwise count as two or three jobs, and prove nothing.
     return min(count, max(count / inflation, 10, math.sqrt(count)))
+
+
+def size_by_spread(shares: Sequence[float], confidence: float) -> float:
+    """Korn and Graubard's: the independent jobs whose share would vary as much as the mean of these runs' shares."""
+    mean, variance = statistics.fmean(shares), statistics.variance(shares) / len(shares)
+    if not variance:
+        return math.inf
+    # A few runs give only a rough variance. At a confidence of one half, both quantiles are zero.
+    rough = special.stdtrit(len(shares) - 1, confidence) / special.ndtri(confidence) if confidence > 0.5 else 1
+    return mean * (1 - mean) / variance / float(rough) ** 2
 
 
 def within_reach(latency: Floats, threshold: float) -> bool:

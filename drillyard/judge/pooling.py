@@ -48,8 +48,12 @@ def across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
     spread = _spread(moved, confidence, is_share=check.metric.unit == "share")
     outcome = spread.outcome(check, threshold)
     # Runs that agree exactly have no spread, however few their jobs. Their jobs together must suffice as well.
-    size = sum(size for _, size in samples)
-    share, wanted = sum(share * size for share, size in samples) / size, checks.share_wanted(check, threshold)
+    shares, sizes = zip(*samples, strict=True)
+    # Every run weighs the same. One that met a burst has the fewest effective jobs, and the most to tell.
+    share, size = statistics.fmean(shares), len(runs) * statistics.harmonic_mean(sizes)
+    if gravest != "pass":
+        size = min(size, bounds.size_by_spread(shares, confidence))
+    wanted = checks.share_wanted(check, threshold)
     low, high = bounds.share_bounds(share, size, confidence)
     note, interval = (
         f"the spread between {span} is too wide; add repeats" if outcome == "inconclusive" else span,

@@ -29,6 +29,11 @@ def test_repeats_do_not_multiply_false_failures():
     assert shares("independent", question, 400, question.wanted + HAIR, trials=100, seed=1, repeat=5)["fail"] <= 0.05
 
 
+def test_many_short_repeats_on_a_queue_do_not_multiply_false_passes():
+    question = QUESTIONS[2]
+    assert shares("queue at 50%", question, 100, question.wanted - HAIR, trials=40, seed=1, repeat=30)["pass"] <= 0.05
+
+
 @pytest.mark.parametrize(("good", "count"), [(1, 10), (49, 50), (396, 400)])
 def test_share_bounds_are_the_exact_binomial_ones(good, count):
     exact = stats.binomtest(good, count).proportion_ci(0.9)

@@ -47,6 +47,30 @@ def test_a_narrow_failure_of_one_repeat_is_left_to_the_check_across_them():
     assert repeated("success_rate >= 90%", [unlucky] * 5).verdict == "fail"
 
 
+def test_a_run_that_met_a_burst_counts_as_much_as_any_other():
+    burst = {"outcome": lambda place: "failed" if 40 <= place < 55 else "ok"}
+    result = repeated("success_rate >= 90%", [{}, {}, burst] * 2)
+    calm, _, bursty = (member.checks[0] for member in result.runs[:3])
+    assert bursty.effective_jobs < calm.effective_jobs / 5
+    [check] = result.checks
+    assert (check.share, check.value) == pytest.approx((0.95, 0.95))
+    assert check.effective_jobs < 6 * calm.effective_jobs / 3
+    assert result.verdict == "inconclusive"
+
+
+def test_runs_that_pass_alone_pass_together_within_their_interval():
+    result = repeated("success_rate >= 90%", [{}, {"outcome": failing(100)}])
+    assert result.ok
+    assert result.checks[0].interval[0] > 0.9
+
+
+def test_repeats_are_judged_at_the_lowest_confidence():
+    fields = {"expect": ["success_rate >= 90%"], "confidence": "50%"}
+    runs = [run(100, failing(every), script=Script(**fields)) for every in (10, 20, 25)]
+    assert [it.verdict for it in runs] == ["inconclusive", "pass", "pass"]
+    assert repeats("r", drill(**fields), runs).ok
+
+
 def test_96_of_100_against_94_is_no_regression():
     comparison = compare(run(100, failing(25)), run(100, failing(16)))
     assert (comparison.regressions, comparison.not_comparable) == ([], [])
