@@ -10,6 +10,7 @@ from scipy import special
 
 from drillyard.judge.columns import Flags, Floats
 
+_FEWEST_JOBS = 10
 _MOST_BLOCKS = 2048
 _MOST_RANKED = 20_000
 _MOST_JOBS = 10**9
@@ -57,7 +58,12 @@ def effective_size(flags: Flags, latency: Floats | None = None) -> float:
     if latency is not None:
         inflation = max(inflation, _inflation_by_latency(latency))
     # One long outage would otherwise count as two or three jobs, and prove nothing.
-    return min(count, max(count / inflation, 10, math.sqrt(count)))
+    return min(count, max(count / inflation, _FEWEST_JOBS, math.sqrt(count)))
+
+
+def is_one_burst(size: float, count: int) -> bool:
+    """Whether a sample has its effective size only by the fixed floor, being too short to outlast a queue's burst."""
+    return math.sqrt(count) < size == _FEWEST_JOBS < count
 
 
 def size_by_spread(shares: Sequence[float], confidence: float) -> float:

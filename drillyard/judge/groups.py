@@ -65,8 +65,10 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
 def _among(run: Result, count: int, confidence: float) -> Result:
     """One of several runs fails a check by chance more often than one alone, so its failure needs a stricter bound.
 
-    The runs share half of the allowed error. A failure that misses that bound is left to the check across them.
+    The runs share half of the allowed error. A failure that misses that bound is left to the check across them,
+    as is one that rests on a single burst, which some run in many will meet.
     """
+    jobs = {stage.name: stage.jobs for stage in run.stages}
     strict = 1 - (1 - confidence) / (2 * count)
 
     def may_be_chance(result: CheckResult) -> bool:
@@ -77,7 +79,8 @@ def _among(run: Result, count: int, confidence: float) -> Result:
         low, high = bounds.share_bounds(result.share, result.effective_jobs, strict)
         usual = bounds.share_bounds(result.share, result.effective_jobs, confidence)
         wanted = checks.share_wanted(parse_check(result.check), result.threshold)
-        return low <= wanted <= high and not usual[0] <= wanted <= usual[1]
+        doubtful = low <= wanted <= high or bounds.is_one_burst(result.effective_jobs, jobs[result.stage])
+        return doubtful and not usual[0] <= wanted <= usual[1]
 
     weak = {
         (it.stage, it.check): it.model_copy(update={"outcome": "inconclusive"})
@@ -87,9 +90,7 @@ def _among(run: Result, count: int, confidence: float) -> Result:
     if not weak:
         return run
     findings = [it for it in run.findings if it.kind != "check" or (it.stage or "", it.subject) not in weak]
-    warnings = [
-        f"it failed {check} in stage {stage}, narrowly enough to be chance among {count} runs" for stage, check in weak
-    ]
+    warnings = [f"it failed {check} in stage {stage}, which may be chance among {count} runs" for stage, check in weak]
     return run.model_copy(
         update={
             "verdict": "fail" if findings else "inconclusive",

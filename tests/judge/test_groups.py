@@ -58,6 +58,15 @@ def test_a_run_that_met_a_burst_counts_as_much_as_any_other():
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("count", "outages", "calm", "verdict"), [(50, 1, 4, "inconclusive"), (50, 3, 0, "fail"), (100, 1, 4, "fail")]
+)
+def test_an_outage_in_one_short_repeat_may_be_a_burst_of_its_queue(count, outages, calm, verdict):
+    outage = {"count": count, "outcome": lambda place: "failed" if 0.2 <= place / count < 0.9 else "ok"}
+    result = repeated("success_rate >= 90%", [outage] * outages + [{"count": count}] * calm)
+    assert (result.runs[0].verdict, result.verdict) == ("fail", verdict)
+
+
 def test_runs_that_pass_alone_pass_together_within_their_interval():
     result = repeated("success_rate >= 90%", [{}, {"outcome": failing(100)}])
     assert result.ok
