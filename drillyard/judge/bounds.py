@@ -73,7 +73,7 @@ def size_by_spread(shares: Sequence[float], confidence: float) -> float:
         return math.inf
     # A few runs give only a rough variance. At a confidence of one half, both quantiles are zero.
     rough = special.stdtrit(len(shares) - 1, confidence) / special.ndtri(confidence) if confidence > 0.5 else 1
-    return mean * (1 - mean) / variance / float(rough) ** 2
+    return mean * (1 - mean) / variance / max(float(rough), 1) ** 2
 
 
 def within_reach(latency: Floats, threshold: float) -> bool:

@@ -46,6 +46,7 @@ def decide(
         threshold=threshold,
         interval=found.interval if found.value is not None and found.low != found.high else None,
         more_jobs=more_jobs,
+        sampled_jobs=found.count if found.effective else None,
         effective_jobs=found.effective,
         share=found.share,
         note=note,

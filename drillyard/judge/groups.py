@@ -26,7 +26,8 @@ def suite(run_id: str, name: str, results: Sequence[Result]) -> Result:
 def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     """Each run counts as one observation, since its jobs shared a queue and a machine."""
     confidence = None if drill.confidence == "none" else drill.confidence
-    results = [_among(run, len(runs), confidence) for run in runs] if confidence and len(runs) > 1 else runs
+    failures = Counter((it.stage, it.check) for run in runs for it in run.checks if it.outcome == "fail")
+    results = [_among(run, len(runs), failures, confidence) for run in runs] if confidence and len(runs) > 1 else runs
     titles = [f"run {number}" for number in range(1, len(results) + 1)]
     across: dict[tuple[str, str], list[CheckResult]] = {}
     for check in (check for result in results for check in result.checks):
@@ -62,13 +63,12 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     )
 
 
-def _among(run: Result, count: int, confidence: float) -> Result:
+def _among(run: Result, count: int, failures: Counter[tuple[str, str]], confidence: float) -> Result:
     """One of several runs fails a check by chance more often than one alone, so its failure needs a stricter bound.
 
     The runs share half of the allowed error. A failure that misses that bound is left to the check across them,
-    as is one that rests on a single burst, which some run in many will meet.
+    as is one that rests on a single burst, which some runs in many will meet, but not most.
     """
-    jobs = {stage.name: stage.jobs for stage in run.stages}
     strict = 1 - (1 - confidence) / (2 * count)
 
     def may_be_chance(result: CheckResult) -> bool:
@@ -79,7 +79,8 @@ def _among(run: Result, count: int, confidence: float) -> Result:
         low, high = bounds.share_bounds(result.share, result.effective_jobs, strict)
         usual = bounds.share_bounds(result.share, result.effective_jobs, confidence)
         wanted = checks.share_wanted(parse_check(result.check), result.threshold)
-        doubtful = low <= wanted <= high or bounds.is_one_burst(result.effective_jobs, jobs[result.stage])
+        burst = bounds.is_one_burst(result.effective_jobs, result.sampled_jobs or 0)
+        doubtful = low <= wanted <= high or (burst and failures[result.stage, result.check] <= count / 2)
         return doubtful and not usual[0] <= wanted <= usual[1]
 
     weak = {

@@ -72,6 +72,7 @@ def across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
         value=spread.value,
         threshold=threshold,
         interval=interval.interval,
+        sampled_jobs=sum(run.sampled_jobs or 0 for run in runs),
         effective_jobs=size,
         share=share,
         note=note,

@@ -67,8 +67,9 @@ class CheckResult(_Part):
     threshold: float | None = None
     interval: Interval | None = None
     more_jobs: int | None = None
+    sampled_jobs: int | None = None
     effective_jobs: float | None = None
-    """How many independent jobs the sample is worth. Only shares and percentiles have it, and `share`."""
+    """How many independent jobs the `sampled_jobs` are worth. Only shares and percentiles have these, and `share`."""
     share: float | None = None
     """What the bounds rest on: the share itself or, for a percentile, the share of jobs under the threshold."""
     note: str = ""

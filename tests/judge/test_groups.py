@@ -67,16 +67,32 @@ def test_an_outage_in_one_short_repeat_may_be_a_burst_of_its_queue(count, outage
     assert (result.runs[0].verdict, result.verdict) == ("fail", verdict)
 
 
+def test_unlike_outages_in_most_short_repeats_are_no_chance():
+    outages = [{"count": 50, "outcome": lambda place, at=at: "failed" if place >= at else "ok"} for at in (2, 25, 30)]
+    assert repeated("success_rate >= 90%", outages).verdict == "fail"
+    assert repeated("success_rate >= 90%", [*outages, {"count": 50}]).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("count", "owned", "lost", "verdict"), [(50, 10, range(10), "fail"), (200, 50, range(10, 45), "inconclusive")]
+)
+def test_a_tenants_burst_is_judged_by_that_tenants_jobs(count, owned, lost, verdict):
+    calm = {"count": count, "values": lambda place: {"tenant": "a" if place < owned else "b"}}
+    outage = calm | {"outcome": lambda place: "failed" if place in lost else "ok"}
+    assert repeated("tenant.a.success_rate >= 90%", [outage] + [calm] * 4).verdict == verdict
+
+
 def test_runs_that_pass_alone_pass_together_within_their_interval():
     result = repeated("success_rate >= 90%", [{}, {"outcome": failing(100)}])
     assert result.ok
     assert result.checks[0].interval[0] > 0.9
 
 
-def test_repeats_are_judged_at_the_lowest_confidence():
-    fields = {"expect": ["success_rate >= 90%"], "confidence": "50%"}
-    runs = [run(100, failing(every), script=Script(**fields)) for every in (10, 20, 25)]
-    assert [it.verdict for it in runs] == ["inconclusive", "pass", "pass"]
+@pytest.mark.parametrize("confidence", ["50%", "50.00000001%"])
+def test_repeats_are_judged_at_the_lowest_confidence(confidence):
+    fields = {"expect": ["success_rate >= 90%"], "confidence": confidence}
+    runs = [run(100, failing(every), script=Script(**fields)) for every in (10, 20, 25, 20, 25)]
+    assert [it.verdict for it in runs] == ["inconclusive", *["pass"] * 4]
     assert repeats("r", drill(**fields), runs).ok
 
 
