@@ -1,13 +1,13 @@
 """The baseline: the system under load and no fault."""
 
 from drillyard.activities import readings
-from drillyard.activities.requests import Step
 from drillyard.activities.run import Run
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Unavailable
 from drillyard.judge import live
-from drillyard.judge.records import Baseline
+from drillyard.records.evidence import Baseline
+from drillyard.records.requests import Step
 
 
 @step

@@ -5,15 +5,15 @@ import asyncio
 from drillyard.activities import spans
 from drillyard.activities.faults import Faults
 from drillyard.activities.opening import record_opening
-from drillyard.activities.requests import Closing, Step
 from drillyard.activities.run import GaveUp, Run
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.judge.history import History
-from drillyard.judge.records import Closed
-from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
+from drillyard.records.evidence import Closed
+from drillyard.records.requests import Closing, Step
+from drillyard.records.result import Result
 
 _IDS_IN_HISTORY = 100
 

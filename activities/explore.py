@@ -6,25 +6,14 @@ from drillyard.activities.explore_levels import Levels
 from drillyard.activities.explore_matrix import Matrix
 from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.activities.groups import close_once, ended_members
-from drillyard.activities.requests import Closing, Opening
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence.store import Store
 from drillyard.judge import groups
-from drillyard.judge.result import Result, by_harm
-from drillyard.spec.drill import Drill
-from drillyard.spec.model import Model
+from drillyard.records.requests import Choice, Closing, Opening, Turn
+from drillyard.records.result import Result, by_harm
 from drillyard.spec.target import Target
-
-
-class Turn(Opening):
-    left: float
-    """Seconds of the budget."""
-
-
-class Choice(Model):
-    drill: Drill | None
 
 
 def refuse_production(target: Target) -> None:

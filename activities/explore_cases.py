@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from drillyard.judge.history import History
-from drillyard.judge.records import Write
+from drillyard.records.evidence import Write
 from drillyard.spec import protocols
 from drillyard.spec.drill import Stage
 from drillyard.spec.faults import DropReply, Duplicate, Error, Fault, Match, Moment, ProcessFault, Trigger

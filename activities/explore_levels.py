@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from drillyard.activities.explore_cases import slug
 from drillyard.activities.explore_members import Conclusion, Member
-from drillyard.activities.explore_requests import Search, Setting
 from drillyard.errors import Invalid
 from drillyard.judge.history import History
-from drillyard.judge.result import Coverage, Result
 from drillyard.judge.wording import seconds
+from drillyard.records.exploration import Search, Setting
+from drillyard.records.result import Coverage, Result
 from drillyard.spec import units
 from drillyard.spec.drill import Drill
 from drillyard.spec.messages import explain

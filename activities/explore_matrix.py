@@ -11,8 +11,8 @@ import numpy as np
 from drillyard.activities.explore_cases import cases, is_silence, slug
 from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.judge.history import History
-from drillyard.judge.result import Coverage, Finding
 from drillyard.judge.wording import counted
+from drillyard.records.result import Coverage, Finding
 from drillyard.spec import policy, validation
 from drillyard.spec.drill import Drill, Stage
 from drillyard.spec.target import Target

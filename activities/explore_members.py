@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from drillyard.judge.result import Coverage, Finding, Result
+from drillyard.records.result import Coverage, Finding, Result
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """One attempt's faults at the injector, with what comes of them kept as evidence."""
 
-from drillyard.activities.requests import Step
 from drillyard.activities.run import Run
-from drillyard.judge.records import Ending, Hits, Injected, Lifted, RolledBack
-from drillyard.targets.injector.wire import Fence, Lease
+from drillyard.records.evidence import Ending, Hits, Injected, Lifted, RolledBack
+from drillyard.records.requests import Step
+from drillyard.records.wire import Fence, Lease
 
 
 class Faults:

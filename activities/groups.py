@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from drillyard.activities.closing import abridged
-from drillyard.activities.requests import HALTED, Closing, Opening
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Refused
 from drillyard.evidence.store import Store
 from drillyard.judge import groups
-from drillyard.judge.result import Result, abandoned
+from drillyard.records.requests import HALTED, Closing, Opening
+from drillyard.records.result import Result, abandoned
 
 _MEMBERS_END_WITHIN = 300.0
 

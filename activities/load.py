@@ -13,12 +13,12 @@ from pydantic import JsonValue
 
 from drillyard.activities import jobs, spans, traces
 from drillyard.activities.jobs.sender import Job, Sender
-from drillyard.activities.requests import Step
 from drillyard.activities.run import GaveUp, Run
 from drillyard.activities.services import Services
 from drillyard.activities.step import step, together
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Intents, Note, Outcomes
+from drillyard.records.evidence import Intents, Note, Outcomes
+from drillyard.records.requests import Step
 from drillyard.spec import templates
 from drillyard.spec.drill import Load
 

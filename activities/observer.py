@@ -9,7 +9,7 @@ from drillyard.activities.faults import Faults
 from drillyard.activities.run import FRESH, TICK, Run
 from drillyard.errors import Unavailable
 from drillyard.judge import live
-from drillyard.judge.records import Ending, Injected
+from drillyard.records.evidence import Ending, Injected
 
 _RENEW_EVERY = 0.5
 _BLIND_AT_MOST = 5.0

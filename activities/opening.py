@@ -5,11 +5,11 @@ import secrets
 from importlib import metadata
 
 from drillyard.activities import traces
-from drillyard.activities.requests import HALTED, Opening, Step
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Refused
-from drillyard.judge.records import Note, Opened
+from drillyard.records.evidence import Note, Opened
+from drillyard.records.requests import HALTED, Opening, Step
 from drillyard.spec import validation
 
 

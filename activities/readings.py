@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from drillyard.activities.run import Run
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Note, Rows, Section
 from drillyard.judge.wording import counted
+from drillyard.records.evidence import Note, Rows, Section
 from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text

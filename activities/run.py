@@ -10,10 +10,10 @@ from drillyard.errors import DrillyardError, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
 from drillyard.judge.history import History
-from drillyard.judge.records import Record
+from drillyard.records.evidence import Record
+from drillyard.records.wire import Ticket
 from drillyard.spec.registry import Registered
 from drillyard.targets.injector.client import InjectorClient
-from drillyard.targets.injector.wire import Ticket
 
 _Answer = TypeVar("_Answer")
 

@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 
 from drillyard.activities import readings
-from drillyard.activities.requests import Step
 from drillyard.activities.run import GaveUp, Over, Run
 from drillyard.activities.services import Services
 from drillyard.activities.step import step, together
 from drillyard.errors import Refused, Unavailable
-from drillyard.judge.records import Note, Sample
+from drillyard.records.evidence import Note, Sample
+from drillyard.records.requests import Step
 
 _TRAFFIC_EVERY = 0.5
 _CLAIM_EVERY = 2.0

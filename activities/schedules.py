@@ -11,17 +11,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Unavailable
-from drillyard.judge.result import Result
-from drillyard.spec.model import Model, Name
+from drillyard.records.result import Result
+from drillyard.records.schedules import PREFIX, Pause
 
-PREFIX = "drillyard-"
-"""Of a schedule's id in Temporal, where a team has schedules of its own."""
 _RPC_TIMEOUT = timedelta(seconds=15)
-
-
-class Pause(Model):
-    schedule: Name
-    note: str
 
 
 @contextmanager

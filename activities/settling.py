@@ -4,12 +4,12 @@ import asyncio
 from collections import Counter
 
 from drillyard.activities import readings
-from drillyard.activities.requests import Step
 from drillyard.activities.run import Run
 from drillyard.activities.sampling import record_traffic
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
-from drillyard.judge.records import Settled
+from drillyard.records.evidence import Settled
+from drillyard.records.requests import Step
 
 _STILL_FOR = 0.5
 """Records that do not change in this time count as at rest."""

@@ -5,8 +5,8 @@ import logging
 import os
 
 from drillyard.judge.history import History
-from drillyard.judge.records import Opened
-from drillyard.judge.result import Result
+from drillyard.records.evidence import Opened
+from drillyard.records.result import Result
 
 
 def _ids(opened: Opened) -> tuple[str, str]:

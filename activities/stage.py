@@ -7,13 +7,13 @@ from temporalio import activity
 from drillyard.activities import readings
 from drillyard.activities.faults import Faults
 from drillyard.activities.observer import Observer
-from drillyard.activities.requests import Step
 from drillyard.activities.run import GaveUp
 from drillyard.activities.services import Services
 from drillyard.activities.step import step
 from drillyard.errors import Refused
 from drillyard.judge import live
-from drillyard.judge.records import Ending, Verified
+from drillyard.records.evidence import Ending, Verified
+from drillyard.records.requests import Step
 
 
 @step

@@ -6,50 +6,16 @@ import tempfile
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
-from typing import Literal
 
 import aiohttp
-from pydantic import AwareDatetime, JsonValue
+from pydantic import JsonValue
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from drillyard.activities.services import Services
-from drillyard.judge.result import Verdict
-from drillyard.spec.model import Model, Name
+from drillyard.records.schedules import Delivery, Webhook
 
-Event = Literal["failure", "verdict_changed", "skipped", "paused"]
 TIMEOUT_SECONDS = 10
-
-
-class Webhook(Model):
-    name: Name
-    form: Literal["json", "slack"] = "json"
-
-    @property
-    def variable(self) -> str:
-        return f"DRILLYARD_WEBHOOK_{self.name.upper().replace('-', '_')}"
-
-
-class Notice(Model):
-    """The body of a generic webhook."""
-
-    delivery_id: str
-    """The same in every retry."""
-    events: list[Event]
-    text: str
-    at: AwareDatetime
-    schedule: Name
-    drill: str
-    run_id: str | None = None
-    verdict: Verdict | None = None
-    previous_verdict: Verdict | None = None
-    cleanup: Literal["confirmed", "unconfirmed"] | None = None
-    skipped: int = 0
-
-
-class Delivery(Model):
-    webhook: Webhook
-    notice: Notice
 
 
 class WebhookUrls:

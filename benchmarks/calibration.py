@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from drillyard.judge import groups, records
+from drillyard.judge import groups
 from drillyard.judge.history import History
-from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence
+from drillyard.records.result import Result
 from drillyard.spec.drill import Drill
 from drillyard.spec.target import Target
 
@@ -95,14 +96,14 @@ def judged(check: str, scores: np.ndarray, good: float) -> tuple[Drill, Result]:
     of_stage = {"stage": 0, "attempt": 1}
     history = History()
     for record in (
-        records.Opened(at=0, run_id="r", drill=drill, target=Target(name="model"), seed=0, job_prefix="j", version=""),
-        records.Baseline(started=-1, ended=0),
-        records.Injected(at=0, **of_stage),
-        records.Hits(at=0, fault=0, count=1, first=0, hits=[], **of_stage),
-        records.Lifted(at=duration, why="completed", **of_stage),
-        records.Verified(at=duration + 1.01, **of_stage),
-        records.Intents(generator=1, first=0, due=due.tolist()),
-        records.Outcomes(
+        evidence.Opened(at=0, run_id="r", drill=drill, target=Target(name="model"), seed=0, job_prefix="j", version=""),
+        evidence.Baseline(started=-1, ended=0),
+        evidence.Injected(at=0, **of_stage),
+        evidence.Hits(at=0, fault=0, count=1, first=0, hits=[], **of_stage),
+        evidence.Lifted(at=duration, why="completed", **of_stage),
+        evidence.Verified(at=duration + 1.01, **of_stage),
+        evidence.Intents(generator=1, first=0, due=due.tolist()),
+        evidence.Outcomes(
             generator=1,
             through=duration + DEADLINE,
             index=list(range(len(due))),
@@ -111,7 +112,7 @@ def judged(check: str, scores: np.ndarray, good: float) -> tuple[Drill, Result]:
             outcome=np.where(latency < DEADLINE, "ok", "timeout").tolist(),
             accepted=[False] * len(due),
         ),
-        records.Closed(at=duration + DEADLINE, why="completed"),
+        evidence.Closed(at=duration + DEADLINE, why="completed"),
     ):
         history.add(record)
     return drill, judge(history)

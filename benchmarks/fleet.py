@@ -14,10 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from drillyard.activities.requests import RunRequest
 from drillyard.cli.session import session
 from drillyard.cli.stack import ports
 from drillyard.cli.stack.cache import cache_folder
+from drillyard.records.requests import RunRequest
 from drillyard.spec.loading import load
 
 DRILLYARD = [sys.executable, "-m", "drillyard"]

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from drillyard.judge import records
 from drillyard.judge.history import History
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence as records
 from drillyard.spec.drill import Drill
 from drillyard.spec.target import Target
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from drillyard.evidence import chain
-from drillyard.judge import records as r
 from drillyard.judge.history import History
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence as r
 from drillyard.report import files
 from drillyard.report.timeline import timeline
 from drillyard.spec.drill import Drill

@@ -10,7 +10,7 @@ from drillyard.cli.orders import Order, read_authorizations
 from drillyard.cli.session import Session, session
 from drillyard.cli.terminal import say
 from drillyard.errors import Invalid
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import text
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite

@@ -14,7 +14,7 @@ from drillyard.cli.reporting import write_report
 from drillyard.cli.session import session
 from drillyard.cli.terminal import say, show
 from drillyard.judge.groups import suite
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
 from drillyard.workflows.runs import new_run_id

@@ -15,7 +15,6 @@ from ruamel.yaml import YAML
 from drillyard.activities.explore import refuse_production
 from drillyard.activities.explore_cases import confined
 from drillyard.activities.explore_levels import SCALES, at_level
-from drillyard.activities.explore_requests import Exploration, Search
 from drillyard.cli import running
 from drillyard.cli.connections import patiently
 from drillyard.cli.following import follow
@@ -26,8 +25,9 @@ from drillyard.cli.session import session
 from drillyard.cli.terminal import say
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
-from drillyard.judge.records import Opened
-from drillyard.judge.result import Result
+from drillyard.records.evidence import Opened
+from drillyard.records.exploration import Exploration, Search
+from drillyard.records.result import Result
 from drillyard.spec import validation
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Latency

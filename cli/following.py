@@ -9,8 +9,8 @@ from drillyard.cli.progress import Progress
 from drillyard.cli.session import Session
 from drillyard.cli.views import PlainView, view
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Opened
-from drillyard.judge.result import Result
+from drillyard.records.evidence import Opened
+from drillyard.records.result import Result
 
 _REFRESH = 0.25
 _WORKER_PATIENCE = 15.0

@@ -11,8 +11,8 @@ from drillyard.cli.session import evidence
 from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
-from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
+from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.story import job_story
 from drillyard.report.tables import Cell, Table

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from drillyard.activities.requests import RunRequest
 from drillyard.errors import Invalid
+from drillyard.records.requests import RunRequest
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.loading import load

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import text
 from drillyard.report.junit import junit
 from drillyard.report.markdown import summary

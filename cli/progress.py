@@ -4,9 +4,9 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from drillyard.judge import live
-from drillyard.judge import records as r
 from drillyard.judge.history import History
-from drillyard.judge.result import Summary
+from drillyard.records import evidence as r
+from drillyard.records.result import Summary
 from drillyard.report.words import seconds, share
 from drillyard.spec.units import format_duration
 

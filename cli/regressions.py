@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from drillyard.evidence.store import Store
-from drillyard.judge.result import Finding, Result
+from drillyard.records.result import Finding, Result
 
 if TYPE_CHECKING:
     from drillyard.judge.comparison import Comparison

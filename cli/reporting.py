@@ -13,7 +13,7 @@ from drillyard.errors import Invalid
 from drillyard.evidence import members
 from drillyard.evidence.store import Store
 from drillyard.judge.comparison import compare
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import changes, files
 from drillyard.report.trend import trends
 

@@ -10,7 +10,7 @@ from drillyard.cli.outputs import Outputs, show_json
 from drillyard.cli.session import Session, evidence, session
 from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.workflows.options import check_run_id
 from drillyard.workflows.runs import new_run_id
 

@@ -21,7 +21,6 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.schedules import PREFIX
 from drillyard.activities.webhooks import WebhookUrls
 from drillyard.cli.orders import Order, with_targets
 from drillyard.cli.outputs import show_json
@@ -29,10 +28,10 @@ from drillyard.cli.session import Session, session
 from drillyard.cli.terminal import say, show
 from drillyard.cli.timetable import Recipient, Timetable, check_name
 from drillyard.errors import Invalid, Refused, Unavailable
+from drillyard.records.schedules import PREFIX, Firing
 from drillyard.spec.model import Model
 from drillyard.spec.policy import standing_objections, unauthorized
 from drillyard.workflows.options import TASK_TIMEOUT
-from drillyard.workflows.schedule import Firing
 
 _WORKFLOW = "drillyard.Scheduled"
 # Ten seconds is the least that Temporal allows. Its default is a year, which would replay an outage.

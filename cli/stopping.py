@@ -9,7 +9,7 @@ from drillyard.cli.session import evidence, session
 from drillyard.cli.stack.home import Home
 from drillyard.cli.terminal import say, show
 from drillyard.errors import Unavailable
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.settings import Settings
 from drillyard.targets.injector.client import InjectorClient

@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
 
-from drillyard.activities.webhooks import Webhook
 from drillyard.cli import arguments
 from drillyard.errors import Invalid
+from drillyard.records.schedules import Webhook
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 

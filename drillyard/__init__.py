@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from drillyard import workflows
     from drillyard.cli.api import run
     from drillyard.errors import DrillyardError, Invalid, Refused, Unavailable
-    from drillyard.judge.result import Result
+    from drillyard.records.result import Result
     from drillyard.spec.authorization import Authorization
     from drillyard.spec.drill import Drill, Suite
     from drillyard.spec.loading import load, load_target
@@ -38,7 +38,7 @@ _HOMES = {
     "DrillyardError": "drillyard.errors",
     "Invalid": "drillyard.errors",
     "Refused": "drillyard.errors",
-    "Result": "drillyard.judge.result",
+    "Result": "drillyard.records.result",
     "Suite": "drillyard.spec.drill",
     "Target": "drillyard.spec.target",
     "Unavailable": "drillyard.errors",

@@ -8,8 +8,8 @@ from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import baseline, load, opening, sampling, settling, stage
-    from drillyard.activities.requests import Opening, RunRequest, Step
-    from drillyard.judge.result import Result
+    from drillyard.records.requests import Opening, RunRequest, Step
+    from drillyard.records.result import Result
     from drillyard.workflows import lifecycle
     from drillyard.workflows.options import start_step
 

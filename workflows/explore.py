@@ -6,8 +6,8 @@ from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import explore, groups
-    from drillyard.activities.requests import Opening, RunRequest
-    from drillyard.judge.result import Result
+    from drillyard.records.requests import Opening, RunRequest, Turn
+    from drillyard.records.result import Result
     from drillyard.workflows import lifecycle
     from drillyard.workflows.gate import run_child
     from drillyard.workflows.options import start_step
@@ -34,7 +34,7 @@ class ExploreWorkflow:
         end = workflow.time() + request.exploration.budget
         for number in range(1, _MOST_DRILLS + 1):
             self._life.check_not_stopped()
-            turn = explore.Turn(run_id=run_id, request=request, left=end - workflow.time())
+            turn = Turn(run_id=run_id, request=request, left=end - workflow.time())
             drill = (await start_step(explore.choose_drill, turn, "choose the next drill")).drill
             self._life.check_not_stopped()
             if drill is None or workflow.time() >= end:

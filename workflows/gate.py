@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
-    from drillyard.activities.requests import RunRequest
-    from drillyard.judge.result import Result
+    from drillyard.records.requests import RunRequest
+    from drillyard.records.result import Result
     from drillyard.spec.authorization import Authorization
     from drillyard.spec.drill import Drill, Suite
     from drillyard.workflows.options import TASK_TIMEOUT, to_the_end

@@ -10,8 +10,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflow
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import closing, explore, groups
-    from drillyard.activities.requests import Closing, RunRequest
-    from drillyard.judge.result import Result
+    from drillyard.records.requests import Closing, RunRequest
+    from drillyard.records.result import Result
     from drillyard.workflows.options import TASK_TIMEOUT, start_step, to_the_end, undertaker_id
 
 _Why = Literal["completed", "stopped", "refused", "broken"]

@@ -11,10 +11,10 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.requests import HALTED, RunRequest
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.evidence.store import Store
-from drillyard.judge.result import Result, abandoned
+from drillyard.records.requests import HALTED, RunRequest
+from drillyard.records.result import Result, abandoned
 from drillyard.workflows.options import TASK_TIMEOUT, check_run_id, undertaker_id
 
 _RPC_TIMEOUT = timedelta(seconds=15)

@@ -9,37 +9,12 @@ from temporalio.exceptions import ActivityError, ChildWorkflowError
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import schedules, webhooks
-    from drillyard.activities.requests import RunRequest
-    from drillyard.activities.webhooks import Delivery, Event, Notice, Webhook
-    from drillyard.judge.result import Result, Verdict
-    from drillyard.spec.model import Model, Name
-    from drillyard.spec.units import PositiveDuration
+    from drillyard.records.result import Result
+    from drillyard.records.schedules import Delivery, Event, Fired, Firing, Notice, Pause, Webhook
     from drillyard.workflows.gate import run_child
     from drillyard.workflows.options import start_step
 
 _DELIVERY_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_attempts=5)
-
-
-class Firing(Model):
-    """A schedule's snapshot of what it runs."""
-
-    schedule: Name
-    when: str
-    """As it was asked for. Temporal keeps only its own form of a cron expression."""
-    request: RunRequest
-    webhooks: tuple[Webhook, ...] = ()
-    late_after: PositiveDuration = 60.0
-    """With no worker, Temporal still fires, and the firing waits. One that has waited this long is skipped."""
-
-
-class Fired(Model):
-    """Temporal hands this to the schedule's next firing."""
-
-    verdict: Verdict | None = None
-    """Of the last drill that ran."""
-    skipped: int = 0
-    """Temporal's count of skipped runs, as far as it has been told."""
-    undelivered: tuple[str, ...] = ()
 
 
 @workflow.defn(name="drillyard.Scheduled", failure_exception_types=[Exception])
@@ -100,7 +75,7 @@ class ScheduledWorkflow:
         self._news.append(("skipped", f"{'a run was' if count == 1 else f'{count} runs were'} skipped: {why}"))
 
     async def _pause(self, why: str) -> None:
-        await start_step(schedules.pause_schedule, schedules.Pause(schedule=self._firing.schedule, note=why), "pause")
+        await start_step(schedules.pause_schedule, Pause(schedule=self._firing.schedule, note=why), "pause")
         self._news.append(("paused", f"the schedule paused itself: {why}"))
 
     async def _tell(self, result: Result | None) -> tuple[str, ...]:

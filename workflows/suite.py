@@ -4,8 +4,8 @@ from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import groups
-    from drillyard.activities.requests import Opening, RunRequest
-    from drillyard.judge.result import Result
+    from drillyard.records.requests import Opening, RunRequest
+    from drillyard.records.result import Result
     from drillyard.workflows import lifecycle
     from drillyard.workflows.gate import run_child
     from drillyard.workflows.options import start_step

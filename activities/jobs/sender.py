@@ -11,7 +11,7 @@ import orjson
 from pydantic import JsonValue
 
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Outcome
+from drillyard.records.evidence import Outcome
 from drillyard.spec.jobs import States
 from drillyard.spec.paths import pick
 from drillyard.spec.templates import as_text

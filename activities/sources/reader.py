@@ -15,10 +15,10 @@ from drillyard.activities.sources import tables, times
 from drillyard.activities.sources.postgres import Databases, plain
 from drillyard.activities.sources.remote import Streams, Web
 from drillyard.errors import DrillyardError, Unavailable
+from drillyard.records.wire import MissingFile
 from drillyard.spec.paths import pick
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Effect, JobSource, Probe, Source
-from drillyard.targets.injector.wire import MissingFile
 
 Row = dict[str, JsonValue]
 

@@ -15,9 +15,9 @@ from pydantic import ConfigDict, JsonValue, ValidationError
 from drillyard.errors import Invalid
 from drillyard.evidence import chain, members, rejudging
 from drillyard.judge.history import History
-from drillyard.judge.records import Opened
-from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
+from drillyard.records.evidence import Opened
+from drillyard.records.result import Result
 from drillyard.spec.drill import Drill
 from drillyard.spec.model import Model
 

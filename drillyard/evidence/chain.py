@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
-from drillyard.judge.records import RECORD, Record
+from drillyard.records.evidence import RECORD, Record
 
 START = "00" * 32
 

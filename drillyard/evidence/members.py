@@ -1,6 +1,6 @@
 """Which runs of a result have evidence: a group has none of its own."""
 
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 
 
 def drills(result: Result) -> list[Result]:

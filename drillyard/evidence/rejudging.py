@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from drillyard.errors import Invalid
 from drillyard.judge import groups
-from drillyard.judge.records import Opened
-from drillyard.judge.result import Result
+from drillyard.records.evidence import Opened
+from drillyard.records.result import Result
 
 UNREADABLE = (Invalid, ValueError, LookupError, ArithmeticError, TypeError)
 """What records that are well formed, and make no sense together, raise in the judge."""

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,9 @@ import orjson
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence import chain
 from drillyard.evidence.database import Database
-from drillyard.judge.records import Record
-from drillyard.judge.result import Result
+from drillyard.records.evidence import Record
+from drillyard.records.requests import Heading
+from drillyard.records.result import Result
 
 if TYPE_CHECKING:
     from drillyard.judge.history import History
@@ -28,19 +29,6 @@ with moved as (
 )
 insert into evidence select $1, records, $2, $3, $4, head from moved returning seq
 """
-
-
-@dataclass(frozen=True)
-class Heading:
-    """What a run is known by before it has a result."""
-
-    run_id: str
-    kind: str
-    drill: str
-    target: str
-    request_digest: str
-    labels: dict[str, str] = field(default_factory=dict)
-    parent: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from drillyard.judge import bounds, links
 from drillyard.judge.estimates import QUANTILES, SHARES, Estimate
 from drillyard.judge.metrics import Phase
 from drillyard.judge.remarks import MOST_NAMED
-from drillyard.judge.result import CheckResult
 from drillyard.judge.wording import amount, counted
+from drillyard.records.result import CheckResult
 from drillyard.spec.checks import Condition, parse_check
 
 

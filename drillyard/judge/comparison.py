@@ -4,8 +4,8 @@ from typing import Literal
 
 from drillyard.judge import bounds
 from drillyard.judge.estimates import SHARES
-from drillyard.judge.result import Finding, Interval, Result, StageResult, Summary
 from drillyard.judge.wording import amount
+from drillyard.records.result import Finding, Interval, Result, StageResult, Summary
 from drillyard.spec.checks import Unit
 from drillyard.spec.model import Model
 

@@ -10,12 +10,12 @@ from drillyard.judge import stories
 from drillyard.judge.columns import MISSING, Codes, Flags
 from drillyard.judge.history import History
 from drillyard.judge.jobs import FAILED, OK, UNSENT
-from drillyard.judge.records import Section
 from drillyard.judge.remarks import MOST_NAMED, Remarks
-from drillyard.judge.result import Effects, Finding
 from drillyard.judge.series import Reading
 from drillyard.judge.tallies import Tally, tally
 from drillyard.judge.wording import counted, listed
+from drillyard.records.evidence import Section
+from drillyard.records.result import Effects, Finding
 
 
 @dataclass(frozen=True)

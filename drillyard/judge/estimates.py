@@ -8,7 +8,7 @@ import numpy as np
 from drillyard.judge import bounds
 from drillyard.judge.columns import Floats
 from drillyard.judge.jobs import Jobs
-from drillyard.judge.result import CheckOutcome, Interval
+from drillyard.records.result import CheckOutcome, Interval
 from drillyard.spec.checks import Condition
 
 QUANTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "oldest_job": 1.0}

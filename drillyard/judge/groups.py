@@ -6,8 +6,8 @@ from typing import Literal
 
 from drillyard.judge import bounds, checks, pooling
 from drillyard.judge.remarks import MOST_NAMED, worst
-from drillyard.judge.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm
 from drillyard.judge.wording import counted
+from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm
 from drillyard.spec.checks import parse_check
 from drillyard.spec.drill import Drill
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from drillyard.errors import Invalid
-from drillyard.judge import records
 from drillyard.judge.columns import MISSING, Codes, Flags, Positions, Texts
 from drillyard.judge.jobs import PENDING, JobLog, Jobs
 from drillyard.judge.series import Attempt, FaultHits, LinkTraffic, Reading, Samples
+from drillyard.records import evidence
 from drillyard.spec import templates
 from drillyard.spec.drill import Drill, Load
 from drillyard.spec.faults import Fault, Latency
@@ -25,12 +25,12 @@ _TEXT_COLUMNS = {"dispositions": {"key", "status"}, "steps": {"key", "step"}}
 
 class History:
     def __init__(self) -> None:
-        self._opened: records.Opened | None = None
-        self.baseline: records.Baseline | None = None
+        self._opened: evidence.Opened | None = None
+        self.baseline: evidence.Baseline | None = None
         """The last one that ended or, until one has, the one under way."""
-        self.settled: records.Settled | None = None
-        self.closed: records.Closed | None = None
-        self.notes: list[records.Note] = []
+        self.settled: evidence.Settled | None = None
+        self.closed: evidence.Closed | None = None
+        self.notes: list[evidence.Note] = []
         self.texts = Texts()
         self.log = JobLog(self.texts, "", 0.0, [])
         self.samples: defaultdict[str, Samples] = defaultdict(Samples)
@@ -40,36 +40,36 @@ class History:
         self._jobs: Jobs | None = None
         self._keys: dict[str, Codes] = {}
 
-    def add(self, record: records.Record) -> None:
+    def add(self, record: evidence.Record) -> None:
         match record:
-            case records.Opened() if self._opened is None:
+            case evidence.Opened() if self._opened is None:
                 self._opened = record
                 mix = self.target.job.mix if self.target.job else []
                 self.log = JobLog(self.texts, record.job_prefix, self.load.deadline if self.load else 0.0, mix)
-            case records.Note():
+            case evidence.Note():
                 self.notes.append(record)
-            case records.Baseline() if record.ended is not None or not self.baseline_span:
+            case evidence.Baseline() if record.ended is not None or not self.baseline_span:
                 self.baseline = record
-            case records.Intents():
+            case evidence.Intents():
                 self.log.intend(record)
                 self._jobs, self._keys = None, {}
-            case records.Outcomes():
+            case evidence.Outcomes():
                 self.log.conclude(record)
                 self._jobs, self._keys = None, {}
-            case records.Sample():
+            case evidence.Sample():
                 self.samples[record.probe].add(record)
-            case records.Traffic():
+            case evidence.Traffic():
                 self.traffic[record.link].add(record, self.texts, self.log.number_of, before_faults=not self._attempts)
-            case records.Rows():
+            case evidence.Rows():
                 self._add_rows(record)
-            case records.Settled():
+            case evidence.Settled():
                 self.settled = record
-            case records.Closed() if self.closed is None:
+            case evidence.Closed() if self.closed is None:
                 self.closed, self.log.closed, self._jobs = record, True, None
-            case records.OfAttempt():
+            case evidence.OfAttempt():
                 self._add_to_attempt(record)
 
-    def _add_to_attempt(self, record: records.OfAttempt) -> None:
+    def _add_to_attempt(self, record: evidence.OfAttempt) -> None:
         if not 0 <= record.stage < len(self.drill.stages):
             raise Invalid(f"the evidence is not whole: the drill has no stage {record.stage}")
         key = (record.stage, record.attempt)
@@ -77,18 +77,18 @@ class History:
             self._attempts[key] = Attempt(*key, [FaultHits() for _ in self.drill.stages[record.stage].faults])
         attempt = self._attempts[key]
         match record:
-            case records.Injected():
+            case evidence.Injected():
                 attempt.injected = attempt.injected or record
-            case records.Hits():
+            case evidence.Hits():
                 attempt.faults[record.fault].add(record, self.texts, self.log.number_of)
-            case records.Lifted():
+            case evidence.Lifted():
                 attempt.lifted = attempt.lifted or record
-            case records.RolledBack():
+            case evidence.RolledBack():
                 attempt.rolled_back = record
-            case records.Verified():
+            case evidence.Verified():
                 attempt.verified = record
 
-    def _add_rows(self, record: records.Rows) -> None:
+    def _add_rows(self, record: evidence.Rows) -> None:
         effect = self.target.effects.get(record.name)
         text_columns = _TEXT_COLUMNS.get(record.section, {"key", *(effect.each if effect else ())})
         readings = self._readings[record.section, record.name]
@@ -96,7 +96,7 @@ class History:
         reading.add(record, self.texts, text_columns)
 
     @property
-    def opened(self) -> records.Opened:
+    def opened(self) -> evidence.Opened:
         if self._opened is None:
             raise Invalid("the evidence is not whole: it does not begin with the record that opens a run")
         return self._opened
@@ -191,10 +191,10 @@ class History:
             return fault.times_jitter * jitter
         return None
 
-    def readings(self, section: records.Section, name: str) -> list[Reading]:
+    def readings(self, section: evidence.Section, name: str) -> list[Reading]:
         return sorted(self._readings.get((section, name), {}).values(), key=lambda reading: reading.at)
 
-    def final(self, section: records.Section, name: str) -> Reading | None:
+    def final(self, section: evidence.Section, name: str) -> Reading | None:
         """The reading that the run settled on. In a run that never settled, the last one begun."""
         finals = [reading for reading in self.readings(section, name) if reading.reading == "final"]
         if self.settled:

@@ -4,8 +4,8 @@ import re
 
 from drillyard.judge.history import History
 from drillyard.judge.remarks import MOST_NAMED, Remarks
-from drillyard.judge.result import Finding
 from drillyard.judge.wording import counted
+from drillyard.records.result import Finding
 from drillyard.spec.templates import as_text
 
 _MOST_ROWS = 1000

@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from drillyard.errors import Invalid
 from drillyard.judge.columns import MISSING, Codes, Column, Flags, Floats, Positions, Texts
-from drillyard.judge.records import Intents, Outcome, Outcomes
+from drillyard.records.evidence import Intents, Outcome, Outcomes
 from drillyard.spec.jobs import MixEntry
 
 OUTCOMES: tuple[str, ...] = (*get_args(Outcome), "pending", "orphan")

@@ -8,8 +8,8 @@ from drillyard.judge.history import Attempt, History
 from drillyard.judge.jobs import ORPHAN, PENDING
 from drillyard.judge.metrics import Phase, baseline_phase, threshold_of, watchable
 from drillyard.judge.recovery import recovery
-from drillyard.judge.result import Summary
 from drillyard.judge.wording import amount, counted, seconds
+from drillyard.records.result import Summary
 
 FEWEST_JOBS = 5
 """A window with fewer fires no stop condition."""

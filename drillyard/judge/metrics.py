@@ -10,9 +10,9 @@ from drillyard.judge.columns import MISSING
 from drillyard.judge.estimates import QUANTILES, SHARES, Estimate
 from drillyard.judge.history import History
 from drillyard.judge.jobs import Jobs
-from drillyard.judge.result import Summary
 from drillyard.judge.series import Samples
 from drillyard.judge.stories import Steps
+from drillyard.records.result import Summary
 from drillyard.spec.checks import STATISTICS, Condition, Metric
 
 _MOST_NAMES = 50

@@ -9,8 +9,8 @@ from scipy import special
 from drillyard.judge import bounds, checks
 from drillyard.judge.estimates import SHARES, Estimate
 from drillyard.judge.remarks import worst
-from drillyard.judge.result import CheckResult, FaultResult, Interval, StageResult, Summary
 from drillyard.judge.wording import amount
+from drillyard.records.result import CheckResult, FaultResult, Interval, StageResult, Summary
 from drillyard.spec.checks import parse_check
 
 _FIGURES = (*SHARES, "p50", "p95", "p99")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from drillyard.judge.result import CheckOutcome, Finding, Measure
+from drillyard.records.result import CheckOutcome, Finding, Measure
 
 MOST_NAMED = 1000
 """Job ids in one list of a result."""

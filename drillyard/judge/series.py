@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from drillyard.judge.columns import Column, Floats, Texts
-from drillyard.judge.records import Hits, Injected, Lifted, RolledBack, Rows, Sample, Traffic, Verified, Write
+from drillyard.records.evidence import Hits, Injected, Lifted, RolledBack, Rows, Sample, Traffic, Verified, Write
 
 NumberOf = Callable[[str | None], int]
 _TIME_COLUMNS = ("at", "started", "ended")

@@ -12,9 +12,9 @@ from drillyard.judge.jobs import UNSENT
 from drillyard.judge.metrics import Phase, threshold_of
 from drillyard.judge.recovery import Recovery, recovery, signs_of_recovery
 from drillyard.judge.remarks import Remarks
-from drillyard.judge.result import CheckResult, FaultResult, Finding, StageResult
 from drillyard.judge.stories import Steps
 from drillyard.judge.wording import counted, seconds
+from drillyard.records.result import CheckResult, FaultResult, Finding, StageResult
 from drillyard.spec.checks import Condition
 from drillyard.spec.faults import CommandFault, Fault, Latency, LinkFault, ProcessFault
 

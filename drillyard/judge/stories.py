@@ -8,8 +8,8 @@ from pydantic import JsonValue
 from drillyard.judge.columns import MISSING, Codes, Floats, Positions
 from drillyard.judge.history import History
 from drillyard.judge.jobs import OUTCOMES
-from drillyard.judge.records import Section
 from drillyard.judge.series import Reading
+from drillyard.records.evidence import Section
 from drillyard.spec.sources import JobSource
 
 

@@ -13,9 +13,9 @@ from drillyard.judge.metrics import baseline_phase, watchable
 from drillyard.judge.plan import not_checked, setup
 from drillyard.judge.recovery import signs_of_recovery
 from drillyard.judge.remarks import Remarks
-from drillyard.judge.result import Effects, Finding, Result, Verdict, by_harm
 from drillyard.judge.stages import StageJudge
 from drillyard.judge.wording import counted, listed, seconds
+from drillyard.records.result import Effects, Finding, Result, Verdict, by_harm
 
 _LATE = 0.1
 """Seconds after it was due at which a job counts as sent late."""

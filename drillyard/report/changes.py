@@ -1,7 +1,7 @@
 """A comparison of two runs, for the terminal."""
 
 from drillyard.judge.comparison import Change, Comparison
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
 

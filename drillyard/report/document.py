@@ -6,7 +6,7 @@ from typing import get_args
 
 from drillyard.evidence import members
 from drillyard.judge.history import History
-from drillyard.judge.result import Finding, Harm, Result
+from drillyard.records.result import Finding, Harm, Result
 from drillyard.report import plan, remedies, tables, words
 from drillyard.report.states import StateMap, state_map
 from drillyard.report.story import Story, job_story

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drillyard.errors import Invalid
 from drillyard.judge.history import History
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import document, prose
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from drillyard.evidence import members
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import tables, text, words
 
 _Problem = Literal["failure", "error"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import tables, words
 
 # Only what could start markup is escaped, so that `success_rate >= 90%` still reads well unrendered.

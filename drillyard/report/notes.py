@@ -1,7 +1,7 @@
 """The sentences and tables that the HTML and the Markdown report share."""
 
 from drillyard.evidence import members
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.report.document import Case, Report
 from drillyard.report.states import StateMap

@@ -3,7 +3,7 @@
 import shlex
 
 from drillyard.judge.history import History
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.spec.drill import Stage
 from drillyard.spec.faults import CommandFault, Fault, LinkFault

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import notes, tables, words
 from drillyard.report.document import Case, Report
 from drillyard.report.markdown import bullets, escape, join, table

@@ -1,6 +1,6 @@
 """The usual remedy for each pattern of finding. Drillyard has not seen the code, so each is a suggestion."""
 
-from drillyard.judge.result import Finding
+from drillyard.records.result import Finding
 from drillyard.spec.drill import Drill
 
 _KEY = "an idempotency key made from the job's id, stored in the same transaction as the effect"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from drillyard.evidence import members
-from drillyard.judge.result import CheckResult, Measure, Result, StageResult, Summary
+from drillyard.records.result import CheckResult, Measure, Result, StageResult, Summary
 from drillyard.report import words
 
 

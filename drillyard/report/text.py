@@ -2,7 +2,7 @@
 
 from rich.cells import cell_len
 
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.report import tables, words
 
 _MOST_FINDINGS = 10

@@ -8,7 +8,7 @@ import numpy as np
 from drillyard.judge.columns import Floats
 from drillyard.judge.history import History
 from drillyard.judge.jobs import FAILED, Jobs
-from drillyard.judge.result import Result
+from drillyard.records.result import Result
 from drillyard.spec.model import Model
 
 MOST_BINS = 300

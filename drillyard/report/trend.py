@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from drillyard.evidence import members
-from drillyard.judge.result import Finding, Measure, Result
+from drillyard.records.result import Finding, Measure, Result
 from drillyard.report import tables, text, words
 from drillyard.report.tables import Cell, Table
 from drillyard.spec.model import Model

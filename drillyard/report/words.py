@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from drillyard.judge import wording
-from drillyard.judge.result import Interval, Result
+from drillyard.records.result import Interval, Result
 from drillyard.spec.checks import Unit, parse_check
 
 NOTHING = "–"

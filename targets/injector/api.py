@@ -11,8 +11,9 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError, Unavailable
+from drillyard.records import wire
 from drillyard.spec.model import Model
-from drillyard.targets.injector import reads, wire
+from drillyard.targets.injector import reads
 from drillyard.targets.injector.service import Injector
 from drillyard.targets.injector.waiting import StillWorking
 

@@ -1,11 +1,11 @@
 """The limits of a target that depend on what has happened so far. `spec.policy` has those that do not."""
 
 from drillyard.errors import Refused
+from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.drill import Stage
 from drillyard.spec.faults import ProcessFault
 from drillyard.spec.target import Limits
 from drillyard.spec.units import format_duration
-from drillyard.targets.injector.wire import LEASE_SECONDS
 
 _LEAST_GRACE = 1.0
 

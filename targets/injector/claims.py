@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError
+from drillyard.records import wire
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import state, wire
+from drillyard.targets.injector import state
 from drillyard.targets.injector.sites import reference_of
 from drillyard.targets.injector.state import State
 

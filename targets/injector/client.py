@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from pydantic import JsonValue, ValidationError
 
 from drillyard.errors import Invalid, Refused, Unavailable
+from drillyard.records import wire
+from drillyard.records.wire import Called, Claim, Fence, Lease, MissingFile, Observed, Status, Ticket
 from drillyard.spec.model import Model
-from drillyard.targets.injector import wire
-from drillyard.targets.injector.wire import Called, Claim, Fence, Lease, MissingFile, Observed, Status, Ticket
 
 if TYPE_CHECKING:
     import aiohttp

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from drillyard.errors import Refused, Unavailable
-from drillyard.judge.records import Hit
+from drillyard.records.evidence import Hit
+from drillyard.records.wire import Fence
 from drillyard.spec.faults import CommandFault, ProcessFault
 from drillyard.targets.injector import identity, launching, sockets
 from drillyard.targets.injector.identity import Identity, Table
@@ -20,7 +21,6 @@ from drillyard.targets.injector.launching import Launch
 from drillyard.targets.injector.links.link import Peer
 from drillyard.targets.injector.sites import Site
 from drillyard.targets.injector.slots import Slot, count_down, running_now
-from drillyard.targets.injector.wire import Fence
 
 _FREEZE_SECONDS = 10.0
 _VERIFY_EVERY = 0.25

@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from drillyard.errors import Refused, Unavailable
+from drillyard.records.wire import Fence
 from drillyard.spec.model import Model
 from drillyard.targets.injector import identity, launching, state
 from drillyard.targets.injector.identity import Identity
@@ -21,7 +22,6 @@ from drillyard.targets.injector.launching import Launch
 from drillyard.targets.injector.pidfiles import Outsider
 from drillyard.targets.injector.replicas import ReplicaSpec, Supervisor, all_ready
 from drillyard.targets.injector.state import State
-from drillyard.targets.injector.wire import Fence
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from drillyard.errors import DrillyardError, Refused
-from drillyard.judge.records import Hit
+from drillyard.records import wire
+from drillyard.records.evidence import Hit
+from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.faults import CommandFault, Fault, Latency, LinkFault, ProcessFault
-from drillyard.targets.injector import wire
 from drillyard.targets.injector.host_faults import Context, Order, Strike
 from drillyard.targets.injector.journal import Journal
 from drillyard.targets.injector.links.link import Link
 from drillyard.targets.injector.runs import Applied, Run
 from drillyard.targets.injector.sites import Site
-from drillyard.targets.injector.wire import LEASE_SECONDS
 
 log = logging.getLogger(__name__)
 

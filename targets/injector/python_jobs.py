@@ -15,11 +15,11 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from drillyard.errors import Refused, Unavailable
+from drillyard.records.wire import Called
 from drillyard.spec.jobs import PythonJob
 from drillyard.spec.registry import Registered
 from drillyard.targets.injector import launching, runner
 from drillyard.targets.injector.launching import Launch
-from drillyard.targets.injector.wire import Called
 
 # Run as a script, it would put this folder's modules ahead of the job's own.
 _BOOT = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from drillyard.errors import Refused, Unavailable
+from drillyard.records.wire import MissingFile
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Probe, Source
 from drillyard.spec.target import Target
 from drillyard.targets.injector import launching
 from drillyard.targets.injector.launching import Launch
-from drillyard.targets.injector.wire import MissingFile
 
 MOST_FILE_BYTES = 256 << 20
 MOST_OUTPUT_BYTES = 64 << 20

@@ -10,11 +10,11 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from drillyard.records.wire import Fence, Lease
 from drillyard.spec.model import Model
 from drillyard.targets.injector import state
 from drillyard.targets.injector.journal import unrecordable
 from drillyard.targets.injector.state import State
-from drillyard.targets.injector.wire import Fence, Lease
 
 log = logging.getLogger(__name__)
 

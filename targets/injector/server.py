@@ -18,10 +18,11 @@ import uvloop
 from aiohttp import web
 
 from drillyard.errors import DrillyardError, Invalid
+from drillyard.records import wire
 from drillyard.spec.addresses import split
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registry
-from drillyard.targets.injector import options, state, wire
+from drillyard.targets.injector import options, state
 from drillyard.targets.injector.api import application
 from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.options import Options

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from functools import partial
 
 from drillyard.errors import Refused, Unavailable
+from drillyard.records import wire
 from drillyard.spec import policy, validation
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import caps, launching, state, wire
+from drillyard.targets.injector import caps, launching, state
 from drillyard.targets.injector.claims import Claims, Seat
 from drillyard.targets.injector.journal import Debt, Journal
 from drillyard.targets.injector.leases import Attempt, Ending, resolved

@@ -11,12 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError, Refused, Unavailable
-from drillyard.judge.records import Traffic
+from drillyard.records import wire
+from drillyard.records.evidence import Traffic
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import launching, sockets, state, wire
+from drillyard.targets.injector import launching, sockets, state
 from drillyard.targets.injector.journal import Journal
 from drillyard.targets.injector.links.link import Link, Peer
 from drillyard.targets.injector.python_jobs import PythonJobs

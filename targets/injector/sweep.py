@@ -9,13 +9,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError
+from drillyard.records.wire import Door
 from drillyard.targets.injector import identity
 from drillyard.targets.injector.client import InjectorClient
 from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.journal import Journal
 from drillyard.targets.injector.replicas import Supervisor
 from drillyard.targets.injector.state import State
-from drillyard.targets.injector.wire import Door
 
 _PATIENCE = 20.0
 """For a live injector that does not answer, before it is killed and the journal is read directly."""

@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 import pytest
 
 from drillyard.cli import regressions
-from drillyard.evidence.store import Heading, Store
-from drillyard.judge.result import FaultResult, Result, StageResult
+from drillyard.evidence.store import Store
+from drillyard.records.requests import Heading
+from drillyard.records.result import FaultResult, Result, StageResult
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ import pytest
 from temporalio.client import Client, Schedule, ScheduleActionStartWorkflow, ScheduleIntervalSpec, ScheduleSpec
 
 import drillyard
-from drillyard.activities.requests import RunRequest
-from drillyard.activities.webhooks import Webhook, WebhookUrls
+from drillyard.activities.webhooks import WebhookUrls
 from drillyard.cli.stack.home import Home
+from drillyard.records.requests import RunRequest
+from drillyard.records.schedules import Firing, Webhook
 from drillyard.spec.authorization import sign
-from drillyard.workflows.schedule import Firing
 from support.shop import LOSE_A_REPLY, stage
 from support.waiting import until
 

@@ -5,9 +5,9 @@ import json
 import re
 
 import drillyard
+from drillyard.records.requests import RunRequest
 from drillyard.spec.authorization import public_key
 from drillyard.spec.drill import Drill
-from drillyard.workflows.requests import RunRequest
 from support.shop import FREEZE, SLOW, stage
 from support.waiting import until
 from support.watching import ask, records

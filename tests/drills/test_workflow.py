@@ -7,11 +7,11 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from drillyard.judge.result import Result
+from drillyard.records.requests import RunRequest
+from drillyard.records.result import Result
 from drillyard.spec.drill import Drill
 from drillyard.workflows.drill import DrillWorkflow
 from drillyard.workflows.lifecycle import UndertakerWorkflow
-from drillyard.workflows.requests import RunRequest
 from support.shop import SLOW, stage
 
 SMOOTH = {

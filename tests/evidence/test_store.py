@@ -9,9 +9,10 @@ import pytest
 
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.evidence import chain
-from drillyard.evidence.store import Heading, Store
-from drillyard.judge.records import Closed, Note
-from drillyard.judge.result import Result
+from drillyard.evidence.store import Store
+from drillyard.records.evidence import Closed, Note
+from drillyard.records.requests import Heading
+from drillyard.records.result import Result
 
 
 @pytest.fixture

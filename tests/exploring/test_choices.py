@@ -5,9 +5,9 @@ import pytest
 from drillyard.activities.explore_levels import Levels, at_level
 from drillyard.activities.explore_matrix import Matrix
 from drillyard.activities.explore_members import Member
-from drillyard.activities.explore_requests import Search
 from drillyard.errors import Invalid
-from drillyard.judge import records as r
+from drillyard.records import evidence as r
+from drillyard.records.exploration import Search
 from drillyard.spec.faults import Match
 from support.scripts import SLOW, SOURCE, Script, drill, shop
 

@@ -11,9 +11,9 @@ from aiohttp import web
 from drillyard.activities.sources import Reader
 from drillyard.activities.sources import reader as reader_module
 from drillyard.errors import Unavailable
+from drillyard.records.wire import MissingFile
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
-from drillyard.targets.injector.wire import MissingFile
 from support.programs import program
 from support.servers import free_port
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from drillyard.errors import Refused
+from drillyard.records import wire
 from drillyard.spec import authorization
 from drillyard.spec.addresses import split
-from drillyard.targets.injector import wire
 from support.injector import SLEEPER, condition_of, eventually, flag_command
 
 FLAG = {"kind": "command", "name": "flag"}

@@ -1,7 +1,7 @@
 import pytest
 
-from drillyard.judge import records as r
 from drillyard.judge.stories import story
+from drillyard.records import evidence as r
 from support.scripts import JOB, SOURCE, Script, shop
 
 TWO = {"charge": SOURCE, "ship": SOURCE}

@@ -1,6 +1,6 @@
 import pytest
 
-from drillyard.judge import records as r
+from drillyard.records import evidence as r
 from support.scripts import LINK, Script, shop
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from drillyard.judge import live
-from drillyard.judge import records as r
+from drillyard.records import evidence as r
 from support.scripts import Script, failing, shop
 
 PROBED = {"probes": {"queue": {"command": ["depth"]}}}

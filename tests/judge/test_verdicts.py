@@ -1,9 +1,9 @@
 import pytest
 
 from drillyard.errors import Invalid
-from drillyard.judge import records as r
 from drillyard.judge.history import History
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence as r
 from support.scripts import JOB, SLOW, Script, failing, run, shop
 
 NINETY = ["success_rate >= 90%"]

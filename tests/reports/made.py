@@ -6,10 +6,10 @@ from importlib.metadata import version
 
 from drillyard.evidence import chain
 from drillyard.judge import groups
-from drillyard.judge import records as r
 from drillyard.judge.history import History
-from drillyard.judge.result import Result
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence as r
+from drillyard.records.result import Result
 from drillyard.spec.drill import Drill
 from drillyard.spec.target import Target
 

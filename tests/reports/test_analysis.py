@@ -2,8 +2,8 @@ import pytest
 from reports import made
 
 from drillyard.errors import Invalid
-from drillyard.judge import records
 from drillyard.judge.comparison import compare
+from drillyard.records import evidence
 from drillyard.report import changes
 from drillyard.report.states import MOST_STATES, state_map
 from drillyard.report.story import job_story
@@ -53,13 +53,13 @@ def test_a_kill_is_in_the_story_of_each_job_in_flight():
     drill = run.history.drill.model_dump(mode="json")
     drill["stages"][0]["faults"] = [{"kind": "kill", "process": "worker"}]
     run = edited(run, "opened", lambda _: {"drill": made.Drill.model_validate(drill)})
-    run = edited(run, "hits", lambda _: {"hits": [records.Hit(at=made.START + 15.5, on="worker")]})
+    run = edited(run, "hits", lambda _: {"hits": [evidence.Hit(at=made.START + 15.5, on="worker")]})
     assert ("hit", "meanwhile: kill of process worker") in told(run, made.LOST)
     assert "hit" not in dict(told(run, made.TWICE))
 
 
 def test_a_long_story_is_abridged_around_what_matters():
-    chatter = [records.Sighting(at=made.START + 12.1 + n / 1000, job=made.TWICE, on=f"GET /{n}") for n in range(500)]
+    chatter = [evidence.Sighting(at=made.START + 12.1 + n / 1000, job=made.TWICE, on=f"GET /{n}") for n in range(500)]
     run = edited(made.run("fail", steps=False), "traffic", lambda seen: {"sightings": seen.sightings + chatter})
     kinds = [event.kind for event in job_story(run.history, made.TWICE).abridged().events]
     assert kinds == ["sent", "effect", "hit", "retry", "repeat", "end", "gap"]

@@ -9,7 +9,7 @@ from reports import made
 
 from drillyard.errors import Invalid
 from drillyard.judge import groups
-from drillyard.judge.result import Finding
+from drillyard.records.result import Finding
 from drillyard.report import files, markdown, text, words
 from drillyard.report.document import Report, headline
 from drillyard.report.junit import junit

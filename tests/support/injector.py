@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from drillyard.errors import Unavailable
+from drillyard.records.wire import Fence, Ticket
 from drillyard.spec.drill import Drill
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
@@ -22,7 +23,6 @@ from drillyard.targets.injector.service import Injector
 from drillyard.targets.injector.state import State
 from drillyard.targets.injector.sweep import sweep
 from drillyard.targets.injector.waiting import StillWorking
-from drillyard.targets.injector.wire import Fence, Ticket
 from support.servers import free_port
 
 TOKEN = "a-token-for-tests"

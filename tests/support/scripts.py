@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from drillyard.judge import records as r
 from drillyard.judge.history import History
 from drillyard.judge.verdict import judge
+from drillyard.records import evidence as r
 from drillyard.spec.drill import Drill
 from drillyard.spec.target import Target
 

@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import drillyard
-from drillyard.workflows.requests import RunRequest
+from drillyard.records.requests import RunRequest
 from support.shop import FREEZE, SLOW, Shop, stage
 from support.waiting import until
 from support.watching import connected

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from drillyard.errors import Invalid, Unavailable
-from drillyard.judge.records import Hit, Traffic
+from drillyard.records.evidence import Hit, Traffic
 from drillyard.spec import faults, target
 from drillyard.spec.addresses import split
 from drillyard.targets.injector.faults import KINDS

@@ -4,7 +4,7 @@ import fnmatch
 import re
 import time
 
-from drillyard.judge.records import Hit
+from drillyard.records.evidence import Hit
 from drillyard.spec.faults import Match
 from drillyard.targets.injector.links.message import Message, text
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from drillyard.judge.records import Sighting, Traffic, Write
+from drillyard.records.evidence import Sighting, Traffic, Write
 from drillyard.spec.faults import Match
 from drillyard.targets.injector.links.matching import MAX_LABEL, Jobs
 from drillyard.targets.injector.links.message import Message, Peer

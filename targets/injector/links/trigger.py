@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal
 
-from drillyard.judge.records import Hit
+from drillyard.records.evidence import Hit
 from drillyard.spec import faults
 from drillyard.targets.injector.links.matching import Jobs, Matcher
 from drillyard.targets.injector.links.message import Message, Peer, Wait

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue, NonNegativeInt
 
 from drillyard.errors import Unavailable
-from drillyard.judge.records import Hit, Traffic
+from drillyard.records.evidence import Hit, Traffic
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
 from drillyard.spec.model import Model

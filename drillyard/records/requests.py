@@ -1,16 +1,29 @@
 """What workflows are asked, and what they ask of their activities. These shapes live on in Temporal's histories."""
 
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from drillyard.activities.explore_requests import Exploration
-from drillyard.evidence.store import Heading
+from drillyard.records.exploration import Exploration
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.model import Model, digest_of
 
 HALTED = "all drills are halted: `drillyard resume --all` allows them again"
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a run is known by before it has a result."""
+
+    run_id: str
+    kind: str
+    drill: str
+    target: str
+    request_digest: str
+    labels: dict[str, str] = field(default_factory=dict)
+    parent: str | None = None
 
 
 class RunRequest(Model):
@@ -94,3 +107,12 @@ class Step(Model):
 class Closing(Opening):
     why: Literal["completed", "stopped", "refused", "broken"]
     detail: str = ""
+
+
+class Turn(Opening):
+    left: float
+    """Seconds of the budget."""
+
+
+class Choice(Model):
+    drill: Drill | None
