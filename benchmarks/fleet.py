@@ -17,8 +17,8 @@ from pathlib import Path
 from drillyard.cli.session import session
 from drillyard.cli.stack import ports
 from drillyard.cli.stack.cache import cache_folder
+from drillyard.loading.files import load
 from drillyard.records.requests import RunRequest
-from drillyard.spec.loading import load
 
 DRILLYARD = [sys.executable, "-m", "drillyard"]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mesh_runs import HARDENED, NAIVE, Log, run, stack
 
-from drillyard.spec.loading import load
+from drillyard.loading.files import load
 from drillyard.targets.procurement.catalog import DRILLS
 
 

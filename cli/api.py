@@ -8,12 +8,12 @@ from drillyard.cli import running
 from drillyard.cli.interrupts import StopRequests
 from drillyard.cli.orders import Order, read_authorizations
 from drillyard.cli.session import Session, session
-from drillyard.cli.terminal import say
 from drillyard.errors import Invalid
 from drillyard.records.result import Result
 from drillyard.report import text
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
+from drillyard.system.terminal import say
 
 
 async def run(

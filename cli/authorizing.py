@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from drillyard.cli.orders import with_targets
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid, Refused
 from drillyard.report import words
 from drillyard.settings import Settings
@@ -12,6 +11,7 @@ from drillyard.spec.authorization import public_key, sign
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.policy import standing_objections
 from drillyard.spec.target import Target
+from drillyard.system.terminal import say, show
 
 
 def key_file(given: Path | None) -> Path:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.evidence import bundle
 from drillyard.report import words
+from drillyard.system.terminal import say, show
 
 
 def export(prefix: str, path: Path) -> None:

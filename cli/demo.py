@@ -12,11 +12,11 @@ from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs, show_json
 from drillyard.cli.reporting import write_report
 from drillyard.cli.session import session
-from drillyard.cli.terminal import say, show
 from drillyard.judge.groups import suite
 from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
+from drillyard.system.terminal import say, show
 from drillyard.workflows.runs import new_run_id
 
 _PROFILES = {

@@ -24,13 +24,13 @@ from drillyard.cli.stack.cache import COMPLETE, PACKAGES, cache_folder
 from drillyard.cli.stack.home import Home
 from drillyard.cli.stack.local import is_supplied
 from drillyard.cli.stack.servers import postgres_url
-from drillyard.cli.terminal import show
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
+from drillyard.system.terminal import show
 from drillyard.targets.injector.client import InjectorClient
 from drillyard.workflows.runs import temporal_errors
 

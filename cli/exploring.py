@@ -22,19 +22,19 @@ from drillyard.cli.interrupts import stop_requests
 from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs
 from drillyard.cli.session import session
-from drillyard.cli.terminal import say
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
+from drillyard.loading.files import load_target
 from drillyard.records.evidence import Opened
 from drillyard.records.exploration import Exploration, Search
 from drillyard.records.result import Result
 from drillyard.spec import validation
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Latency
-from drillyard.spec.loading import load_target
 from drillyard.spec.messages import nearest
 from drillyard.spec.target import Target
 from drillyard.spec.units import format_duration, parse_duration
+from drillyard.system.terminal import say
 from drillyard.workflows.options import check_run_id
 from drillyard.workflows.runs import new_run_id
 

@@ -8,7 +8,6 @@ from datetime import datetime
 from drillyard.cli import regressions
 from drillyard.cli.outputs import show_json, show_result
 from drillyard.cli.session import evidence
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
 from drillyard.judge.verdict import judge
@@ -16,6 +15,7 @@ from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.story import job_story
 from drillyard.report.tables import Cell, Table
+from drillyard.system.terminal import say, show
 
 
 @dataclass(frozen=True)

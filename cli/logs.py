@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from drillyard.cli.terminal import harmless
+from drillyard.system.terminal import harmless
 
 
 class _Text(logging.Formatter):

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from drillyard.cli.terminal import say
 from drillyard.errors import DrillyardError, Unavailable
+from drillyard.system.terminal import say
 
 # In the order of `--help`.
 MODULES = [

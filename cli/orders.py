@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drillyard.errors import Invalid
+from drillyard.loading.files import load
 from drillyard.records.requests import RunRequest
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
-from drillyard.spec.loading import load
 from drillyard.spec.policy import admit
 from drillyard.spec.target import Target
 

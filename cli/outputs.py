@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.records.result import Result
 from drillyard.report import text
 from drillyard.report.junit import junit
 from drillyard.report.markdown import summary
+from drillyard.system.terminal import say, show
 
 
 def show_json(value: BaseModel | Iterable[BaseModel] | dict[str, bool]) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drillyard.activities import traces
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Refused
 from drillyard.judge.plan import plan
+from drillyard.loading.files import load
 from drillyard.spec.drill import Drill, Suite
-from drillyard.spec.loading import load
 from drillyard.spec.policy import standing_objections
 from drillyard.spec.registry import Registered
 from drillyard.spec.target import Target
+from drillyard.system.terminal import say, show
 
 
 def validate(source: str, target: str | None, overrides: Sequence[str], as_json: bool) -> None:

@@ -8,7 +8,6 @@ from drillyard.cli import arguments
 from drillyard.cli.inspecting import as_it_stands
 from drillyard.cli.outputs import show_json
 from drillyard.cli.session import evidence
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.evidence import members
 from drillyard.evidence.store import Store
@@ -16,6 +15,7 @@ from drillyard.judge.comparison import compare
 from drillyard.records.result import Result
 from drillyard.report import changes, files
 from drillyard.report.trend import trends
+from drillyard.system.terminal import say, show
 
 
 async def write_report(store: Store, result: Result, path: Path) -> None:

@@ -8,9 +8,9 @@ from drillyard.cli.interrupts import StopRequests, stop_requests
 from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs, show_json
 from drillyard.cli.session import Session, evidence, session
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.records.result import Result
+from drillyard.system.terminal import say, show
 from drillyard.workflows.options import check_run_id
 from drillyard.workflows.runs import new_run_id
 

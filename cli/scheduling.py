@@ -25,12 +25,12 @@ from drillyard.activities.webhooks import WebhookUrls
 from drillyard.cli.orders import Order, with_targets
 from drillyard.cli.outputs import show_json
 from drillyard.cli.session import Session, session
-from drillyard.cli.terminal import say, show
 from drillyard.cli.timetable import Recipient, Timetable, check_name
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.records.schedules import PREFIX, Firing
 from drillyard.spec.model import Model
 from drillyard.spec.policy import standing_objections, unauthorized
+from drillyard.system.terminal import say, show
 from drillyard.workflows.options import TASK_TIMEOUT
 
 _WORKFLOW = "drillyard.Scheduled"

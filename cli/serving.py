@@ -11,15 +11,15 @@ from urllib.parse import urlsplit
 
 from drillyard.cli.stack.home import Home
 from drillyard.cli.stack.launching import PYTHON
-from drillyard.cli.stack.locks import locked
-from drillyard.cli.terminal import say
 from drillyard.errors import Invalid, Refused
+from drillyard.loading.files import load_target
 from drillyard.settings import Settings
 from drillyard.spec.addresses import split
-from drillyard.spec.loading import load_target
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import expand
+from drillyard.system.locks import locked
+from drillyard.system.terminal import say
 
 _DEFAULT_PORT = 7070
 

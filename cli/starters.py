@@ -12,13 +12,14 @@ from urllib.parse import quote, urlsplit
 
 from ruamel.yaml import YAML
 
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
-from drillyard.spec import addresses, builtin, templates
-from drillyard.spec.document import Document
+from drillyard.loading import builtin
+from drillyard.loading.document import Document
+from drillyard.loading.schema import schema
+from drillyard.spec import addresses, templates
 from drillyard.spec.messages import nearest
-from drillyard.spec.schema import schema
 from drillyard.spec.validation import OWN_VARIABLES
+from drillyard.system.terminal import say, show
 
 _FILES = Path(__file__).with_name("starter_files")
 

@@ -7,11 +7,11 @@ from drillyard.cli.outputs import show_json, show_result
 from drillyard.cli.running import OUTAGE_PATIENCE
 from drillyard.cli.session import evidence, session
 from drillyard.cli.stack.home import Home
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Unavailable
 from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.settings import Settings
+from drillyard.system.terminal import say, show
 from drillyard.targets.injector.client import InjectorClient
 
 _INJECTOR_PATIENCE = 10.0

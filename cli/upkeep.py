@@ -9,10 +9,10 @@ from drillyard.cli.connections import patiently, shared_temporal
 from drillyard.cli.interrupts import stop_requests
 from drillyard.cli.session import evidence, session
 from drillyard.cli.stack import listing
-from drillyard.cli.terminal import say, show
 from drillyard.errors import Invalid
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
+from drillyard.system.terminal import say, show
 
 
 def up(sources: Sequence[str]) -> None:

@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from drillyard.cli.progress import Phase, Progress, figures
-from drillyard.cli.terminal import harmless, say
 from drillyard.report.words import seconds
 from drillyard.spec.units import format_duration
+from drillyard.system.terminal import harmless, say
 
 _FIGURES_EVERY = 10.0
 _MOST_STAGES = 6

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from drillyard import workflows
     from drillyard.cli.api import run
     from drillyard.errors import DrillyardError, Invalid, Refused, Unavailable
+    from drillyard.loading.files import load, load_target
     from drillyard.records.result import Result
     from drillyard.spec.authorization import Authorization
     from drillyard.spec.drill import Drill, Suite
-    from drillyard.spec.loading import load, load_target
     from drillyard.spec.target import Target
 
 __all__ = [
@@ -42,8 +42,8 @@ _HOMES = {
     "Suite": "drillyard.spec.drill",
     "Target": "drillyard.spec.target",
     "Unavailable": "drillyard.errors",
-    "load": "drillyard.spec.loading",
-    "load_target": "drillyard.spec.loading",
+    "load": "drillyard.loading.files",
+    "load_target": "drillyard.loading.files",
     "run": "drillyard.cli.api",
 }
 

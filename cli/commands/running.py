@@ -120,7 +120,7 @@ def authorize(
 ) -> None:
     """Sign leave for one exact drill on one production target."""
     from drillyard.cli import arguments, authorizing
-    from drillyard.spec.loading import load
+    from drillyard.loading.files import load
 
     if public_key:
         authorizing.print_key(key)

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from drillyard.cli.stack.home import Home
 from drillyard.cli.stack.local import is_up, shut_down
-from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.servers import postgres_url
 from drillyard.cli.stack.supervisor import clear_injector
-from drillyard.cli.terminal import say
 from drillyard.errors import DrillyardError
 from drillyard.settings import Settings
+from drillyard.system.locks import locked
+from drillyard.system.terminal import say
 
 UNCONFIRMED = 4
 _RUNS_END_WITHIN = 30.0

@@ -13,8 +13,8 @@ from rattler import exceptions
 from rattler.package.build_string import BuildString
 
 from drillyard.cli.stack.cache import COMPLETE, Package
-from drillyard.cli.stack.locks import locked
 from drillyard.errors import Unavailable
+from drillyard.system.locks import locked
 
 CHANNEL = "conda-forge"
 ATTEMPTS = 3

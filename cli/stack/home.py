@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.ports import HOST
 from drillyard.errors import Invalid
-from drillyard.targets.injector.identity import Identity
+from drillyard.system.identity import Identity
+from drillyard.system.locks import locked
 
 # The guardian runs the injector, so the stack starts and stops the guardian alone.
 CORE = ("temporal", "worker", "guardian", "postgres")

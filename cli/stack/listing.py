@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 
 from drillyard.cli.stack.home import Home
-from drillyard.cli.terminal import say, show
 from drillyard.settings import Settings
+from drillyard.system.terminal import say, show
 
 # Each name, and the service whose port it listens on.
 _LISTED = {

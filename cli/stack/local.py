@@ -11,12 +11,12 @@ from drillyard.cli.stack import ports
 from drillyard.cli.stack.cache import PACKAGES, cache_folder, server_program
 from drillyard.cli.stack.home import SERVICES, Home, Plan
 from drillyard.cli.stack.launching import PYTHON
-from drillyard.cli.stack.locks import holding, locked
 from drillyard.cli.stack.servers import Launch
 from drillyard.cli.stack.stopping import stop
 from drillyard.cli.stack.supervisor import clear_injector
 from drillyard.errors import DrillyardError, Invalid, Unavailable
 from drillyard.settings import Settings
+from drillyard.system.locks import holding, locked
 
 START_WITHIN = 120.0
 _FAILED_STARTS = 3

@@ -4,8 +4,8 @@ import random
 import socket
 from pathlib import Path
 
-from drillyard.cli.stack.locks import locked
 from drillyard.errors import Unavailable
+from drillyard.system.locks import locked
 
 HOST = "127.0.0.1"
 # Below the ports that Linux and macOS give to outgoing connections, any of which could otherwise take a picked port.

@@ -11,9 +11,9 @@ from typing import IO
 import psutil
 
 from drillyard.cli.stack.cache import server_program
-from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.ports import HOST
 from drillyard.errors import Unavailable
+from drillyard.system.locks import locked
 
 ROLE = DATABASE = "drillyard"
 SEARCH_ATTRIBUTES = ("DrillyardDrill", "DrillyardTarget", "DrillyardVerdict")

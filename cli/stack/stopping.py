@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Mapping
 
-from drillyard.targets.injector.identity import Identity, Table, kill, wait_until
+from drillyard.system.identity import Identity, Table, kill, wait_until
 
 # The signal that asks each to stop, and the seconds that it is given. The injector may have undo commands to run.
 _ORDERLY = {

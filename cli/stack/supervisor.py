@@ -17,10 +17,10 @@ from pathlib import Path
 
 from drillyard.cli.stack.home import SERVICES, Home, Plan
 from drillyard.cli.stack.launching import launch
-from drillyard.cli.stack.locks import locked
 from drillyard.cli.stack.stopping import stop
 from drillyard.errors import DrillyardError
-from drillyard.targets.injector.identity import Identity
+from drillyard.system.identity import Identity
+from drillyard.system.locks import locked
 
 _TICK = 0.1
 _STEADY_AFTER = 10.0

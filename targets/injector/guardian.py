@@ -15,8 +15,9 @@ from typing import NoReturn
 
 import psutil
 
-from drillyard.targets.injector import identity, options, server
-from drillyard.targets.injector.identity import Identity
+from drillyard.system import identity
+from drillyard.system.identity import Identity
+from drillyard.targets.injector import options, server
 from drillyard.targets.injector.state import State
 from drillyard.targets.injector.sweep import sweep
 

@@ -14,8 +14,9 @@ from drillyard.errors import Refused, Unavailable
 from drillyard.records.evidence import Hit
 from drillyard.records.wire import Fence
 from drillyard.spec.faults import CommandFault, ProcessFault
-from drillyard.targets.injector import identity, launching, sockets
-from drillyard.targets.injector.identity import Identity, Table
+from drillyard.system import identity
+from drillyard.system.identity import Identity, Table
+from drillyard.targets.injector import launching, sockets
 from drillyard.targets.injector.journal import INJECT_GRACE, Continue, Debt, Entry, Journal, Restart, RunUndo, Undo
 from drillyard.targets.injector.launching import Launch
 from drillyard.targets.injector.links.link import Peer

@@ -16,8 +16,9 @@ from pydantic import Field, ValidationError
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.wire import Fence
 from drillyard.spec.model import Model
-from drillyard.targets.injector import identity, launching, state
-from drillyard.targets.injector.identity import Identity
+from drillyard.system import identity
+from drillyard.system.identity import Identity
+from drillyard.targets.injector import launching, state
 from drillyard.targets.injector.launching import Launch
 from drillyard.targets.injector.pidfiles import Outsider
 from drillyard.targets.injector.replicas import ReplicaSpec, Supervisor, all_ready

@@ -17,8 +17,8 @@ from pydantic import Field
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered
-from drillyard.targets.injector import identity
-from drillyard.targets.injector.identity import MARK, Identity
+from drillyard.system import identity
+from drillyard.system.identity import MARK, Identity
 from drillyard.targets.injector.state import private
 
 # Waits to be told what to become. If the injector dies first, the pipe closes and nothing runs.

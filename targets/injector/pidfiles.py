@@ -11,8 +11,8 @@ import psutil
 
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model
+from drillyard.system.identity import Identity
 from drillyard.targets.injector import launching
-from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.launching import Launch
 from drillyard.targets.injector.replicas import accepts
 

@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from drillyard.errors import Unavailable
 from drillyard.spec.addresses import split
 from drillyard.spec.model import Model, digest_of
-from drillyard.targets.injector import identity, launching, state
-from drillyard.targets.injector.identity import Identity
+from drillyard.system import identity
+from drillyard.system.identity import Identity
+from drillyard.targets.injector import launching, state
 from drillyard.targets.injector.launching import Child, Launch
 from drillyard.targets.injector.state import State
 

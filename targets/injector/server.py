@@ -22,9 +22,9 @@ from drillyard.records import wire
 from drillyard.spec.addresses import split
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registry
+from drillyard.system.identity import Identity
 from drillyard.targets.injector import options, state
 from drillyard.targets.injector.api import application
-from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.options import Options
 from drillyard.targets.injector.service import Injector
 from drillyard.targets.injector.state import State

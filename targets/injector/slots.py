@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drillyard.errors import Unavailable
 from drillyard.spec.registry import Registered
-from drillyard.targets.injector.identity import Identity
+from drillyard.system.identity import Identity
 from drillyard.targets.injector.launching import Launch, folder_of
 from drillyard.targets.injector.pidfiles import Outsider
 from drillyard.targets.injector.replicas import Replica, ReplicaSpec

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import psutil
 
-from drillyard.targets.injector.identity import LINUX, Identity, Table
+from drillyard.system.identity import LINUX, Identity, Table
 
 _Key = TypeVar("_Key")
 

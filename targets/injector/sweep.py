@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError
 from drillyard.records.wire import Door
-from drillyard.targets.injector import identity
+from drillyard.system import identity
+from drillyard.system.identity import Identity
 from drillyard.targets.injector.client import InjectorClient
-from drillyard.targets.injector.identity import Identity
 from drillyard.targets.injector.journal import Journal
 from drillyard.targets.injector.replicas import Supervisor
 from drillyard.targets.injector.state import State

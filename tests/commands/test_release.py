@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from drillyard.cli.stack.servers import postgres_url
-from drillyard.spec.loading import load_target
+from drillyard.loading.files import load_target
 from drillyard.spec.registry import Registry
 from support.programs import program
 from support.shop import FREEZE, LOSE_A_REPLY, stage

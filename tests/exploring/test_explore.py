@@ -5,8 +5,8 @@ import pytest
 
 from drillyard.cli import exploring
 from drillyard.errors import Invalid, Refused
+from drillyard.loading.files import load
 from drillyard.spec.drill import Drill
-from drillyard.spec.loading import load
 from support.shop import SLOW, stage
 
 

@@ -5,9 +5,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from drillyard.errors import Invalid
-from drillyard.spec import builtin
+from drillyard.loading import builtin
+from drillyard.loading.files import load, load_target
 from drillyard.spec.drill import Drill, Suite
-from drillyard.spec.loading import load, load_target
 
 FAULT = "{kind: latency, link: bank, delay: 200ms}"
 

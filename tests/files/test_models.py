@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from drillyard.spec import addresses, builtin, templates
+from drillyard.loading import builtin
+from drillyard.loading.schema import schema
+from drillyard.spec import addresses, templates
 from drillyard.spec.drill import Drill
 from drillyard.spec.paths import pick
-from drillyard.spec.schema import schema
 
 
 def quantities(most, *units):

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from drillyard.errors import Invalid, Refused
+from drillyard.loading.files import load
 from drillyard.spec import policy
 from drillyard.spec.authorization import Authorization, public_key, sign
-from drillyard.spec.loading import load
 
 NOON = datetime(2030, 7, 1, 12, tzinfo=UTC)
 CUT = "{kind: partition, link: bank, tenant: acme, share: 10%}"

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from drillyard.cli.main import build
 from drillyard.errors import Invalid
-from drillyard.spec import builtin
-from drillyard.spec.loading import load, load_target
+from drillyard.loading import builtin
+from drillyard.loading.files import load, load_target
 from drillyard.spec.registry import resolve
 
 

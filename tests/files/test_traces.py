@@ -6,8 +6,8 @@ import pytest
 from drillyard.activities.traces import LOOK_AHEAD, arrivals, check
 from drillyard.cli.planning import validate
 from drillyard.errors import Invalid
+from drillyard.loading.files import load
 from drillyard.spec.drill import Replay
-from drillyard.spec.loading import load
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from drillyard.cli.stack.ports import accepts
-from drillyard.spec.loading import load, load_target
+from drillyard.loading.files import load, load_target
 from support.servers import free_port
 from support.waiting import until
 

@@ -11,7 +11,7 @@ import pytest
 
 from drillyard.errors import Refused
 from drillyard.records import wire
-from drillyard.targets.injector.identity import Identity
+from drillyard.system.identity import Identity
 from support.injector import SLEEPER, Bench, Host, condition_of, eventually, in_process, patiently
 from support.servers import free_port
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from drillyard.errors import Invalid
+from drillyard.loading.files import load
 from drillyard.spec.drill import Drill
-from drillyard.spec.loading import load
 from drillyard.spec.validation import check
 from drillyard.targets.procurement import catalog
 from drillyard.targets.procurement.settings import POLICIES, ROLES, Settings

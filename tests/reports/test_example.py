@@ -3,13 +3,14 @@
 import ast
 from pathlib import Path
 
-from drillyard.spec import loading, validation
+from drillyard.loading import files
+from drillyard.spec import validation
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "langgraph_celery"
 
 
 def test_its_files_validate_in_under_50_lines():
-    drill = loading.load(EXAMPLE / "drill.yaml")
+    drill = files.load(EXAMPLE / "drill.yaml")
     validation.check(drill, drill.target)
     assert drill.load.rate * drill.baseline == drill.load.rate * drill.stages[0].duration == 100
     assert sum(len((EXAMPLE / name).read_text().splitlines()) for name in ("drill.yaml", "target.yaml")) < 50

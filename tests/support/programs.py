@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from drillyard.cli.stack.cache import PACKAGES, Package, cache_folder, installed, server_program
-from drillyard.cli.stack.locks import locked
+from drillyard.system.locks import locked
 
 _WITH_POSTGRES = {"postgres", "psql", "pgbench", "pg_dump", "pg_isready", "openssl"}
 _CONDA = {

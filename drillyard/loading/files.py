@@ -10,8 +10,8 @@ from typing import Annotated, TypeVar
 from pydantic import Field, JsonValue, ValidationError
 
 from drillyard.errors import Invalid
+from drillyard.loading.document import Document
 from drillyard.spec import validation
-from drillyard.spec.document import Document
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.messages import explain, locate, nearest
 from drillyard.spec.model import Model, Title
@@ -153,7 +153,7 @@ def _neighbours(name: str, folder: Path) -> list[str]:
 def _find_drill(name: str, folder: Path, where: str) -> Path:
     if os.path.exists(folder / name) and not os.path.isdir(folder / name):
         return folder / name
-    from drillyard.spec import builtin
+    from drillyard.loading import builtin
 
     known = builtin.drills()
     if name not in known:
@@ -170,7 +170,7 @@ def _find_target(
         if settings:
             raise Invalid(f"{where}only a built-in target takes `target_settings`, and {name} is a file")
         return Document.read(path), path.parent
-    from drillyard.spec import builtin
+    from drillyard.loading import builtin
 
     if name not in builtin.TARGETS:
         advice = nearest(name, [*_neighbours(name, folder), *builtin.TARGETS])

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from drillyard.loading.files import SuiteFile
 from drillyard.spec.drill import Drill
-from drillyard.spec.loading import SuiteFile
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
 

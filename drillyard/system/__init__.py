@@ -1,0 +1,1 @@
+"""Plumbing on the operating system that several parts share."""
