@@ -1,9 +1,9 @@
 """The baseline: the system under load and no fault."""
 
-from drillyard.activities import readings
-from drillyard.activities.run import Run
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.run import Run
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
+from drillyard.activities.watching import readings
 from drillyard.errors import Unavailable
 from drillyard.judge import live
 from drillyard.records.evidence import Baseline

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from drillyard.activities import spans
-from drillyard.activities.faults import Faults
 from drillyard.activities.opening import record_opening
-from drillyard.activities.run import GaveUp, Run
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime import spans
+from drillyard.activities.runtime.run import GaveUp, Run
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
+from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.judge.history import History
 from drillyard.judge.verdict import judge

@@ -2,26 +2,18 @@
 
 import asyncio
 
-from drillyard.activities.explore_levels import Levels
-from drillyard.activities.explore_matrix import Matrix
-from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.activities.groups import close_once, ended_members
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence.store import Store
+from drillyard.explore.levels import Levels
+from drillyard.explore.matrix import Matrix
+from drillyard.explore.members import Conclusion, Member
+from drillyard.explore.policy import refuse_production
 from drillyard.judge import groups
 from drillyard.records.requests import Choice, Closing, Opening, Turn
 from drillyard.records.result import Result, by_harm
-from drillyard.spec.target import Target
-
-
-def refuse_production(target: Target) -> None:
-    if target.environment == "production":
-        raise Refused(
-            f"target {target.name} is production, where each exact drill needs an authorization, "
-            "and an exploration makes its drills up as it goes: explore a staging copy"
-        )
 
 
 async def _explorer(store: Store, opening: Opening, members: list[Result]) -> Matrix | Levels:

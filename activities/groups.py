@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from drillyard.activities.closing import abridged
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
 from drillyard.errors import Refused
 from drillyard.evidence.store import Store
 from drillyard.judge import groups

@@ -11,11 +11,13 @@ from typing import NoReturn
 
 from pydantic import JsonValue
 
-from drillyard.activities import jobs, spans, traces
+from drillyard.activities import jobs
 from drillyard.activities.jobs.sender import Job, Sender
-from drillyard.activities.run import GaveUp, Run
-from drillyard.activities.services import Services
-from drillyard.activities.step import step, together
+from drillyard.activities.runtime import spans
+from drillyard.activities.runtime.run import GaveUp, Run
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step, together
+from drillyard.activities.sources import traces
 from drillyard.errors import Unavailable
 from drillyard.records.evidence import Intents, Note, Outcomes
 from drillyard.records.requests import Step

@@ -4,9 +4,9 @@ import asyncio
 import secrets
 from importlib import metadata
 
-from drillyard.activities import traces
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
+from drillyard.activities.sources import traces
 from drillyard.errors import Refused
 from drillyard.records.evidence import Note, Opened
 from drillyard.records.requests import HALTED, Opening, Step

@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from drillyard.activities import readings
-from drillyard.activities.run import GaveUp, Over, Run
-from drillyard.activities.services import Services
-from drillyard.activities.step import step, together
+from drillyard.activities.runtime.run import GaveUp, Over, Run
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step, together
+from drillyard.activities.watching import readings
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.evidence import Note, Sample
 from drillyard.records.requests import Step

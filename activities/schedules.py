@@ -8,8 +8,8 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
 from drillyard.errors import Unavailable
 from drillyard.records.result import Result
 from drillyard.records.schedules import PREFIX, Pause

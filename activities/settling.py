@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 
-from drillyard.activities import readings
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
 from drillyard.activities.sampling import record_traffic
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.watching import readings
 from drillyard.records.evidence import Settled
 from drillyard.records.requests import Step
 

@@ -4,12 +4,12 @@ from typing import Literal
 
 from temporalio import activity
 
-from drillyard.activities import readings
-from drillyard.activities.faults import Faults
-from drillyard.activities.observer import Observer
-from drillyard.activities.run import GaveUp
-from drillyard.activities.services import Services
-from drillyard.activities.step import step
+from drillyard.activities.runtime.run import GaveUp
+from drillyard.activities.runtime.services import Services
+from drillyard.activities.runtime.step import step
+from drillyard.activities.watching import readings
+from drillyard.activities.watching.faults import Faults
+from drillyard.activities.watching.observer import Observer
 from drillyard.errors import Refused
 from drillyard.judge import live
 from drillyard.records.evidence import Ending, Verified

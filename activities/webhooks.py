@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from drillyard.activities.services import Services
+from drillyard.activities.runtime.services import Services
 from drillyard.records.schedules import Delivery, Webhook
 
 TIMEOUT_SECONDS = 10

@@ -12,9 +12,6 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from drillyard.activities.explore import refuse_production
-from drillyard.activities.explore_cases import confined
-from drillyard.activities.explore_levels import SCALES, at_level
 from drillyard.cli import running
 from drillyard.cli.connections import patiently
 from drillyard.cli.following import follow
@@ -24,6 +21,9 @@ from drillyard.cli.outputs import Outputs
 from drillyard.cli.session import session
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
+from drillyard.explore.cases import confined
+from drillyard.explore.levels import SCALES, at_level
+from drillyard.explore.policy import refuse_production
 from drillyard.loading.files import load_target
 from drillyard.records.evidence import Opened
 from drillyard.records.exploration import Exploration, Search

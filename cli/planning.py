@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from drillyard.activities import traces
+from drillyard.activities.sources import traces
 from drillyard.errors import Refused
 from drillyard.judge.plan import plan
 from drillyard.loading.files import load

@@ -25,7 +25,7 @@ from drillyard.activities import (
     stage,
     webhooks,
 )
-from drillyard.activities.services import CURRENT, Services
+from drillyard.activities.runtime.services import CURRENT, Services
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
 from drillyard.workflows.drill import DrillWorkflow

@@ -5,7 +5,7 @@ from drillyard.activities.jobs.nats import NatsSender
 from drillyard.activities.jobs.python import PythonSender
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.jobs.temporal import TemporalSender
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
 
 
 class _Idle(Sender):

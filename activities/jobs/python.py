@@ -1,7 +1,7 @@
 """A job that is a Python function, which runs on the injector's host."""
 
 from drillyard.activities.jobs.sender import Job, Sender
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import PythonJob
 
 

@@ -3,7 +3,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from drillyard.activities import spans
+from drillyard.activities.runtime import spans
 from support.shop import SLOW, stage
 from support.watching import ask
 

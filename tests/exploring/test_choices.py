@@ -2,10 +2,10 @@
 
 import pytest
 
-from drillyard.activities.explore_levels import Levels, at_level
-from drillyard.activities.explore_matrix import Matrix
-from drillyard.activities.explore_members import Member
 from drillyard.errors import Invalid
+from drillyard.explore.levels import Levels, at_level
+from drillyard.explore.matrix import Matrix
+from drillyard.explore.members import Member
 from drillyard.records import evidence as r
 from drillyard.records.exploration import Search
 from drillyard.spec.faults import Match

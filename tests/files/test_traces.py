@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from drillyard.activities.traces import LOOK_AHEAD, arrivals, check
+from drillyard.activities.sources.traces import LOOK_AHEAD, arrivals, check
 from drillyard.cli.planning import validate
 from drillyard.errors import Invalid
 from drillyard.loading.files import load

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.judge.wording import counted
 from drillyard.records.evidence import Note, Rows, Section

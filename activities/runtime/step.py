@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from drillyard.activities.services import Services
+from drillyard.activities.runtime.services import Services
 from drillyard.errors import DrillyardError, Unavailable
 
 _Argument = TypeVar("_Argument")

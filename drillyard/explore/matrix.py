@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drillyard.activities.explore_cases import cases, is_silence, slug
-from drillyard.activities.explore_members import Conclusion, Member
+from drillyard.explore.cases import cases, is_silence, slug
+from drillyard.explore.members import Conclusion, Member
 from drillyard.judge.history import History
 from drillyard.judge.wording import counted
 from drillyard.records.result import Coverage, Finding

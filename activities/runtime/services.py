@@ -9,7 +9,7 @@ from pathlib import Path
 from temporalio import activity
 from temporalio.service import RPCError
 
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail

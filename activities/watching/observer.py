@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from drillyard.activities import readings
-from drillyard.activities.faults import Faults
-from drillyard.activities.run import FRESH, TICK, Run
+from drillyard.activities.runtime.run import FRESH, TICK, Run
+from drillyard.activities.watching import readings
+from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Unavailable
 from drillyard.judge import live
 from drillyard.records.evidence import Ending, Injected

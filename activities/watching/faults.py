@@ -1,6 +1,6 @@
 """One attempt's faults at the injector, with what comes of them kept as evidence."""
 
-from drillyard.activities.run import Run
+from drillyard.activities.runtime.run import Run
 from drillyard.records.evidence import Ending, Hits, Injected, Lifted, RolledBack
 from drillyard.records.requests import Step
 from drillyard.records.wire import Fence, Lease

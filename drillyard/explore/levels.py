@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from drillyard.activities.explore_cases import slug
-from drillyard.activities.explore_members import Conclusion, Member
 from drillyard.errors import Invalid
+from drillyard.explore.cases import slug
+from drillyard.explore.members import Conclusion, Member
 from drillyard.judge.history import History
 from drillyard.judge.wording import seconds
 from drillyard.records.exploration import Search, Setting
