@@ -9,7 +9,7 @@ from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import step
 from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Invalid, Refused, Unavailable
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records.evidence import Closed
 from drillyard.records.requests import Closing, Step

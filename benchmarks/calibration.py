@@ -12,7 +12,7 @@ import numpy as np
 from scipy import signal, special
 
 from drillyard.judge import groups
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence
 from drillyard.records.result import Result

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as records
 from drillyard.spec.drill import Drill

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from drillyard.evidence import chain
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as r
 from drillyard.report import files

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from drillyard.judge import live
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records import evidence as r
 from drillyard.records.result import Summary
 from drillyard.report.words import seconds, share

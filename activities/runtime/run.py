@@ -9,7 +9,7 @@ from drillyard.activities.sources import Reader
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.evidence import Record
 from drillyard.records.wire import Ticket
 from drillyard.spec.registry import Registered

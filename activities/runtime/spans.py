@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.evidence import Opened
 from drillyard.records.result import Result
 

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, JsonValue, ValidationError
 
 from drillyard.errors import Invalid
 from drillyard.evidence import chain, members, rejudging
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records.evidence import Opened
 from drillyard.records.result import Result

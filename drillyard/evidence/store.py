@@ -17,7 +17,7 @@ from drillyard.records.requests import Heading
 from drillyard.records.result import Result
 
 if TYPE_CHECKING:
-    from drillyard.judge.history import History
+    from drillyard.judge.history.run import History
 
 _PAGE = 100
 _RESULT_COLUMNS = "run_id, kind, drill, target, labels, started, result"
@@ -90,7 +90,7 @@ class Store(Database):
             after += _PAGE
 
     async def history(self, run_id: str) -> "History":
-        from drillyard.judge.history import History  # Brings numpy, which starting or listing runs does not need.
+        from drillyard.judge.history.run import History  # Brings numpy, which starting or listing runs does not need.
 
         history = History()
         async for entry in self.entries(run_id):

@@ -3,7 +3,7 @@
 import asyncio
 
 from drillyard.evidence.store import Store
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 
 
 class Tail:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.evidence import Write
 from drillyard.spec import protocols
 from drillyard.spec.drill import Stage

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from drillyard.errors import Invalid
 from drillyard.explore.cases import slug
 from drillyard.explore.members import Conclusion, Member
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.wording import seconds
 from drillyard.records.exploration import Search, Setting
 from drillyard.records.result import Coverage, Result

@@ -10,7 +10,7 @@ import numpy as np
 
 from drillyard.explore.cases import cases, is_silence, slug
 from drillyard.explore.members import Conclusion, Member
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.wording import counted
 from drillyard.records.result import Coverage, Finding
 from drillyard.spec import policy, validation

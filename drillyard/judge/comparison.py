@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from drillyard.judge import bounds
-from drillyard.judge.estimates import SHARES
+from drillyard.judge.metrics.estimates import SHARES
+from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
 from drillyard.records.result import Finding, Interval, Result, StageResult, Summary
 from drillyard.spec.checks import Unit

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from drillyard.judge import bounds, checks, pooling
-from drillyard.judge.remarks import MOST_NAMED, worst
+from drillyard.judge import pooling
+from drillyard.judge.checkers import checks
+from drillyard.judge.checkers.remarks import MOST_NAMED, worst
+from drillyard.judge.stats import bounds
 from drillyard.judge.wording import counted
 from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm
 from drillyard.spec.checks import parse_check

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from drillyard.judge.columns import MISSING
-from drillyard.judge.estimates import SHARES
-from drillyard.judge.history import Attempt, History
-from drillyard.judge.jobs import ORPHAN, PENDING
-from drillyard.judge.metrics import Phase, baseline_phase, threshold_of, watchable
-from drillyard.judge.recovery import recovery
+from drillyard.judge.history.jobs import ORPHAN, PENDING
+from drillyard.judge.history.run import Attempt, History
+from drillyard.judge.metrics.estimates import SHARES
+from drillyard.judge.metrics.phase import Phase, baseline_phase, threshold_of, watchable
+from drillyard.judge.metrics.recovery import recovery
+from drillyard.judge.stats.columns import MISSING
 from drillyard.judge.wording import amount, counted, seconds
 from drillyard.records.result import Summary
 

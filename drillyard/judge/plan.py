@@ -6,10 +6,10 @@ from typing import Any
 
 from scipy import special
 
-from drillyard.judge import bounds
-from drillyard.judge.checks import is_sampled, share_wanted
-from drillyard.judge.estimates import SHARES
+from drillyard.judge.checkers.checks import is_sampled, share_wanted
 from drillyard.judge.live import FEWEST_JOBS
+from drillyard.judge.metrics.estimates import SHARES
+from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount, counted, seconds
 from drillyard.spec.checks import Condition
 from drillyard.spec.drill import Drill, Load, Stage

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from scipy import special
 
-from drillyard.judge import bounds, checks
-from drillyard.judge.estimates import SHARES, Estimate
-from drillyard.judge.remarks import worst
+from drillyard.judge.checkers import checks
+from drillyard.judge.checkers.remarks import worst
+from drillyard.judge.metrics.estimates import SHARES, Estimate
+from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
 from drillyard.records.result import CheckResult, FaultResult, Interval, StageResult, Summary
 from drillyard.spec.checks import parse_check

@@ -4,16 +4,17 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from drillyard.judge import live, stories
-from drillyard.judge.effects import Ledger
-from drillyard.judge.history import History
-from drillyard.judge.invariants import judge_invariants
-from drillyard.judge.jobs import ORPHAN
-from drillyard.judge.metrics import baseline_phase, watchable
+from drillyard.judge import live
+from drillyard.judge.checkers.effects import Ledger
+from drillyard.judge.checkers.invariants import judge_invariants
+from drillyard.judge.checkers.remarks import Remarks
+from drillyard.judge.checkers.stages import StageJudge
+from drillyard.judge.history import stories
+from drillyard.judge.history.jobs import ORPHAN
+from drillyard.judge.history.run import History
+from drillyard.judge.metrics.phase import baseline_phase, watchable
+from drillyard.judge.metrics.recovery import signs_of_recovery
 from drillyard.judge.plan import not_checked, setup
-from drillyard.judge.recovery import signs_of_recovery
-from drillyard.judge.remarks import Remarks
-from drillyard.judge.stages import StageJudge
 from drillyard.judge.wording import counted, listed, seconds
 from drillyard.records.result import Effects, Finding, Result, Verdict, by_harm
 

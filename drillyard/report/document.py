@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import get_args
 
 from drillyard.evidence import members
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.result import Finding, Harm, Result
 from drillyard.report import plan, remedies, tables, words
 from drillyard.report.states import StateMap, state_map

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from drillyard.errors import Invalid
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.result import Result
 from drillyard.report import document, prose
 

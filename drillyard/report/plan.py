@@ -2,7 +2,7 @@
 
 import shlex
 
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.spec.drill import Stage

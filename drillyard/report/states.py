@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from drillyard.judge import stories
-from drillyard.judge.columns import MISSING, Flags, Positions
-from drillyard.judge.history import History
-from drillyard.judge.jobs import FAILED, OK, ORPHAN, OUTCOMES, TIMEOUT, UNSENT
+from drillyard.judge.history import stories
+from drillyard.judge.history.jobs import FAILED, OK, ORPHAN, OUTCOMES, TIMEOUT, UNSENT
+from drillyard.judge.history.run import History
+from drillyard.judge.stats.columns import MISSING, Flags, Positions
 from drillyard.report import words
 from drillyard.spec.model import Model
 

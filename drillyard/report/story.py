@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import JsonValue
 
 from drillyard.errors import Invalid
-from drillyard.judge import stories
-from drillyard.judge.history import History
+from drillyard.judge.history import stories
+from drillyard.judge.history.run import History
 from drillyard.report import words
 from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model

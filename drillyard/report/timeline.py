@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from drillyard.judge.columns import Floats
-from drillyard.judge.history import History
-from drillyard.judge.jobs import FAILED, Jobs
+from drillyard.judge.history.jobs import FAILED, Jobs
+from drillyard.judge.history.run import History
+from drillyard.judge.stats.columns import Floats
 from drillyard.records.result import Result
 from drillyard.spec.model import Model
 

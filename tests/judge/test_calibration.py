@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from drillyard.judge import bounds
+from drillyard.judge.stats import bounds
 
 calibration = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "calibration.py"))
 shares, QUESTIONS, HAIR = calibration["shares"], calibration["QUESTIONS"], calibration["HAIR"]

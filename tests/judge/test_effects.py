@@ -1,6 +1,6 @@
 import pytest
 
-from drillyard.judge.stories import story
+from drillyard.judge.history.stories import story
 from drillyard.records import evidence as r
 from support.scripts import JOB, SOURCE, Script, shop
 

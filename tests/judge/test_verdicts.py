@@ -1,7 +1,7 @@
 import pytest
 
 from drillyard.errors import Invalid
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as r
 from support.scripts import JOB, SLOW, Script, failing, run, shop

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from drillyard.evidence import chain
 from drillyard.judge import groups
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as r
 from drillyard.records.result import Result

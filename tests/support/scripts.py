@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from drillyard.judge.history import History
+from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as r
 from drillyard.spec.drill import Drill

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import JsonValue
 
-from drillyard.judge.columns import Column, Floats, Texts
+from drillyard.judge.stats.columns import Column, Floats, Texts
 from drillyard.records.evidence import Hits, Injected, Lifted, RolledBack, Rows, Sample, Traffic, Verified, Write
 
 NumberOf = Callable[[str | None], int]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from drillyard.judge.columns import MISSING, Floats, Positions
-from drillyard.judge.estimates import Estimate
-from drillyard.judge.history import History
-from drillyard.judge.jobs import Jobs
-from drillyard.judge.series import LinkTraffic
+from drillyard.judge.history.jobs import Jobs
+from drillyard.judge.history.run import History
+from drillyard.judge.history.series import LinkTraffic
+from drillyard.judge.metrics.estimates import Estimate
+from drillyard.judge.stats.columns import MISSING, Floats, Positions
 from drillyard.judge.wording import counted
 
 SLACK = 0.25

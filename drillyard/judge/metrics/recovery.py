@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drillyard.judge.columns import Flags, Floats, Positions
-from drillyard.judge.estimates import QUANTILES, SHARES
-from drillyard.judge.history import Attempt, History
-from drillyard.judge.jobs import UNSENT, Jobs
-from drillyard.judge.metrics import baseline_phase, of_probe, threshold_of, watchable
-from drillyard.judge.series import Samples
+from drillyard.judge.history.jobs import UNSENT, Jobs
+from drillyard.judge.history.run import Attempt, History
+from drillyard.judge.history.series import Samples
+from drillyard.judge.metrics.estimates import QUANTILES, SHARES
+from drillyard.judge.metrics.phase import baseline_phase, of_probe, threshold_of, watchable
+from drillyard.judge.stats.columns import Flags, Floats, Positions
 from drillyard.spec.checks import OPERATORS, Condition
 
 _SILENCE = 3.0

@@ -6,9 +6,9 @@ from itertools import repeat
 
 import numpy as np
 
-from drillyard.judge.columns import MISSING, Codes, Flags, Positions
-from drillyard.judge.history import History
-from drillyard.judge.series import Reading
+from drillyard.judge.history.run import History
+from drillyard.judge.history.series import Reading
+from drillyard.judge.stats.columns import MISSING, Codes, Flags, Positions
 from drillyard.spec import templates
 from drillyard.spec.sources import Effect
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drillyard.judge import checks, live
-from drillyard.judge.estimates import Estimate
-from drillyard.judge.history import Attempt, History
-from drillyard.judge.jobs import UNSENT
-from drillyard.judge.metrics import Phase, threshold_of
-from drillyard.judge.recovery import Recovery, recovery, signs_of_recovery
-from drillyard.judge.remarks import Remarks
-from drillyard.judge.stories import Steps
+from drillyard.judge import live
+from drillyard.judge.checkers import checks
+from drillyard.judge.checkers.remarks import Remarks
+from drillyard.judge.history.jobs import UNSENT
+from drillyard.judge.history.run import Attempt, History
+from drillyard.judge.history.stories import Steps
+from drillyard.judge.metrics.estimates import Estimate
+from drillyard.judge.metrics.phase import Phase, threshold_of
+from drillyard.judge.metrics.recovery import Recovery, recovery, signs_of_recovery
 from drillyard.judge.wording import counted, seconds
 from drillyard.records.result import CheckResult, FaultResult, Finding, StageResult
 from drillyard.spec.checks import Condition

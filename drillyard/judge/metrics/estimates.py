@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drillyard.judge import bounds
-from drillyard.judge.columns import Floats
-from drillyard.judge.jobs import Jobs
+from drillyard.judge.history.jobs import Jobs
+from drillyard.judge.stats import bounds
+from drillyard.judge.stats.columns import Floats
 from drillyard.records.result import CheckOutcome, Interval
 from drillyard.spec.checks import Condition
 

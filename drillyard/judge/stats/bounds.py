@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from drillyard.judge.columns import Flags, Floats
+from drillyard.judge.stats.columns import Flags, Floats
 
 _FEWEST_JOBS = 10
 _MOST_BLOCKS = 2048

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from drillyard.judge import stories
-from drillyard.judge.columns import MISSING, Codes, Flags
-from drillyard.judge.history import History
-from drillyard.judge.jobs import FAILED, OK, UNSENT
-from drillyard.judge.remarks import MOST_NAMED, Remarks
-from drillyard.judge.series import Reading
-from drillyard.judge.tallies import Tally, tally
+from drillyard.judge.checkers.remarks import MOST_NAMED, Remarks
+from drillyard.judge.checkers.tallies import Tally, tally
+from drillyard.judge.history import stories
+from drillyard.judge.history.jobs import FAILED, OK, UNSENT
+from drillyard.judge.history.run import History
+from drillyard.judge.history.series import Reading
+from drillyard.judge.stats.columns import MISSING, Codes, Flags
 from drillyard.judge.wording import counted, listed
 from drillyard.records.evidence import Section
 from drillyard.records.result import Effects, Finding

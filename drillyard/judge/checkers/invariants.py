@@ -2,8 +2,8 @@
 
 import re
 
-from drillyard.judge.history import History
-from drillyard.judge.remarks import MOST_NAMED, Remarks
+from drillyard.judge.checkers.remarks import MOST_NAMED, Remarks
+from drillyard.judge.history.run import History
 from drillyard.judge.wording import counted
 from drillyard.records.result import Finding
 from drillyard.spec.templates import as_text

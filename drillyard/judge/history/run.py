@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from drillyard.errors import Invalid
-from drillyard.judge.columns import MISSING, Codes, Flags, Positions, Texts
-from drillyard.judge.jobs import PENDING, JobLog, Jobs
-from drillyard.judge.series import Attempt, FaultHits, LinkTraffic, Reading, Samples
+from drillyard.judge.history.jobs import PENDING, JobLog, Jobs
+from drillyard.judge.history.series import Attempt, FaultHits, LinkTraffic, Reading, Samples
+from drillyard.judge.stats.columns import MISSING, Codes, Flags, Positions, Texts
 from drillyard.records import evidence
 from drillyard.spec import templates
 from drillyard.spec.drill import Drill, Load

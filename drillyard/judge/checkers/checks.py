@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
-from drillyard.judge import bounds, links
-from drillyard.judge.estimates import QUANTILES, SHARES, Estimate
-from drillyard.judge.metrics import Phase
-from drillyard.judge.remarks import MOST_NAMED
+from drillyard.judge.checkers.remarks import MOST_NAMED
+from drillyard.judge.metrics import links
+from drillyard.judge.metrics.estimates import QUANTILES, SHARES, Estimate
+from drillyard.judge.metrics.phase import Phase
+from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount, counted
 from drillyard.records.result import CheckResult
 from drillyard.spec.checks import Condition, parse_check

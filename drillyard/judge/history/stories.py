@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import JsonValue
 
-from drillyard.judge.columns import MISSING, Codes, Floats, Positions
-from drillyard.judge.history import History
-from drillyard.judge.jobs import OUTCOMES
-from drillyard.judge.series import Reading
+from drillyard.judge.history.jobs import OUTCOMES
+from drillyard.judge.history.run import History
+from drillyard.judge.history.series import Reading
+from drillyard.judge.stats.columns import MISSING, Codes, Floats, Positions
 from drillyard.records.evidence import Section
 from drillyard.spec.sources import JobSource
 

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from drillyard.judge import estimates, links
-from drillyard.judge.columns import MISSING
-from drillyard.judge.estimates import QUANTILES, SHARES, Estimate
-from drillyard.judge.history import History
-from drillyard.judge.jobs import Jobs
-from drillyard.judge.series import Samples
-from drillyard.judge.stories import Steps
+from drillyard.judge.history.jobs import Jobs
+from drillyard.judge.history.run import History
+from drillyard.judge.history.series import Samples
+from drillyard.judge.history.stories import Steps
+from drillyard.judge.metrics import estimates, links
+from drillyard.judge.metrics.estimates import QUANTILES, SHARES, Estimate
+from drillyard.judge.stats.columns import MISSING
 from drillyard.records.result import Summary
 from drillyard.spec.checks import STATISTICS, Condition, Metric
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from drillyard.errors import Invalid
-from drillyard.judge.columns import MISSING, Codes, Column, Flags, Floats, Positions, Texts
+from drillyard.judge.stats.columns import MISSING, Codes, Column, Flags, Floats, Positions, Texts
 from drillyard.records.evidence import Intents, Outcome, Outcomes
 from drillyard.spec.jobs import MixEntry
 

@@ -1,0 +1,1 @@
+"""A run's evidence, folded into the form that is judged."""

@@ -1,0 +1,1 @@
+"""What can be measured in a phase of a run."""

@@ -1,0 +1,1 @@
+"""Confidence bounds, and the compact arrays that they are computed on."""
