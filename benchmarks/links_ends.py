@@ -12,7 +12,7 @@ import uvloop
 
 from drillyard.spec import faults, target
 from drillyard.spec.units import format_duration
-from drillyard.targets.injector.links.link import Link
+from drillyard.targets.injector.control.link import Link
 
 REPLY = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nDate: Fri, 02 Jan 2026 10:00:00 GMT\r\n"

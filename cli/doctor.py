@@ -31,7 +31,7 @@ from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
 from drillyard.system.terminal import show
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 from drillyard.workflows.runs import temporal_errors
 
 _TIMEOUT = 5.0

@@ -20,7 +20,7 @@ from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import mentioned
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 from drillyard.workflows.runs import Runs
 
 __all__ = ["Session", "StackDown", "evidence", "session"]

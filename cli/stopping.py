@@ -12,7 +12,7 @@ from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.settings import Settings
 from drillyard.system.terminal import say, show
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 
 _INJECTOR_PATIENCE = 10.0
 

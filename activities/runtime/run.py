@@ -13,7 +13,7 @@ from drillyard.judge.history.run import History
 from drillyard.records.evidence import Record
 from drillyard.records.wire import Ticket
 from drillyard.spec.registry import Registered
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 
 _Answer = TypeVar("_Answer")
 

@@ -15,7 +15,7 @@ from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
 from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 
 CURRENT: ContextVar["Services"] = ContextVar("services")
 

@@ -54,7 +54,7 @@ async def _stop_runs(home: Home) -> None:
 
 
 def sweep() -> int:
-    from drillyard.targets.injector import sweep as sweeping
+    from drillyard.targets.injector.control import sweep as sweeping
 
     home = Home(Settings.read().home)
     states = (home.injector_state, home.standalone_state)

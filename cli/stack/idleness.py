@@ -10,7 +10,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from drillyard.cli.connections import connect_temporal
 from drillyard.cli.stack.home import Plan
 from drillyard.errors import Unavailable
-from drillyard.targets.injector.client import InjectorClient
+from drillyard.targets.injector.control.client import InjectorClient
 
 _TIMEOUT = 10.0
 

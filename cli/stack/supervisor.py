@@ -147,7 +147,7 @@ def clear_injector(home: Home) -> list[str]:
     """Ends an injector that outlived its guardian, undoes what it left, and names what could not be undone."""
     if not home.injector_state.exists():
         return []
-    from drillyard.targets.injector.sweep import sweep
+    from drillyard.targets.injector.control.sweep import sweep
 
     stop({"injector": home.running("injector")})
     return sweep(home.injector_state, stop_processes=True)

@@ -1,5 +1,5 @@
 import sys
 
-from drillyard.targets.injector.guardian import main
+from drillyard.targets.injector.control.guardian import main
 
 sys.exit(main(sys.argv[1:]))

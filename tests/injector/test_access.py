@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from drillyard.errors import Refused, Unavailable
-from drillyard.targets.injector import reads
-from drillyard.targets.injector.client import InjectorClient, MissingFile
+from drillyard.targets.injector.control import reads
+from drillyard.targets.injector.control.client import InjectorClient, MissingFile
 from support.injector import SLEEPER, TOKEN, Bench, Host, condition_of, eventually, flag_command
 
 FLAG = {"kind": "command", "name": "flag"}

@@ -8,8 +8,9 @@ import pytest
 
 from drillyard.errors import Refused
 from drillyard.spec.addresses import split
-from drillyard.targets.injector import guardian, state
-from drillyard.targets.injector.sweep import sweep
+from drillyard.targets.injector import state
+from drillyard.targets.injector.control import guardian
+from drillyard.targets.injector.control.sweep import sweep
 from support.injector import SLEEPER, Host, condition_of, eventually, flag_command
 
 FLAG = {"kind": "command", "name": "flag"}

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from drillyard.records import wire
-from drillyard.targets.injector import service
+from drillyard.targets.injector.control import service
 from support.injector import SLEEPER, Bench, Host, condition_of, eventually, flag_command, in_process, patiently
 
 FLAG = {"kind": "command", "name": "flag"}

@@ -14,12 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drillyard.spec.faults import Match
-from drillyard.targets.injector.links.connection import Connection, Side
-from drillyard.targets.injector.links.link import READERS
-from drillyard.targets.injector.links.matching import Jobs, Matcher
-from drillyard.targets.injector.links.message import Message
-from drillyard.targets.injector.links.patterns import generalise
-from drillyard.targets.injector.links.sql import statements
+from drillyard.targets.injector.control.link import READERS
+from drillyard.targets.injector.protocols.postgres.sql import statements
+from drillyard.targets.injector.proxy.connection import Connection, Side
+from drillyard.targets.injector.proxy.matching import Jobs, Matcher
+from drillyard.targets.injector.proxy.message import Message
+from drillyard.targets.injector.proxy.patterns import generalise
 from support.links import PREFIX, Gate, Rig, serving
 
 JOB = f"{PREFIX}-0-1"

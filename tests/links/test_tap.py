@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from drillyard.targets.injector.links import tap
+from drillyard.targets.injector.proxy import tap
 
 
 def test_a_link_rests_seven_times_as_long_as_finding_an_owner_took(monkeypatch):

@@ -6,10 +6,10 @@ import pytest
 
 from drillyard.errors import Unavailable
 from drillyard.spec import faults
-from drillyard.targets.injector.faults.base import Setting
-from drillyard.targets.injector.faults.latency import Latency
-from drillyard.targets.injector.links.message import Message, Passage
-from drillyard.targets.injector.links.outlet import LINK_BYTES
+from drillyard.targets.injector.faults.link.latency import Latency
+from drillyard.targets.injector.proxy.fault import Setting
+from drillyard.targets.injector.proxy.message import Message, Passage
+from drillyard.targets.injector.proxy.outlet import LINK_BYTES
 from support.links import PREFIX, eventually, output_of, serving, still_waiting
 from support.programs import program
 from support.servers import free_port

@@ -18,11 +18,11 @@ from drillyard.records.wire import Fence, Ticket
 from drillyard.spec.drill import Drill
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
-from drillyard.targets.injector.client import InjectorClient
-from drillyard.targets.injector.service import Injector
+from drillyard.targets.injector.control.client import InjectorClient
+from drillyard.targets.injector.control.service import Injector
+from drillyard.targets.injector.control.sweep import sweep
+from drillyard.targets.injector.control.waiting import StillWorking
 from drillyard.targets.injector.state import State
-from drillyard.targets.injector.sweep import sweep
-from drillyard.targets.injector.waiting import StillWorking
 from support.servers import free_port
 
 TOKEN = "a-token-for-tests"

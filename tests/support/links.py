@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from drillyard.spec import faults, target
-from drillyard.targets.injector.links.link import Link
+from drillyard.targets.injector.control.link import Link
 from support.servers import free_port
 
 _FAULT = TypeAdapter(faults.Fault)

@@ -1,0 +1,1 @@
+"""The ways in which a target's processes are started, found and signalled."""

@@ -1,0 +1,1 @@
+"""Processes on the injector's own host."""

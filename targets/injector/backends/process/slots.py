@@ -1,0 +1,90 @@
+"""One replica of a declared process, whether the injector started it or found it by a pidfile."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from drillyard.errors import Unavailable
+from drillyard.spec.registry import Registered
+from drillyard.system.identity import Identity
+from drillyard.targets.injector.backends.process.launching import Launch, folder_of
+from drillyard.targets.injector.backends.process.pidfiles import Outsider
+from drillyard.targets.injector.backends.process.replicas import Replica, ReplicaSpec
+from drillyard.targets.injector.state import State
+
+
+@dataclass(eq=False)
+class Slot:
+    name: str
+    index: int
+    process: ReplicaSpec | Outsider
+    replica: Replica | None = None
+    held: bool = False
+    """By a fault."""
+
+    def __str__(self) -> str:
+        return f"{self.name}[{self.index}]"
+
+    def find(self) -> Identity:
+        """Blocks. Raises `Unavailable` with the reason if it is not running."""
+        if isinstance(self.process, Outsider):
+            return self.process.find()
+        if (found := self.replica and self.replica.identity) and found.alive():
+            return found
+        raise Unavailable(f"process {self} is not running")
+
+    def hold(self) -> None:
+        self.held = True
+        if self.replica:
+            self.replica.held = True
+
+    def let_go(self) -> None:
+        self.held = False
+        if self.replica and self.replica.held:
+            self.replica.let_go()
+
+
+def running_now(slots: list[Slot]) -> dict[Slot, Identity]:
+    """Blocks."""
+    found = {}
+    for slot in slots:
+        try:
+            found[slot] = slot.find()
+        except Unavailable:
+            continue
+    return found
+
+
+async def count_down(slots: list[Slot]) -> int:
+    up = await asyncio.to_thread(running_now, slots)
+    return sum(slot.held or slot not in up for slot in slots)
+
+
+def slots_of(target: Registered, folder: State) -> list[Slot]:
+    return [
+        Slot(name, index, _process(target, name, index, folder))
+        for name, process in target.live.processes.items()
+        for index in range(process.replicas)
+    ]
+
+
+def _process(target: Registered, name: str, index: int, folder: State) -> ReplicaSpec | Outsider:
+    def fill(text: str) -> str:
+        return text.replace("{replica}", str(index))
+
+    process = target.live.processes[name]
+    ready, within = process.ready and fill(process.ready), process.ready_within
+    argv = [fill(part) for part in process.command or process.restart or ()]
+    launch = Launch.of(target, argv)
+    launch = launch.model_copy(update={"env": {key: fill(text) for key, text in (launch.env | process.env).items()}})
+    if process.pidfile is None:
+        return ReplicaSpec(
+            target=target.declared.name, name=name, index=index, launch=launch, ready=ready, ready_within=within
+        )
+    return Outsider(
+        pidfile=Path(folder_of(target), fill(process.pidfile)),
+        restart=launch if argv else None,
+        ready=ready,
+        ready_within=within,
+        log=folder.logs(target.declared.name) / f"{name}.{index}.log",
+    )

@@ -1,0 +1,1 @@
+"""The injector's API, and what ends every fault: claims, leases, the undo journal and the guardian."""

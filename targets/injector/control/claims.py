@@ -1,0 +1,99 @@
+"""Who holds each target, and who waits for it. First come, first served; a claim that is not renewed lapses."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from drillyard.errors import DrillyardError
+from drillyard.records import wire
+from drillyard.spec.model import Model
+from drillyard.spec.registry import Registered, Registry
+from drillyard.targets.injector import state
+from drillyard.targets.injector.control.sites import reference_of
+from drillyard.targets.injector.state import State
+
+log = logging.getLogger(__name__)
+
+
+class _Saved(Model):
+    seats: list[tuple[wire.Ticket, str]]
+
+
+@dataclass(eq=False)
+class Seat:
+    ticket: wire.Ticket
+    target: Registered
+    renewed: float = field(default_factory=time.monotonic)
+
+    @property
+    def run_id(self) -> str:
+        return self.ticket.run_id
+
+    @property
+    def name(self) -> str:
+        return self.target.declared.name
+
+
+class Claims:
+    def __init__(self, folder: State) -> None:
+        self._path = folder.claims
+        self._seats: dict[str, Seat] = {}
+        """By run, in the order of arrival. The first for a target holds it."""
+        self._saving = asyncio.Lock()
+
+    async def load(self, registry: Registry) -> None:
+        """Every claim starts afresh: its holder could not renew it while no injector was there."""
+        self._seats = {seat.run_id: seat for seat in await asyncio.to_thread(self._read, registry)}
+
+    def _read(self, registry: Registry) -> list[Seat]:
+        try:
+            saved = _Saved.model_validate_json(self._path.read_bytes())
+            return [Seat(ticket, registry.get(reference)) for ticket, reference in saved.seats]
+        except FileNotFoundError:
+            return []
+        except (ValidationError, DrillyardError) as error:
+            log.error("the saved claims cannot be used, so runs must claim again: %s", error)
+            return []
+
+    async def save(self) -> None:
+        async with self._saving:
+            saved = _Saved(seats=[(seat.ticket, reference_of(seat.target)) for seat in self._seats.values()])
+            try:
+                await asyncio.to_thread(state.rewrite, self._path, saved.model_dump_json())
+            except OSError as error:
+                log.error("claims cannot be saved, so a restart would lose their order: %s", error)
+
+    def renew(self, run_id: str) -> Seat | None:
+        if seat := self._seats.get(run_id):
+            seat.renewed = time.monotonic()
+        return seat
+
+    def join(self, ticket: wire.Ticket, target: Registered) -> Seat:
+        return self._seats.setdefault(ticket.run_id, Seat(ticket, target))
+
+    def leave(self, run_id: str) -> Seat | None:
+        return self._seats.pop(run_id, None)
+
+    def clear(self) -> None:
+        self._seats.clear()
+
+    def queue(self, target: str) -> list[Seat]:
+        """The holder first."""
+        return [seat for seat in self._seats.values() if seat.name == target]
+
+    def holds(self, seat: Seat) -> bool:
+        return self.queue(seat.name)[:1] == [seat]
+
+    @property
+    def claimed(self) -> set[str]:
+        return {seat.name for seat in self._seats.values()}
+
+    def lapsed(self) -> list[Seat]:
+        return [seat for seat in self._seats.values() if time.monotonic() - seat.renewed > wire.CLAIM_SECONDS]
+
+    def status(self) -> list[wire.ClaimStatus]:
+        queues = {name: [seat.run_id for seat in self.queue(name)] for name in sorted(self.claimed)}
+        return [wire.ClaimStatus(target=name, holder=runs[0], queue=runs[1:]) for name, runs in queues.items()]

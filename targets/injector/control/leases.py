@@ -1,0 +1,188 @@
+"""The faults of one attempt. They last while the lease is renewed, and never past the hard expiry."""
+
+import asyncio
+import itertools
+import logging
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from drillyard.errors import DrillyardError, Refused
+from drillyard.records import wire
+from drillyard.records.evidence import Hit
+from drillyard.records.wire import LEASE_SECONDS
+from drillyard.spec.faults import CommandFault, Fault, Latency, LinkFault, ProcessFault
+from drillyard.targets.injector.control.journal import Journal
+from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.control.runs import Applied, Run
+from drillyard.targets.injector.control.sites import Site
+from drillyard.targets.injector.faults.host.base import Context, Order, Strike
+
+log = logging.getLogger(__name__)
+
+MOST_UNSEEN_HITS = 5000
+Ending = Literal["lapsed", "reverted"]
+
+
+def resolved(faults: Sequence[Fault], delays: Mapping[int, float]) -> list[Fault]:
+    """With each `times_jitter` turned into its delay."""
+    result = list(faults)
+    for index, fault in enumerate(faults):
+        if isinstance(fault, Latency) and fault.delay is None:
+            if index not in delays:
+                raise Refused(f"{fault} has `times_jitter`, and too few round trips crossed the link in the baseline")
+            delay = delays[index]
+            result[index] = fault.model_copy(
+                update={"delay": delay, "times_jitter": None, "jitter": min(fault.jitter, delay)}
+            )
+    return result
+
+
+class _Tally:
+    """Counts every hit of a fault, and keeps the newest of those that are not yet recorded."""
+
+    def __init__(self, scrub: Callable[[str], str]) -> None:
+        self.count = 0
+        self.miss = ""
+        self._hits: deque[Hit] = deque(maxlen=MOST_UNSEEN_HITS)
+        self._scrub = scrub
+
+    def hit(self, hit: Hit) -> None:
+        self.count += 1
+        on = self._scrub(hit.on)
+        self._hits.append(hit if on == hit.on else hit.model_copy(update={"on": on}))
+
+    def missed(self, reason: str) -> None:
+        self.miss = self._scrub(reason)
+
+    def since(self, seen: int) -> wire.FaultHits:
+        while self._hits and self.count - len(self._hits) < seen:
+            self._hits.popleft()
+        return wire.FaultHits(count=self.count, first=self.count - len(self._hits), hits=list(self._hits))
+
+
+class Attempt:
+    def __init__(
+        self, request: wire.Inject, faults: list[Fault], grace: float, site: Site, run: Run, journal: Journal
+    ) -> None:
+        """Begins to apply the faults. They may outlast their stage's duration by `grace`."""
+        self.fence, self.site, self.faults = request.fence, site, faults
+        self.state: Literal["active"] | Ending = "active"
+        self.refusal = ""
+        self.thawing: list[asyncio.Task[None]] = []
+        self.undoing: asyncio.Task[None] | None = None
+        self._ticket, self._run, self._journal, self._grace = request.ticket, run, journal, grace
+        self._duration = request.ticket.drill.stages[self.fence.stage].duration
+        self._applied_at: float | None = None
+        self._lifted_at: float | None = None
+        self._detail = ""
+        self._tallies = [_Tally(site.target.scrub) for _ in faults]
+        self._orders = {i: Order(f, self._context(i)) for i, f in enumerate(faults) if isinstance(f, CommandFault)}
+        self._strikes = {i: Strike(f, self._context(i)) for i, f in enumerate(faults) if isinstance(f, ProcessFault)}
+        self._on_host: list[Order | Strike] = [*self._orders.values(), *self._strikes.values()]
+        self._on_links: list[tuple[Link, str]] = []
+        self._began = time.monotonic()
+        self._renewed, self._expiry = self._began, float("inf")
+        self._timer = asyncio.get_running_loop().call_later(LEASE_SECONDS, self._check)
+        run.fence_off(self.fence)
+        run.last = self._record = Applied(fence=self.fence, duration=self._duration, applied_at=time.time())
+        self.applying = asyncio.create_task(self._apply())
+
+    def renew(self) -> None:
+        """The clock is read first: a lease that ran out while this process was held up stays lapsed."""
+        self._check()
+        self._renewed = time.monotonic()
+
+    def end(self, state: Ending, detail: str = "") -> asyncio.Task[None]:
+        """Link faults are off on return. The task ends when the whole undo has been tried."""
+        if self.undoing is None:
+            self.state, self._detail, self._lifted_at = state, detail, time.time()
+            self._timer.cancel()
+            for fault in self._on_host:
+                fault.end()
+                if fault.debts and self._applied_at is None:
+                    self._applied_at = self._record.applied_at
+            for link, key in self._on_links:
+                link.remove(key)
+            undos = [(strike, asyncio.create_task(strike.undo())) for strike in self._strikes.values()]
+            self.thawing = [task for strike, task in undos if strike.fault.kind == "pause"]
+            self._run.spent += min(self._duration, time.monotonic() - self._began)
+            ended = {"lifted_at": self._lifted_at, "state": state, "detail": detail}
+            applied_at = self._applied_at or self._record.applied_at
+            self._run.last = self._record.model_copy(update={"applied_at": applied_at, **ended})
+            self.undoing = asyncio.create_task(self._undo([task for _, task in undos]))  # noqa: RUF006
+            log.info("%s: %s %s%s", self.site.name, self.fence, state, detail and f": {detail}")
+        return self.undoing
+
+    def lease(self, seen: Sequence[int], leftovers: list[str]) -> wire.Lease:
+        misses = [f"{fault}: {t.miss}" for fault, t in zip(self.faults, self._tallies, strict=True) if t.miss]
+        counts = itertools.chain(seen, itertools.repeat(0))
+        return wire.Lease(
+            now=time.time(),
+            state=self.state,
+            applied_at=self._applied_at,
+            lifted_at=self._lifted_at,
+            faults=[tally.since(count) for tally, count in zip(self._tallies, counts, strict=False)],
+            leftovers=leftovers,
+            detail="; ".join(filter(None, [self._detail, *misses])),
+        )
+
+    def _check(self) -> None:
+        self._timer.cancel()
+        now = time.monotonic()
+        if now >= self._expiry:
+            self.end("lapsed", "the faults reached their hard expiry")
+        elif now >= self._renewed + LEASE_SECONDS:
+            self.end("lapsed", f"the lease was not renewed for {LEASE_SECONDS:g}s")
+        elif self.state == "active":
+            left = min(self._expiry, self._renewed + LEASE_SECONDS) - now
+            self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._check)
+
+    def _seed(self, index: int) -> int:
+        # The same for every attempt, and for every run with this seed.
+        return zlib.crc32(f"{self._ticket.seed}/{self.fence.stage}/{index}".encode())
+
+    def _context(self, index: int) -> Context:
+        tally = self._tallies[index]
+        return Context(self.site, self._journal, self.fence, self._seed(index), tally.hit, tally.missed)
+
+    async def _apply(self) -> None:
+        self.refusal = "the injector met an unexpected error; see its log"
+        try:
+            await self._run.save_or_refuse()
+            # The slowest first, so that the faults come on together as nearly as they can.
+            for each in self._on_host:
+                if each.fault.at is None:
+                    await each.apply()
+            if self.state == "active":
+                self._arm_links()
+                self._applied_at, self._expiry = time.time(), time.monotonic() + self._duration + self._grace
+                self._check()
+                log.info("%s: %s applied: %s", self.site.name, self.fence, ", ".join(map(str, self.faults)))
+            self.refusal = ""
+        except DrillyardError as error:
+            self.refusal = self.site.target.scrub(str(error))
+        finally:
+            if self.refusal:
+                self.end("lapsed", self.refusal)
+
+    def _arm_links(self) -> None:
+        prefix = self._ticket.job_prefix
+        for index, fault in enumerate(self.faults):
+            key = f"{self.fence}/{index}"
+            if isinstance(fault, LinkFault):
+                link = self.site.links[fault.link]
+                self._on_links.append((link, key))
+                link.add(key, fault, seed=self._seed(index), job_prefix=prefix, on_hit=self._tallies[index].hit)
+            elif fault.at:
+                link, armed = self.site.links[fault.at.link], self._orders.get(index) or self._strikes[index]
+                self._on_links.append((link, key))
+                link.add_trigger(key, fault.at, job_prefix=prefix, fire=armed.fire, kind=fault.kind)
+
+    async def _undo(self, strikes: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*(order.quiet() for order in self._orders.values()))
+        await self._journal.pay([debt for order in self._orders.values() for debt in order.debts])
+        await asyncio.gather(*strikes)
+        await self._run.save_if_possible()

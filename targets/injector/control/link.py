@@ -1,0 +1,95 @@
+"""A link: a listening port that forwards to an upstream, and the faults that are on at it."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from drillyard.errors import Invalid, Unavailable
+from drillyard.records.evidence import Hit, Traffic
+from drillyard.spec import faults, target
+from drillyard.spec.addresses import split
+from drillyard.targets.injector.faults.link import KINDS
+from drillyard.targets.injector.protocols.http.reader import Http
+from drillyard.targets.injector.protocols.nats.reader import Nats
+from drillyard.targets.injector.protocols.postgres.reader import Postgres
+from drillyard.targets.injector.protocols.tcp.reader import Tcp
+from drillyard.targets.injector.proxy.connection import Connection, Shared, Side
+from drillyard.targets.injector.proxy.fault import Setting
+from drillyard.targets.injector.proxy.matching import Jobs, Matcher
+from drillyard.targets.injector.proxy.message import Peer
+from drillyard.targets.injector.proxy.tap import Tap
+from drillyard.targets.injector.proxy.trigger import Fire, Kind, Trigger
+from drillyard.targets.injector.proxy.upstream import Upstream
+
+READERS: dict[target.Protocol, type[Tcp]] = {"tcp": Tcp, "http": Http, "nats": Nats, "postgres": Postgres}
+
+
+class Link:
+    def __init__(self, name: str, spec: target.Link, folder: Path) -> None:
+        self.name = name
+        self.spec = spec
+        self._shared = Shared(Upstream(name, spec, folder), Tap(name, spec.deadline_header))
+        self._server: asyncio.Server | None = None
+
+    @property
+    def held(self) -> int:
+        """How many pieces of traffic have been read and not yet passed on."""
+        return self._shared.backlog.parcels
+
+    @property
+    def connections(self) -> int:
+        return len(self._shared.connections)
+
+    async def start(self) -> None:
+        reader = READERS[self.spec.protocol]
+        try:
+            self._server = await asyncio.get_running_loop().create_server(
+                lambda: Side(Connection(self._shared, reader), "request"), *split(self.spec.listen), backlog=4096
+            )
+        except OSError as error:
+            raise Unavailable(f"link {self.name} cannot listen on {self.spec.listen}: {error.strerror}") from error
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+            self._server = None
+            await asyncio.sleep(0)  # lets connections that were just accepted make themselves known
+        self._shared.rules.clear()
+        for connection in list(self._shared.connections):
+            connection.close(reset=True)
+        for task in self._shared.tasks:
+            task.cancel()
+        await asyncio.gather(*self._shared.tasks, return_exceptions=True)
+        await asyncio.sleep(0)  # the loop releases sockets on its next turn
+
+    def add(
+        self, key: str, fault: faults.LinkFault, *, seed: int, job_prefix: str, on_hit: Callable[[Hit], None]
+    ) -> None:
+        jobs = Jobs(job_prefix)
+        matches = [fault.match]
+        if fault.tenant is not None:
+            if fault.tenant not in self.spec.tenants:
+                raise Invalid(f"link {self.name} has no tenant {fault.tenant}")
+            matches.append(self.spec.tenants[fault.tenant])
+        matchers = [Matcher(match, jobs) for match in matches if match and match != faults.Match()]
+        protocol = self.spec.protocol
+        setting = Setting(protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake)
+        self._shared.rules.put(key, KINDS[fault.kind](fault, setting))
+        self._shared.wake()
+
+    def add_trigger(self, key: str, at: faults.Trigger, *, job_prefix: str, fire: Fire, kind: Kind = "command") -> None:
+        """Calls `fire` at each matching write, and holds the traffic until it has said whether it hit.
+
+        After a hit, a `kill` discards what was held, and a `pause` before the write keeps it until `remove`.
+        """
+        self._shared.rules.put(key, Trigger(at, kind, Jobs(job_prefix), fire))
+
+    def remove(self, key: str) -> None:
+        self._shared.rules.remove(key)
+        self._shared.wake()
+
+    def watch(self, job_prefix: str | None, *, sightings: bool, writes: Callable[[Peer], str | None] | None) -> None:
+        self._shared.tap.watch(job_prefix, sightings, writes)
+
+    def drain(self) -> Traffic:
+        return self._shared.tap.drain()

@@ -1,0 +1,80 @@
+"""Reads the file and command sources that a target declares, and nothing else."""
+
+import asyncio
+import io
+import os
+import stat
+from collections.abc import AsyncGenerator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO
+
+from drillyard.errors import Refused, Unavailable
+from drillyard.records.wire import MissingFile
+from drillyard.spec.registry import Registered
+from drillyard.spec.sources import Probe, Source
+from drillyard.spec.target import Target
+from drillyard.targets.injector.backends.process import launching
+from drillyard.targets.injector.backends.process.launching import Launch
+
+MOST_FILE_BYTES = 256 << 20
+MOST_OUTPUT_BYTES = 64 << 20
+COMMAND_SECONDS = 60.0
+_CHUNK = 256 << 10
+# Its own threads: a file system that hangs must not take the threads that an undo needs.
+_THREADS = ThreadPoolExecutor(4, "read")
+
+
+def _declared(target: Target, section: str, name: str) -> Source | Probe | None:
+    sections: dict[str, Mapping[str, Source | Probe | None]] = {
+        "effects": target.effects,
+        "invariants": target.invariants,
+        "probes": target.probes,
+        "dispositions": {"dispositions": target.dispositions},
+        "steps": {"steps": target.steps},
+    }
+    return sections.get(section, {}).get(name)
+
+
+def _open(path: Path) -> tuple[BinaryIO, int]:
+    try:
+        # Not blocking, or a named pipe would never open.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        raise MissingFile(f"{path} does not exist") from None
+    except OSError as error:
+        raise Unavailable(f"{path} cannot be read: {error.strerror}") from None
+    about = os.fstat(descriptor)
+    if not stat.S_ISREG(about.st_mode) or about.st_size > MOST_FILE_BYTES:
+        os.close(descriptor)
+        raise Unavailable(f"{path} is not a regular file of at most {MOST_FILE_BYTES >> 20} MiB")
+    return open(descriptor, "rb"), about.st_size
+
+
+def _next_chunk(file: BinaryIO, size: int, target: Registered, masked: bool) -> bytes:
+    chunk = file.read(max(0, min(_CHUNK, size - file.tell())))
+    if chunk and not chunk.endswith(b"\n"):
+        # Whole lines, so that no secret is cut in two and missed.
+        chunk += file.readline(MOST_FILE_BYTES)
+    if masked and target.secrets:
+        return target.scrub(chunk.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return chunk
+
+
+async def read(target: Registered, section: str, name: str) -> AsyncGenerator[bytes, None]:
+    """A file is streamed, up to the size that it had when it was opened."""
+    source, loop = _declared(target.live, section, name), asyncio.get_running_loop()
+    file: BinaryIO
+    if isinstance(source, Source) and source.file:
+        file, size = await loop.run_in_executor(_THREADS, _open, Path(launching.folder_of(target), source.file))
+    elif source and source.command:
+        launch = Launch.of(target, source.command)
+        output = await launching.run(launch, COMMAND_SECONDS, keep=MOST_OUTPUT_BYTES, whole=True)
+        file, size = io.BytesIO(output), len(output)
+    else:
+        raise Refused(f"target {target.declared.name} declares no file or command as {section}.{name}")
+    # Masking would spoil the keys that join rows to jobs. The worker masks the few columns that it keeps of those.
+    masked = section in ("invariants", "probes")
+    with file:
+        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size, target, masked):
+            yield chunk

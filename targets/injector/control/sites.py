@@ -1,0 +1,300 @@
+"""Open targets: their links listening, their processes running, their Python job loaded."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from drillyard.errors import DrillyardError, Refused, Unavailable
+from drillyard.records import wire
+from drillyard.records.evidence import Traffic
+from drillyard.spec.drill import Drill
+from drillyard.spec.faults import LinkFault
+from drillyard.spec.model import Model
+from drillyard.spec.registry import Registered, Registry
+from drillyard.targets.injector import state
+from drillyard.targets.injector.backends.process import launching, sockets
+from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
+from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, accepts, all_ready
+from drillyard.targets.injector.backends.process.slots import running_now, slots_of
+from drillyard.targets.injector.control.journal import Journal
+from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.control.waiting import briefly
+from drillyard.targets.injector.proxy.message import Peer
+from drillyard.targets.injector.state import State
+
+log = logging.getLogger(__name__)
+
+LINGER_SECONDS = 15.0
+
+
+class _Record(Model):
+    reference: str
+    kept: bool
+
+
+def reference_of(target: Registered) -> str:
+    return f"{target.declared.name}@{target.declared.digest}"
+
+
+def _links_named(drill: Drill) -> set[str]:
+    faults = [fault for stage in drill.stages for fault in stage.faults]
+    checks = [*drill.steady_state, *drill.stop_when, *drill.expect, *(c for s in drill.stages for c in s.expect)]
+    return (
+        {fault.link for fault in faults if isinstance(fault, LinkFault)}
+        | {fault.at.link for fault in faults if not isinstance(fault, LinkFault) and fault.at}
+        | {check.metric.name for check in checks if check.metric.scope == "link"}
+    )
+
+
+class Site:
+    def __init__(self, target: Registered, folder: State, kept: bool) -> None:
+        self.target, self.name, self.reference = target, target.declared.name, reference_of(target)
+        self.kept = kept
+        self.idle_until = time.monotonic() + LINGER_SECONDS
+        self.last_run: str | None = None
+        self.links: dict[str, Link] = {}
+        self.slots = slots_of(target, folder)
+        job = target.live.job and target.live.job.python
+        self.jobs = PythonJobs(target, job, folder.logs(self.name) / "python-job.log") if job else None
+        self.starting: asyncio.Task[None]
+        self.opening: asyncio.Task[str]
+        """Ends with why the target could not be opened, or with nothing."""
+        self._watching: str | None = None
+        self._path = folder.targets / f"{self.name}.json"
+        self._saving = asyncio.Lock()
+
+    @property
+    def own_addresses(self) -> set[str]:
+        ready = {slot.process.ready for slot in self.slots if isinstance(slot.process, ReplicaSpec)}
+        return {address for address in ready if address} | {link.listen for link in self.target.live.links.values()}
+
+    def is_of(self, target: Registered) -> bool:
+        # One digest can be registered again from another folder, or with other values.
+        return self.target is target or self.target.live == target.live
+
+    async def save(self) -> None:
+        async with self._saving:
+            record = _Record(reference=self.reference, kept=self.kept)
+            await asyncio.to_thread(state.rewrite, self._path, record.model_dump_json())
+
+    async def erase(self) -> None:
+        async with self._saving:
+            with suppress(OSError):
+                await asyncio.to_thread(state.remove, self._path)
+
+    def watch(self, ticket: wire.Ticket) -> None:
+        if self._watching != ticket.run_id:
+            self._watching = self.last_run = ticket.run_id
+            named = _links_named(ticket.drill)
+            for name, link in self.links.items():
+                link.drain()
+                writes = self._owner_name if ticket.learn_writes else None
+                link.watch(ticket.job_prefix, sightings=name in named, writes=writes)
+
+    def unwatch(self) -> None:
+        self._watching = None
+        for link in self.links.values():
+            link.watch(None, sightings=False, writes=None)
+
+    def drain(self) -> list[Traffic]:
+        drained = [link.drain() for link in self.links.values()]
+        if not self.target.secrets:
+            return drained
+        return [self._scrubbed(traffic) for traffic in drained]
+
+    def _scrubbed(self, traffic: Traffic) -> Traffic:
+        target = self.target
+        sightings = [each.model_copy(update={"on": target.scrub(each.on)}) for each in traffic.sightings]
+        writes = [
+            each.model_copy(update={"match": each.match.model_validate(target.scrub_value(each.match.model_dump()))})
+            for each in traffic.writes
+        ]
+        return traffic.model_copy(update={"sightings": sightings, "writes": writes})
+
+    def _owner_name(self, peer: Peer) -> str | None:
+        slot = sockets.owner(running_now(self.slots), peer.host, peer.port, peer.local_port)
+        return slot.name if slot else None
+
+    async def status(self, closing: bool) -> wire.TargetStatus:
+        up, scrub = await asyncio.to_thread(running_now, self.slots), self.target.scrub
+        return wire.TargetStatus(
+            name=self.name,
+            reference=self.reference,
+            state="closing" if closing else "open" if self.opening.done() else "opening",
+            kept=self.kept,
+            links=[
+                wire.LinkStatus(name=name, protocol=link.protocol, listen=scrub(link.listen))
+                for name, link in self.target.live.links.items()
+            ],
+            processes=[
+                wire.ProcessStatus(
+                    name=slot.name,
+                    replica=slot.index,
+                    pid=up[slot].pid if slot in up else None,
+                    address=slot.process.ready and scrub(slot.process.ready),
+                )
+                for slot in self.slots
+            ],
+        )
+
+
+class Sites:
+    def __init__(self, folder: State, supervisor: Supervisor, journal: Journal) -> None:
+        self._folder, self._supervisor, self._journal = folder, supervisor, journal
+        self.open: dict[str, Site] = {}
+        self._closing: dict[asyncio.Task[list[str]], Site | None] = {}
+
+    async def adopt(self, registry: Registry) -> None:
+        """Opens again what the last injector had open. Processes of any other target are stopped."""
+        recorded = await asyncio.to_thread(self._read_records, registry)
+        for name in await self._supervisor.recorded_targets() - {target.declared.name for target, _ in recorded}:
+            self._track(self._stop_processes(name), None)
+        for target, kept in recorded:
+            self._begin(Site(target, self._folder, kept), adopted=True)
+
+    def _read_records(self, registry: Registry) -> list[tuple[Registered, bool]]:
+        found = []
+        for path in self._folder.targets.glob("*.json"):
+            try:
+                record = _Record.model_validate_json(path.read_bytes())
+                found.append((registry.get(record.reference), record.kept))
+            except (DrillyardError, ValidationError) as error:
+                log.error("target %s cannot be opened again: %s", path.stem, error)
+                path.unlink()
+        return found
+
+    async def ready(self, target: Registered, claimed: set[str], *, keep: bool = False) -> Site:
+        """Opens it if need be. Raises `StillWorking` meanwhile, and `Refused` if it cannot start."""
+        site = self.open.get(target.declared.name)
+        if site is None or not site.is_of(target):
+            old, site = site, Site(target, self._folder, keep or bool(site and site.kept))
+            for other in list(self.open.values()):
+                idle = not other.kept and other.name not in claimed
+                if other is old or (idle and other.own_addresses & site.own_addresses):
+                    self.close(other)
+            self._begin(site, adopted=False)
+        elif keep and not site.kept:
+            site.kept = True
+            with suppress(OSError):
+                await site.save()
+        await briefly(site.opening)
+        if site.opening.cancelled():
+            raise Unavailable(f"target {site.name} was closed while it was opening")
+        if problem := site.opening.result():
+            self.close(site)
+            raise Refused(f"target {site.name} cannot start: {problem}")
+        return site
+
+    def close(self, site: Site) -> asyncio.Task[list[str]] | None:
+        """The task ends with the processes that would not stop."""
+        if self.open.get(site.name) is not site:
+            return None
+        del self.open[site.name]
+        return self._track(self._close(site), site)
+
+    async def close_all(self) -> list[str]:
+        for site in list(self.open.values()):
+            self.close(site)
+        return [problem for problems in await asyncio.gather(*self._closing) for problem in problems]
+
+    def close_idle(self, claimed: set[str]) -> None:
+        for site in list(self.open.values()):
+            if not site.kept and site.name not in claimed and site.idle_until < time.monotonic():
+                self.close(site)
+
+    async def status(self) -> list[wire.TargetStatus]:
+        sites = [(site, False) for site in self.open.values()] + [(s, True) for s in self._closing.values() if s]
+        return [await site.status(closing) for site, closing in sites]
+
+    def _track(self, work: Coroutine[Any, Any, list[str]], site: Site | None) -> asyncio.Task[list[str]]:
+        task = asyncio.create_task(work)
+        self._closing[task] = site
+        task.add_done_callback(self._closing.pop)
+        return task
+
+    def _begin(self, site: Site, adopted: bool) -> None:
+        self.open[site.name] = site
+        site.starting = asyncio.create_task(self._start(site, adopted, list(self._closing)))
+        site.opening = asyncio.create_task(self._await_ready(site))
+
+    async def _start(self, site: Site, adopted: bool, closing: list[asyncio.Task[list[str]]]) -> None:
+        """Never cancelled, so that closing finds all that it started."""
+        if not adopted:
+            if closing:
+                await asyncio.wait(closing)
+            await self._check_and_record(site)
+        for name, spec in site.target.live.links.items():
+            site.links[name] = await _listening(Link(name, spec, Path(launching.folder_of(site.target))), name)
+        for slot in site.slots:
+            if isinstance(slot.process, ReplicaSpec):
+                slot.replica = self._supervisor.replica(slot.process)
+
+    async def _check_and_record(self, site: Site) -> None:
+        for slot in site.slots:
+            address = slot.process.ready
+            # Otherwise the load would go to a stranger, while the faults hit a process that serves nobody.
+            if isinstance(slot.process, ReplicaSpec) and address and await accepts(address):
+                raise Refused(f"something already accepts on {address}, the `ready` address of process {slot.name}")
+        try:
+            await site.save()
+        except OSError as error:
+            raise Refused(f"{self._folder.targets} cannot be written: {error.strerror}") from None
+
+    async def _await_ready(self, site: Site) -> str:
+        try:
+            await asyncio.shield(site.starting)
+            await all_ready([slot.replica for slot in site.slots if slot.replica])
+            if site.jobs:
+                await site.jobs.start()
+        except (DrillyardError, ValueError) as error:
+            problem = site.target.scrub(str(error))
+            log.error("target %s cannot start: %s", site.name, problem)
+            await self._take_down(site)
+            return problem
+        log.info("target %s is open", site.name)
+        return ""
+
+    async def _close(self, site: Site) -> list[str]:
+        site.opening.cancel()
+        await asyncio.gather(site.starting, site.opening, return_exceptions=True)
+        problems = await self._take_down(site)
+        log.info("target %s is closed", site.name)
+        return problems
+
+    async def _take_down(self, site: Site) -> list[str]:
+        if site.jobs:
+            await site.jobs.close()
+        # Links last: processes may need them to shut down well.
+        problems = await self._stop_processes(site.name)
+        while site.links:
+            name, link = next(iter(site.links.items()))
+            await link.close()
+            del site.links[name]
+        await site.erase()
+        return problems
+
+    async def _stop_processes(self, name: str) -> list[str]:
+        problems = await self._supervisor.stop(name)
+        if not problems and self._journal.debts(target=name):
+            await self._journal.forget_own_processes(name)
+            return await self._supervisor.stop(name)  # A retried undo may just have started one again.
+        return problems
+
+
+async def _listening(link: Link, name: str) -> Link:
+    # An injector that has just been killed may still be giving up its sockets.
+    for tries_left in range(10, -1, -1):
+        try:
+            await link.start()
+            break
+        except (OSError, DrillyardError) as error:
+            if not tries_left:
+                raise Refused(f"link {name}: {error}") from None
+            await asyncio.sleep(0.1)
+    return link

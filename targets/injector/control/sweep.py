@@ -1,0 +1,80 @@
+"""Undoes every fault that an injector's folder knows of. It needs no server, and no injector either."""
+
+import asyncio
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from drillyard.errors import DrillyardError
+from drillyard.records.wire import Door
+from drillyard.system import identity
+from drillyard.system.identity import Identity
+from drillyard.targets.injector.backends.process.replicas import Supervisor
+from drillyard.targets.injector.control.client import InjectorClient
+from drillyard.targets.injector.control.journal import Journal
+from drillyard.targets.injector.state import State
+
+_PATIENCE = 20.0
+"""For a live injector that does not answer, before it is killed and the journal is read directly."""
+
+
+def sweep(state: Path, *, stop_processes: bool) -> list[str]:
+    """Returns what could not be undone. `stop_processes` also stops the processes that the injector started."""
+    if not state.exists():
+        return []
+    # On a thread of its own, so that it works whether or not the caller's has an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(asyncio.run, _sweep(State(state.absolute()), stop_processes)).result()
+        except OSError as error:
+            return [f"any fault recorded in {state}, which cannot be swept: {error.strerror or error}"]
+
+
+async def _sweep(folder: State, stop_processes: bool) -> list[str]:
+    folder.prepare()
+    began = time.monotonic()
+    while (lock := folder.try_lock("injector")) is None:
+        injector, waited = Identity.read(folder.identity), time.monotonic() - began
+        if injector and injector.alive():
+            if injector.frozen() or waited > _PATIENCE:
+                identity.kill([injector])
+                began = time.monotonic()
+            elif (leftovers := await _ask(folder, stop_processes)) is not None:
+                return leftovers
+        elif waited > 6 * _PATIENCE:
+            return [f"any fault recorded in {folder.root}: a process that does not answer has locked it"]
+        await asyncio.sleep(0.05)
+    try:
+        return await _replay(folder, stop_processes)
+    finally:
+        os.close(lock)
+
+
+async def _ask(folder: State, stop_processes: bool) -> list[str] | None:
+    try:
+        door = Door.model_validate_json(folder.door.read_bytes())
+        async with InjectorClient(door.address, door.token) as client:
+            return await client.sweep(stop_processes)
+    except (FileNotFoundError, ValidationError, DrillyardError):
+        return None
+
+
+async def _replay(folder: State, stop_processes: bool) -> list[str]:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+    supervisor = Supervisor(folder)
+    journal = Journal(folder, supervisor)
+    debts = await journal.load()
+    await journal.pay(debt for debt in debts if not (stop_processes and debt.of_own_process))
+    await supervisor.abandon()
+    unstopped = []
+    if stop_processes:
+        for target in await supervisor.recorded_targets() | {debt.target for debt in debts}:
+            unstopped += (problems := await supervisor.stop(target))
+            if not problems:
+                await journal.forget_own_processes(target)
+        for path in [*folder.targets.iterdir(), folder.claims, folder.pid]:
+            path.unlink(missing_ok=True)
+    return [str(debt) for debt in journal.leftovers()] + unstopped

@@ -1,0 +1,1 @@
+"""Faults that act on the host. Each writes its undo to the journal first."""

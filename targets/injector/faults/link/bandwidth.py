@@ -1,0 +1,30 @@
+"""Caps the byte rate. All connections share the cap, as they would a thin wire; each direction has its own."""
+
+from time import monotonic
+
+from drillyard.spec import faults
+from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.message import Message, Passage, Way
+
+_SLICE_SECONDS = 0.02
+
+
+class Bandwidth(Fault[faults.Bandwidth]):
+    on_bytes = True
+    mid_message = True
+
+    def __init__(self, spec: faults.Bandwidth, setting: Setting) -> None:
+        super().__init__(spec, setting)
+        self._free_at: dict[Way, float] = {"request": 0.0, "reply": 0.0}
+
+    def apply(self, passage: Passage, message: Message) -> None:
+        passage.pace = self
+        self.hit(message)
+
+    def reserve(self, way: Way, size: int) -> tuple[int, float]:
+        size = min(size, max(1, int(self.spec.rate * _SLICE_SECONDS)))
+        now = monotonic()
+        # A timer that rang a little late must not lower the rate, but idle time earns no burst.
+        start = self._free_at[way] if now - self._free_at[way] < _SLICE_SECONDS else now
+        self._free_at[way] = start + size / self.spec.rate
+        return size, self._free_at[way] - now

@@ -1,0 +1,44 @@
+"""Delivers a request or message a second time, once the first has passed."""
+
+import asyncio
+from collections.abc import Iterable
+
+from drillyard.spec import faults
+from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.message import Message, Passage
+
+_MAX_WAITING_BYTES = 32 << 20
+
+
+class Duplicate(Fault[faults.Duplicate]):
+    def __init__(self, spec: faults.Duplicate, setting: Setting) -> None:
+        super().__init__(spec, setting)
+        self._waiting: dict[Passage, asyncio.TimerHandle] = {}
+        self._size = 0
+
+    def natural(self) -> faults.Direction:
+        return "reply" if self.setting.protocol == "nats" else "request"
+
+    def candidates(self, passage: Passage) -> Iterable[Message]:
+        return (passage.message,) if passage.resend else ()
+
+    def apply(self, passage: Passage, message: Message) -> None:
+        passage.passed.append(lambda: self._schedule(passage))
+
+    def lift(self) -> None:
+        super().lift()
+        for passage in list(self._waiting):
+            self._deliver(passage)
+
+    def _schedule(self, passage: Passage) -> None:
+        if self.spent or self._size > _MAX_WAITING_BYTES:
+            return
+        self.hit(passage.message)
+        self._size += len(passage.message.raw)
+        self._waiting[passage] = asyncio.get_running_loop().call_later(self.spec.after, self._deliver, passage)
+
+    def _deliver(self, passage: Passage) -> None:
+        assert passage.resend
+        self._waiting.pop(passage).cancel()
+        self._size -= len(passage.message.raw)
+        passage.resend(passage.message.raw)

@@ -1,0 +1,33 @@
+"""Answers in the upstream's place. With `above` it is a rate limit, with a burst of one second's worth."""
+
+from time import monotonic
+
+from drillyard.spec import faults
+from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.message import Message, Passage
+
+
+class Error(Fault[faults.Error]):
+    def __init__(self, spec: faults.Error, setting: Setting) -> None:
+        super().__init__(spec, setting)
+        self._burst = self._tokens = max(spec.above or 0, 1)
+        self._filled = monotonic()
+
+    def natural(self) -> faults.Direction:
+        return "request"
+
+    def apply(self, passage: Passage, message: Message) -> None:
+        if passage.refusable and passage.refusal is None and not self._admits():
+            passage.refusal = self.spec
+            self.hit(message)
+
+    def _admits(self) -> bool:
+        if self.spec.above is None:
+            return False
+        now = monotonic()
+        self._tokens = min(self._burst, self._tokens + (now - self._filled) * self.spec.above)
+        self._filled = now
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True

@@ -1,0 +1,32 @@
+"""Resets both sides of a connection, at its next traffic or after some bytes of it."""
+
+from drillyard.spec import faults
+from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.message import Cut, Message, Passage
+
+
+class Reset(Fault[faults.Reset]):
+    on_bytes = True
+
+    def __init__(self, spec: faults.Reset, setting: Setting) -> None:
+        self.mid_message = spec.after_bytes is None
+        super().__init__(spec, setting)
+
+    def natural(self) -> faults.Direction:
+        return "reply" if self.spec.after_bytes else "both"
+
+    def apply(self, passage: Passage, message: Message) -> None:
+        def confirm() -> bool:
+            if self.spent or message.silent:
+                return False
+            self.hit(message)
+            return True
+
+        cut = Cut(self.spec.after_bytes or 0, confirm)
+        if message.memory is not None:
+            # A byte stream has no replies to count from, so the count runs over the connection.
+            earlier = message.memory.get((self, passage.way))
+            if isinstance(earlier, Cut):
+                cut.left = max(earlier.left, 0)
+            message.memory[self, passage.way] = cut
+        passage.cut = cut

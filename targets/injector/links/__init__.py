@@ -1,1 +1,0 @@
-"""The proxy: one module a protocol."""

@@ -1,0 +1,1 @@
+"""The protocols that a link can read, one folder each."""

@@ -1,0 +1,296 @@
+"""HTTP/1.1. With no fault on and nobody watching, it only follows where each message ends."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from time import monotonic
+
+from drillyard.targets.injector.protocols.http import framing
+from drillyard.targets.injector.protocols.http.copy import send_copy
+from drillyard.targets.injector.protocols.http.framing import REQUEST_LINE, STATUS_LINE, Body, Unreadable, body_length
+from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp
+from drillyard.targets.injector.proxy.connection import Connection
+from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way, header, text
+from drillyard.targets.injector.proxy.outlet import Outlet
+from drillyard.targets.injector.proxy.patterns import generalise
+
+_READS = ("GET", "HEAD", "OPTIONS", "TRACE", "CONNECT")
+_PATH = re.compile(rb"(?:[a-z]+://[^/?#]*)?([^?#]*)")
+
+
+@dataclass(slots=True)
+class Exchange:
+    method: bytes = b""
+    target: bytes = b""
+    started: float = 0.0
+    status: int = 0
+    passage: Passage | None = None
+    """The request's, once it has been read."""
+    continued: bool = False
+    """The link has said `100 Continue` itself."""
+    answer: bytes = b""
+    """Given in the upstream's place."""
+    closing: bool = False
+
+
+_UNREAD = Exchange()
+"""Stands for every request that nobody asked about."""
+
+
+@dataclass(slots=True)
+class Transit:
+    """A request or reply on its way through."""
+
+    exchange: Exchange
+    head: bytes
+    body: Body
+    payload: list[bytes] | None
+    """Collected until the faults have had their say."""
+    holding: bool
+    """Nothing of it has been sent, so that they may yet change or refuse it."""
+    unsent: list[bytes] = field(default_factory=list)
+    size: int = 0
+    passage: Passage | None = None
+    discarded: bool = False
+
+    def take(self, data: bytes, at: int) -> int:
+        end = self.body.take(data, at, self.payload)
+        self.unsent.append(data[at:end])
+        self.size += end - at
+        return end
+
+    def ripe(self) -> bool:
+        return self.payload is not None and (self.body.done or self.size > MAX_BODY)
+
+    def forward(self, outlet: Outlet) -> None:
+        data, self.unsent, self.holding = b"".join(self.unsent), [], False
+        if data and not self.discarded:
+            outlet.send(data, self.passage) if self.passage else outlet.write(data)
+
+
+class Http(Tcp):
+    opaque = False
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        upstream = connection.shared.upstream
+        self._host = upstream.authority.encode() if upstream.tls else None
+        self._pending: deque[Exchange] = deque()
+        self._request: Transit | None = None
+        self._reply: Transit | None = None
+        self._request_head, self._reply_head = Partial(), Partial()
+
+    def from_client(self, data: bytes) -> None:
+        if self.opaque:
+            return super().from_client(data)
+        if self._request_head.parts:
+            data = self._request_head.add(data)
+        at, size, tap = 0, len(data), self.tap
+        try:
+            while at < size:
+                if self._request is None:
+                    end = data.find(b"\r\n\r\n", at) + 4
+                    if end < 4:
+                        framing.check_unfinished_head(data[at:])
+                        return self._request_head.keep(data[at:])
+                    head = data[at:end]
+                    line = REQUEST_LINE(head)
+                    if line is None or len(self._pending) > MAX_PENDING:
+                        raise Unreadable
+                    length = body_length(head, 0)
+                    tap.requests += 1
+                    unasked = not (self.rules.active or tap.reading or tap.timing or self._host)
+                    if unasked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
+                        self._pending.append(_UNREAD)
+                        self.up.write(data[at : end + length])
+                        at = end + length
+                        continue
+                    self._request, at = self._begin_request(head, line[1], line[2], length), end
+                at = self._carry_request(self._request, data, at)
+        except Unreadable:
+            self.stop_reading()
+            self.up.write(data[at:])
+        return None
+
+    def from_server(self, data: bytes) -> None:
+        if self.opaque:
+            return super().from_server(data)
+        if self._reply_head.parts:
+            data = self._reply_head.add(data)
+        at, size, pending = 0, len(data), self._pending
+        try:
+            while at < size:
+                if self._reply is None:
+                    end = data.find(b"\r\n\r\n", at) + 4
+                    if end < 4:
+                        framing.check_unfinished_head(data[at:])
+                        return self._reply_head.keep(data[at:])
+                    head = data[at:end]
+                    line = STATUS_LINE(head)
+                    if line is None or not pending:
+                        raise Unreadable
+                    status, exchange = int(line[1]), pending[0]
+                    if status == 101 or (exchange.method == b"CONNECT" and status < 300):
+                        raise Unreadable  # another protocol takes over
+                    if status < 200:
+                        if not (status == 100 and exchange.continued):
+                            self.down.write(head)
+                        at = end
+                        continue
+                    bodiless = status in (204, 304) or exchange.method == b"HEAD"
+                    length = 0 if bodiless else body_length(head, framing.UNTIL_CLOSE)
+                    if exchange is _UNREAD and 0 <= length <= size - end:
+                        self.down.write(data[at : end + length])
+                        at = end + length
+                        self._answered()
+                        continue
+                    self._reply, at = self._begin_reply(exchange, head, status, length), end
+                at = self._carry_reply(self._reply, data, at)
+        except Unreadable:
+            self.stop_reading()
+            self.down.write(data[at:])
+        return None
+
+    def flush(self, way: Way) -> None:
+        transit, head, outlet = self._request, self._request_head, self.up
+        if way == "reply":
+            transit, head, outlet = self._reply, self._reply_head, self.down
+            if transit and transit.payload is not None and not self.opaque:
+                self._judge_reply(transit, whole=transit.body.until_close)
+        if transit:
+            transit.forward(outlet)
+        if head.parts:
+            outlet.write(head.take())
+
+    def relax(self) -> None:
+        for transit, outlet in (self._request, self.up), (self._reply, self.down):
+            if transit and transit.holding:
+                transit.forward(outlet)
+
+    def idle(self) -> bool:
+        return self.opaque or not self._pending
+
+    def _begin_request(self, head: bytes, method: bytes, target: bytes, length: int) -> Transit:
+        exchange = Exchange(method, target, monotonic())
+        holding = self.rules.intercepting
+        # A fault may need the body, which this client sends only when told to.
+        if holding and not self._pending and (header(head, b"expect") or b"").lower() == b"100-continue":
+            exchange.continued = True
+            self.down.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._pending.append(exchange)
+        payload: list[bytes] | None = [] if self.rules.active or self.tap.reading else None
+        return Transit(exchange, head, Body(length), payload, holding, [self._addressed(head)])
+
+    def _addressed(self, head: bytes) -> bytes:
+        return framing.with_headers(head, {b"Host": self._host}) if self._host else head
+
+    def _carry_request(self, request: Transit, data: bytes, at: int) -> int:
+        end = request.take(data, at)
+        if request.ripe():
+            self._judge_request(request)
+        elif not request.holding:
+            request.forward(self.up)
+        if request.body.done:
+            self._request = None
+        return end
+
+    def _judge_request(self, request: Transit) -> None:
+        payload, request.payload = b"".join(request.payload or ()), None
+        message = self._read(request, payload)
+        passage = request.exchange.passage = Passage(message, "request", refusable=True)
+        if request.holding:
+            request.passage = passage
+            if request.body.done:
+                message.raw = b"".join(request.unsent)
+                passage.resend = self._send_copy
+                passage.body = framing.decode(request.head, payload) if self.rules.edits(message, "request") else None
+            self.rules.apply(passage)
+            if passage.refusal:
+                return self._refuse(request, passage)
+            if passage.edited and passage.body is not None:
+                request.unsent = [framing.with_body(request.unsent[0], passage.body)]
+            elif self.rules.edits(message, "reply") and message.header(b"accept-encoding") not in (None, b"identity"):
+                request.unsent[0] = framing.with_readable_encodings(request.unsent[0])
+            for trigger, write in self.rules.triggered("before_write", [message]):
+                passage.waits.append(self.connection.fire(trigger, write))
+        return request.forward(self.up)
+
+    def _read(self, request: Transit, payload: bytes) -> Message:
+        method, found = text(request.exchange.method), _PATH.match(request.exchange.target)
+        path = text(found[1] if found else b"") or "/"
+        message = Message(f"{method} {path}", request.head, method, path, request.head, write=method not in _READS)
+        message.body = framing.decode(request.head, payload) or payload
+        self.connection.about = message
+        self.tap.sight(message)
+        if message.write and self.tap.owner_of:
+            self.tap.learn(self.connection.process, method=method, path=generalise(path, "/"))
+        return message
+
+    def _refuse(self, request: Transit, passage: Passage) -> None:
+        assert passage.refusal
+        exchange, request.discarded, request.unsent, request.holding = request.exchange, True, [], False
+        exchange.closing = request.body.done and framing.asks_to_close(request.head)
+        head_only = exchange.method == b"HEAD"
+        exchange.answer = framing.refusal(passage.refusal, head_only=head_only, closing=exchange.closing)
+        self._answer_refused()
+
+    def _send_copy(self, request: bytes) -> None:
+        self.connection.shared.spawn(send_copy(self.connection.shared, request))
+
+    def _begin_reply(self, exchange: Exchange, head: bytes, status: int, length: int) -> Transit:
+        if exchange.started:
+            exchange.status = status
+            self.tap.round_trip(exchange.started)
+        reply = Transit(exchange, head, Body(length), None, False, [head])
+        if exchange.passage:
+            exchange.passage.report_passed()
+            if self.rules.edits(exchange.passage.message, "reply") and framing.could_be_json(head, length):
+                reply.payload, reply.holding = [], True
+            else:
+                self._judge_reply(reply, whole=False)
+        return reply
+
+    def _carry_reply(self, reply: Transit, data: bytes, at: int) -> int:
+        end = reply.take(data, at)
+        if reply.ripe():
+            self._judge_reply(reply, whole=reply.body.done)
+        if not reply.holding:
+            reply.forward(self.down)
+        if reply.body.done:
+            self._reply = None
+            self._answered()
+        return end
+
+    def _judge_reply(self, reply: Transit, *, whole: bool) -> None:
+        assert reply.exchange.passage
+        message = reply.exchange.passage.message
+        body = framing.decode(reply.head, b"".join(reply.payload or ())) if whole and reply.holding else None
+        reply.payload, reply.holding = None, False
+        if not self.rules.intercepting:
+            return
+        passage = reply.passage = self.rules.apply(Passage(message, "reply", body=body))
+        if reply.exchange.status < 400:
+            for trigger, write in self.rules.triggered("after_write", [message]):
+                passage.waits.append(self.connection.fire(trigger, write))
+        if passage.lost:
+            reply.discarded = True
+            self.connection.fall_silent(passage.lost)
+        elif passage.edited and passage.body is not None:
+            reply.unsent = [framing.with_body(reply.head, passage.body)]
+
+    def _answered(self) -> None:
+        self._pending.popleft()
+        if self._pending:
+            self._answer_refused()
+        else:
+            self.connection.about = None
+        if self._host and self.up.ended and not self._pending:
+            self.down.end("close")
+
+    def _answer_refused(self) -> None:
+        """Answers keep the order of their requests."""
+        while self._pending and self._pending[0].answer:
+            exchange = self._pending.popleft()
+            self.down.send(exchange.answer, exchange.passage)
+            if exchange.closing:
+                self.down.end("close")

@@ -1,0 +1,79 @@
+"""Bytes as they are. The other protocols build on this, and fall back to it when they cannot read a connection."""
+
+from time import monotonic
+
+from drillyard.targets.injector.proxy.connection import Connection
+from drillyard.targets.injector.proxy.message import Message, Way
+
+MAX_PENDING = 100_000
+"""Unanswered requests on one connection."""
+
+
+class Tcp:
+    opaque = True
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.up, self.down = connection.up, connection.down
+        self.rules, self.tap = connection.shared.rules, connection.shared.tap
+        connection.opaque = self.opaque
+        self._asking = False
+        self._asked_at = 0.0
+
+    def from_client(self, data: bytes) -> None:
+        self.up.write(data)
+        if not self._asking:
+            self._asking = True
+            tap = self.tap
+            tap.requests += 1
+            if tap.timing:
+                self._asked_at = monotonic()
+            if tap.reading:
+                tap.sight(Message("a connection", data))
+
+    def from_server(self, data: bytes) -> None:
+        self.down.write(data)
+        self._asking = False
+        if self._asked_at:
+            self.tap.round_trip(self._asked_at)
+            self._asked_at = 0.0
+
+    def flush(self, way: Way) -> None:
+        """Sends on whatever was kept back for want of its rest."""
+
+    def relax(self) -> None:
+        """Sends on whatever was kept back for a fault to look at: there is none any more."""
+
+    def idle(self) -> bool:
+        """Whether no reply is known to be owed."""
+        return True
+
+    def stop_reading(self) -> None:
+        """What cannot be understood is passed on untouched, from here to the end of the connection."""
+        self.opaque = self.connection.opaque = True
+        self.connection.refresh()
+        self.flush("request")
+        self.flush("reply")
+
+
+class Partial:
+    """The start of a frame, kept until enough has come. Joining only then keeps the cost linear."""
+
+    __slots__ = ("_missing", "parts")
+
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+        self._missing = 0
+
+    def keep(self, data: bytes, missing: int = 1) -> None:
+        self.parts, self._missing = [data], missing
+
+    def add(self, data: bytes) -> bytes:
+        """All of it, or nothing yet."""
+        self.parts.append(data)
+        self._missing -= len(data)
+        return self.take() if self._missing <= 0 else b""
+
+    def take(self) -> bytes:
+        data, self.parts = b"".join(self.parts), []
+        return data

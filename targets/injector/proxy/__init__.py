@@ -1,0 +1,1 @@
+"""What every link has, whatever its protocol: connections, held traffic, and the rules that are on."""

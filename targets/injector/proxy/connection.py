@@ -1,0 +1,211 @@
+"""A client's connection and its twin to the upstream, from accept to close."""
+
+import asyncio
+import contextlib
+import socket
+import struct
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, Protocol, cast
+
+from drillyard.targets.injector.proxy.fault import AnyFault
+from drillyard.targets.injector.proxy.message import Message, Owner, Passage, Peer, Wait, Way
+from drillyard.targets.injector.proxy.outlet import Backlog, Ending, Outlet
+from drillyard.targets.injector.proxy.rules import Rules
+from drillyard.targets.injector.proxy.tap import Tap
+from drillyard.targets.injector.proxy.trigger import Trigger
+from drillyard.targets.injector.proxy.upstream import Upstream
+
+_FLUSH_SECONDS = 1.0
+
+
+@dataclass
+class Shared:
+    """What a link's connections have in common."""
+
+    upstream: Upstream
+    tap: Tap
+    rules: Rules = field(default_factory=Rules)
+    backlog: Backlog = field(default_factory=Backlog)
+    connections: set["Connection"] = field(default_factory=set)
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    def wake(self) -> None:
+        for connection in list(self.connections):
+            connection.refresh()
+
+
+class Reader(Protocol):
+    def from_client(self, data: bytes) -> None: ...
+    def from_server(self, data: bytes) -> None: ...
+    def flush(self, way: Way) -> None: ...
+    def relax(self) -> None: ...
+    def idle(self) -> bool: ...
+
+
+class Side(asyncio.Protocol):
+    """One socket. Its bytes go straight to the protocol's reader, with no call in between."""
+
+    def __init__(self, connection: "Connection", way: Way) -> None:
+        self._connection = connection
+        up, down, reader = connection.up, connection.down, connection.reader
+        self._out, self._in = (up, down) if way == "request" else (down, up)
+        self.data_received = reader.from_client if way == "request" else reader.from_server  # type: ignore[method-assign]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._out.source = self._in.sink = cast(asyncio.Transport, transport)
+        self._connection.joined(self._out.way)
+
+    def eof_received(self) -> bool:
+        self._connection.end(self._out, "eof")
+        return self._out.source is not None and self._out.source.can_write_eof()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._in.discard()
+        self._connection.end(self._out, "close" if self._out.ended or exc is None else "reset")
+
+    def pause_writing(self) -> None:
+        self._in.stall(True)
+
+    def resume_writing(self) -> None:
+        self._in.stall(False)
+
+
+class Connection:
+    def __init__(self, shared: Shared, reader: Callable[["Connection"], Reader]) -> None:
+        self.shared = shared
+        self.up = Outlet(self, "request", shared.backlog)
+        self.down = Outlet(self, "reply", shared.backlog)
+        self.opaque = False
+        self.about: Message | None = None
+        """The latest request, to name a hit on the wire by."""
+        self.memory: dict[object, object] = {}
+        self.peer = Peer("", 0, 0)
+        self._faults: list[AnyFault] = []
+        self._turn: Message | None = None
+        self._passages: dict[Way, Passage] = {}
+        self._dialling: asyncio.Task[None] | None = None
+        self._half_closed: set[Way] = set()
+        self._closed = self._owner_known = False
+        self._owner: str | None = None
+        self.reader = reader(self)
+
+    @property
+    def process(self) -> str | None:
+        """None also while the link has no time to find out."""
+        if not self._owner_known and self.shared.tap.may_ask:
+            self._owner, self._owner_known = self.shared.tap.ask(self.peer), True
+        return self._owner
+
+    def joined(self, way: Way) -> None:
+        if way == "request" and (client := self.up.source):
+            remote, local = client.get_extra_info("peername"), client.get_extra_info("sockname")
+            if remote and local:
+                self.peer = Peer(remote[0], remote[1], local[1])
+            self.shared.connections.add(self)
+        elif self._closed and self.down.source:
+            self.down.source.abort()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes up the link's present faults, and lets go of what earlier ones held."""
+        rules = self.shared.rules
+        faults = rules.on_opaque if self.opaque else rules.on_wire
+        if faults != self._faults:
+            self._faults, self._turn = faults, None
+        if self._dialling is None and self.up.source and not self._closed and not self._barred():
+            self._dialling = self.shared.spawn(self._dial())
+        self.up.rewire(bool(faults))
+        self.down.rewire(bool(faults))
+        if not rules.intercepting:
+            self.reader.relax()
+
+    def wire(self, way: Way, data: bytes) -> Passage | None:
+        """What becomes of bytes as such. A turn, from the client's speaking until it speaks again, is one request."""
+        if self._turn is None or (data and way == "request" and "reply" in self._passages):
+            about = self.about if not self.opaque else None
+            self._turn = Message(about.on if about else "a connection", data, memory=self.memory)
+            self._turn.origin = about.raw if about else b""
+            self._passages = {}
+        passage = self._passages.get(way)
+        if passage is None:
+            passage = self._passages[way] = Passage(self._turn, way)
+            # A close is held like data, but is no hit.
+            self._turn.silent = not data
+            for fault in self._faults:
+                fault.offer(passage)
+            if not data:
+                del self._passages[way]
+        return passage
+
+    def fire(self, trigger: Trigger, message: Message, wait: Wait | None = None) -> Wait:
+        """Returns what the traffic must stand behind."""
+        held = wait or trigger.hold()
+        task = self.shared.spawn(trigger.fire(held, message, self.peer, lambda: self.up.ended))
+        task.add_done_callback(lambda _: self.refresh())
+        return held
+
+    def fall_silent(self, fault: Owner) -> None:
+        """After a lost reply no later one would make sense. The reset at rollback frees a client that still waits."""
+        self.down.send(b"", Passage(Message(""), "reply", waits=[Wait(fault, fatal=True)]))
+
+    def end(self, outlet: Outlet, ending: Ending) -> None:
+        """The sender has no more to say."""
+        if not self._closed:
+            self.reader.flush(outlet.way)
+            outlet.end(ending)
+            if self.up.ended and self.down.doomed():
+                self.close(reset=True)
+            elif self.up.done and self.down.done:
+                self.close()
+
+    def finish(self, outlet: Outlet, ending: Ending) -> None:
+        """All that came before the ending has been delivered."""
+        if ending != "eof":
+            self.close(reset=ending != "close")
+            return
+        sink = outlet.sink
+        if sink and not sink.is_closing():
+            if sink.can_write_eof():
+                sink.write_eof()
+            elif self.reader.idle():  # TLS has no half-close
+                self.down.end("close")
+        self._half_closed.add(outlet.way)
+        if len(self._half_closed) == 2:
+            self.close()
+
+    def close(self, *, reset: bool = False) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.shared.connections.discard(self)
+        if self._dialling and self.down.source is None:
+            self._dialling.cancel()
+        for outlet in self.up, self.down:
+            outlet.discard()
+            if outlet.source and not outlet.source.is_closing():
+                _reset(outlet.source) if reset else outlet.source.close()
+
+    def _barred(self) -> bool:
+        """Behind a partition, the upstream does not hear of a new connection."""
+        opening = Message("a new connection", memory=self.memory)
+        return any(fault.bars(opening) for fault in self._faults)
+
+    async def _dial(self) -> None:
+        if await self.shared.upstream.connect(lambda: Side(self, "reply")) is None:
+            self.up.discard()
+            self.end(self.down, "reset")
+
+
+def _reset(transport: asyncio.Transport) -> None:
+    with contextlib.suppress(OSError):  # the peer may have got there first
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if transport.get_write_buffer_size():
+        asyncio.get_running_loop().call_later(_FLUSH_SECONDS, transport.abort)
+    transport.close()

@@ -1,0 +1,106 @@
+"""What all link faults share: choosing their traffic, and counting their hits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Generic, TypeVar
+
+from drillyard.spec.faults import Direction, LinkFault
+from drillyard.spec.target import Protocol
+from drillyard.targets.injector.proxy.matching import Matcher
+from drillyard.targets.injector.proxy.message import Message, Passage
+
+Spec = TypeVar("Spec", bound=LinkFault)
+
+
+@dataclass(frozen=True)
+class Setting:
+    protocol: Protocol
+    seed: int
+    matchers: Sequence[Matcher]
+    on_hit: Callable[[Message], None]
+    wake: Callable[[], None]
+    """Has the link look again at what it holds."""
+
+
+class Fault(ABC, Generic[Spec]):
+    on_bytes = False
+    """It needs no knowledge of the protocol."""
+    mid_message = False
+    """On a whole link, it also takes what is already under way."""
+    edits = False
+
+    def __init__(self, spec: Spec, setting: Setting) -> None:
+        self.spec = spec
+        self.setting = setting
+        self.matchers = setting.matchers
+        self.active = True
+        direction = spec.direction or self.natural()
+        self.ways = ("request", "reply") if direction == "both" else (direction,)
+        self.whole_link = not self.matchers and spec.share == 1 and spec.max_hits is None
+        self.on_wire = setting.protocol == "tcp" or (self.mid_message and self.whole_link)
+        self._hits = 0
+        self._picks = Random(f"{setting.seed} {spec.link} {spec.kind}")
+
+    @abstractmethod
+    def apply(self, passage: Passage, message: Message) -> None:
+        """Acts on a passage that was chosen for `message`, and calls `hit` once it has had an effect."""
+
+    def natural(self) -> Direction:
+        return "both"
+
+    def candidates(self, passage: Passage) -> Iterable[Message]:
+        """The messages by which a passage may be chosen. A reply goes by its request."""
+        if passage.cause and passage.way == "reply":
+            return (passage.cause,)
+        return (passage.message,)
+
+    def bars(self, opening: Message) -> bool:
+        """Whether a new connection must wait."""
+        return False
+
+    def lift(self) -> None:
+        self.active = False
+
+    @property
+    def spent(self) -> bool:
+        return not self.active or self._hits == self.spec.max_hits
+
+    def matches(self, message: Message) -> bool:
+        if self.matchers:
+            return all(matcher(message) for matcher in self.matchers)
+        return not message.plumbing or (self.on_bytes and self.whole_link)
+
+    def offer(self, passage: Passage) -> None:
+        if passage.way in self.ways:
+            message = next(filter(self.matches, self.candidates(passage)), None)
+            if message and self.picks(message):
+                self.apply(passage, message)
+
+    def picks(self, message: Message) -> bool:
+        """Drawn once for both ways of a request, and on a byte stream once for the connection."""
+        if self.spent and self not in message.counted:
+            return False
+        if self.spec.share == 1:
+            return True
+        drawn = message.picks if message.memory is None else message.memory
+        if self not in drawn:
+            if message.silent:
+                return False  # a stray close must not shift the seed's sequence
+            drawn[self] = self._picks.random() < self.spec.share
+        return bool(drawn[self])
+
+    def hit(self, message: Message) -> None:
+        if not message.silent and self not in message.counted:
+            message.counted.add(self)
+            self._hits += 1
+            self.setting.on_hit(message)
+
+    def single_out(self, passage: Passage) -> None:
+        """A fault on some messages should not hold up the others, where the protocol lets them overtake."""
+        if not self.whole_link:
+            passage.aside = passage.aside or self
+
+
+AnyFault = Fault[Any]

@@ -1,0 +1,99 @@
+"""What a link tells of its traffic. Each kind of note is taken only while it is asked for, and is bounded."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from drillyard.records.evidence import Sighting, Traffic, Write
+from drillyard.spec.faults import Match
+from drillyard.targets.injector.proxy.matching import MAX_LABEL, Jobs
+from drillyard.targets.injector.proxy.message import Message, Peer
+
+MAX_ROUND_TRIPS = 64
+MAX_SIGHTINGS = 20_000
+MAX_WRITES = 200
+_REST = 7
+"""After finding a connection's owner, a link waits this many times as long as that took."""
+
+
+class Tap:
+    def __init__(self, link: str, deadline_header: str) -> None:
+        self.requests = 0
+        self.timing = False
+        """Round trips are wanted."""
+        self.reading = False
+        """Messages are wanted."""
+        self.owner_of: Callable[[Peer], str | None] | None = None
+        self._link = link
+        self._deadline_header = deadline_header.lower().encode()
+        self._watched = False
+        self._ask_after = 0.0
+        self._jobs: Jobs | None = None
+        self._clear()
+
+    def watch(self, job_prefix: str | None, sightings: bool, writes: Callable[[Peer], str | None] | None) -> None:
+        self._watched = self.timing = job_prefix is not None
+        self._jobs = Jobs(job_prefix) if sightings and job_prefix is not None else None
+        self.owner_of = writes
+        self.reading = self._jobs is not None or writes is not None
+
+    @property
+    def may_ask(self) -> bool:
+        """Finding an owner blocks every link. A client that connects for each request would otherwise stall them."""
+        return self.owner_of is not None and time.monotonic() >= self._ask_after
+
+    def ask(self, peer: Peer) -> str | None:
+        began = time.monotonic()
+        owner = self.owner_of(peer) if self.owner_of else None
+        self._ask_after = began + (time.monotonic() - began) * (1 + _REST)
+        return owner
+
+    def round_trip(self, started: float) -> None:
+        if self.timing:
+            self._round_trips.append(round(time.monotonic() - started, 6))
+            self.timing = len(self._round_trips) < MAX_ROUND_TRIPS
+
+    def sight(self, message: Message) -> None:
+        job = self._jobs.find(message) if self._jobs else None
+        if job is None:
+            return
+        if len(self._sightings) >= MAX_SIGHTINGS:
+            self._dropped += 1
+            return
+        deadline = self._deadline(message)
+        self._sightings.append(Sighting(at=time.time(), job=job, on=message.on[:MAX_LABEL], deadline=deadline))
+
+    def learn(self, process: str | None, **globs: str) -> None:
+        key = tuple(globs.items())
+        if key in self._writes or len(self._writes) < MAX_WRITES:
+            self._writes.setdefault(key, Counter())[process] += 1
+
+    def drain(self) -> Traffic:
+        traffic = Traffic(
+            at=time.time(),
+            link=self._link,
+            requests=self.requests,
+            round_trips=self._round_trips,
+            sightings=self._sightings,
+            sightings_dropped=self._dropped,
+            writes=[
+                Write(match=Match.model_validate(dict(key)), count=by.total(), processes=sorted(filter(None, by)))
+                for key, by in self._writes.items()
+            ],
+        )
+        self._clear()
+        return traffic
+
+    def _clear(self) -> None:
+        self.requests = self._dropped = 0
+        self.timing = self._watched
+        self._round_trips: list[float] = []
+        self._sightings: list[Sighting] = []
+        self._writes: dict[tuple[tuple[str, str], ...], Counter[str | None]] = {}
+
+    def _deadline(self, message: Message) -> float | None:
+        try:
+            milliseconds = float(message.header(self._deadline_header) or b"")
+        except ValueError:
+            return None
+        return milliseconds / 1000 if abs(milliseconds) < 1e15 else None
