@@ -14,11 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from drillyard.cli.session import session
-from drillyard.cli.stack import ports
-from drillyard.cli.stack.cache import cache_folder
+from drillyard.client.session import session
 from drillyard.loading.files import load
 from drillyard.records.requests import RunRequest
+from drillyard.stack import ports
+from drillyard.stack.cache import cache_folder
 
 DRILLYARD = [sys.executable, "-m", "drillyard"]
 

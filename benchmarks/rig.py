@@ -13,7 +13,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from drillyard.cli.stack.home import Home
+from drillyard.stack.home import Home
 from support.shop import Shop
 from support.yard import Yard
 

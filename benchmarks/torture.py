@@ -19,10 +19,10 @@ from rig import MARK, PAUSE, rig, signal_all
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from drillyard.cli.connections import patiently
-from drillyard.cli.stack.servers import postgres_url
 from drillyard.errors import Unavailable
 from drillyard.evidence.store import Store
+from drillyard.stack.connections import patiently
+from drillyard.stack.servers import postgres_url
 from support.shop import LOSE_A_REPLY, stage
 
 PARTS = ["cli", "worker", "temporal", "postgres", "injector"]

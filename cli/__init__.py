@@ -1,1 +1,1 @@
-"""The command line and the local stack."""
+"""The command line. It parses arguments and prints, and nothing else imports it."""

@@ -28,7 +28,7 @@ def export(prefix: str, path: Path) -> None:
 
 async def _export(prefix: str, path: Path) -> list[bundle.Chain]:
     # Imported here so that `verify` loads no client of any server.
-    from drillyard.cli.session import evidence
+    from drillyard.client.session import evidence
 
     async with evidence(say) as store:
         result = await store.result(await store.find(prefix))

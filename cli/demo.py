@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from drillyard.cli import running
-from drillyard.cli.interrupts import stop_requests
-from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs, show_json
 from drillyard.cli.reporting import write_report
-from drillyard.cli.session import session
+from drillyard.client import starting
+from drillyard.client.interrupts import stop_requests
+from drillyard.client.orders import Order
+from drillyard.client.runs import new_run_id
+from drillyard.client.session import session
 from drillyard.judge.groups import suite
 from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
 from drillyard.system.terminal import say, show
-from drillyard.workflows.runs import new_run_id
 
 _PROFILES = {
     "procurement-naive": "waits for each checkpoint on the handoff path, has fixed timeouts, and retries blindly",
@@ -37,8 +37,8 @@ async def _demo(orders: Sequence[Order], report: Path | None, as_json: bool) -> 
     async with stop_requests() as asked, session(say=say) as place:
         for number, (order, (profile, design)) in enumerate(zip(orders, _PROFILES.items(), strict=True), 1):
             say(f"\n{number} of {len(orders)}: {profile}, which {design}.")
-            run_id = await running.start(place, order, f"{name}-{profile}", asked)
-            results.append(await running.conclude(place, run_id, asked))
+            run_id = await starting.start(place, order, f"{name}-{profile}", asked)
+            results.append(await starting.conclude(place, run_id, asked))
             if asked.stop.is_set() or results[-1].cleanup == "unconfirmed":
                 break
         both = suite(name, "demo", results)

@@ -19,20 +19,20 @@ from temporalio.envconfig import ClientConnectConfig
 from temporalio.service import RPCError
 
 from drillyard.cli import serving
-from drillyard.cli.connections import connect_temporal, database_url, missing_search_attributes, shared_temporal
-from drillyard.cli.stack.cache import COMPLETE, PACKAGES, cache_folder
-from drillyard.cli.stack.home import Home
-from drillyard.cli.stack.local import is_supplied
-from drillyard.cli.stack.servers import postgres_url
+from drillyard.client.runs import temporal_errors
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
+from drillyard.stack.cache import COMPLETE, PACKAGES, cache_folder
+from drillyard.stack.connections import connect_temporal, database_url, missing_search_attributes, shared_temporal
+from drillyard.stack.home import Home
+from drillyard.stack.local import is_supplied
+from drillyard.stack.servers import postgres_url
 from drillyard.system.terminal import show
 from drillyard.targets.injector.control.client import InjectorClient
-from drillyard.workflows.runs import temporal_errors
 
 _TIMEOUT = 5.0
 # A worker renews its poll once a minute, and Temporal lists a dead one for five.

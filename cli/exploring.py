@@ -12,13 +12,13 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from drillyard.cli import running
-from drillyard.cli.connections import patiently
-from drillyard.cli.following import follow
-from drillyard.cli.interrupts import stop_requests
-from drillyard.cli.orders import Order
 from drillyard.cli.outputs import Outputs
-from drillyard.cli.session import session
+from drillyard.client import starting
+from drillyard.client.following import follow
+from drillyard.client.interrupts import stop_requests
+from drillyard.client.orders import Order
+from drillyard.client.runs import new_run_id
+from drillyard.client.session import session
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
 from drillyard.explore.cases import confined
@@ -34,9 +34,9 @@ from drillyard.spec.faults import Latency
 from drillyard.spec.messages import nearest
 from drillyard.spec.target import Target
 from drillyard.spec.units import format_duration, parse_duration
+from drillyard.stack.connections import patiently
 from drillyard.system.terminal import say
 from drillyard.workflows.options import check_run_id
-from drillyard.workflows.runs import new_run_id
 
 _WATCH = 3.0
 
@@ -156,11 +156,11 @@ def explore(order: Order, exploration: Exploration, run_id: str | None, findings
         async with stop_requests() as asked, session(say=say) as place:
             await place.register(order.subject)
             asked.hold()
-            await patiently(lambda: place.runs.start(request, chosen), running.OUTAGE_PATIENCE)
+            await patiently(lambda: place.runs.start(request, chosen), starting.OUTAGE_PATIENCE)
             result = await follow(place, chosen, asked)
             for case in result.coverage:
                 say(f"{case.outcome.replace('_', ' '):11}  {case.case}{f': {case.note}' if case.note else ''}")
-            await patiently(lambda: findings.write(place.store, result), running.OUTAGE_PATIENCE)
+            await patiently(lambda: findings.write(place.store, result), starting.OUTAGE_PATIENCE)
             return await outputs.deliver(result, place.store)
 
     return asyncio.run(run())

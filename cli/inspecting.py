@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from drillyard.cli import regressions
 from drillyard.cli.outputs import show_json, show_result
-from drillyard.cli.session import evidence
+from drillyard.client import regressions
+from drillyard.client.session import evidence
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
 from drillyard.judge.verdict import judge

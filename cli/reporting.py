@@ -7,7 +7,7 @@ from pathlib import Path
 from drillyard.cli import arguments
 from drillyard.cli.inspecting import as_it_stands
 from drillyard.cli.outputs import show_json
-from drillyard.cli.session import evidence
+from drillyard.client.session import evidence
 from drillyard.errors import Invalid
 from drillyard.evidence import members
 from drillyard.evidence.store import Store

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from drillyard.cli.stack.home import Home
-from drillyard.cli.stack.launching import PYTHON
 from drillyard.errors import Invalid, Refused
 from drillyard.loading.files import load_target
 from drillyard.settings import Settings
@@ -18,6 +16,8 @@ from drillyard.spec.addresses import split
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import expand
+from drillyard.stack.home import Home
+from drillyard.stack.launching import PYTHON
 from drillyard.system.locks import locked
 from drillyard.system.terminal import say
 

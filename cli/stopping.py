@@ -2,15 +2,15 @@
 
 import asyncio
 
-from drillyard.cli.connections import patiently, shared_temporal
 from drillyard.cli.outputs import show_json, show_result
-from drillyard.cli.running import OUTAGE_PATIENCE
-from drillyard.cli.session import evidence, session
-from drillyard.cli.stack.home import Home
+from drillyard.client.session import evidence, session
+from drillyard.client.starting import OUTAGE_PATIENCE
 from drillyard.errors import Unavailable
 from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.settings import Settings
+from drillyard.stack.connections import patiently, shared_temporal
+from drillyard.stack.home import Home
 from drillyard.system.terminal import say, show
 from drillyard.targets.injector.control.client import InjectorClient
 

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from drillyard.cli import arguments, serving
-from drillyard.cli.connections import patiently, shared_temporal
-from drillyard.cli.interrupts import stop_requests
-from drillyard.cli.session import evidence, session
-from drillyard.cli.stack import listing
+from drillyard.cli import arguments, listing, serving
+from drillyard.client.interrupts import stop_requests
+from drillyard.client.session import evidence, session
 from drillyard.errors import Invalid
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
+from drillyard.stack.connections import patiently, shared_temporal
 from drillyard.system.terminal import say, show
 
 

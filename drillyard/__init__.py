@@ -9,7 +9,7 @@ from drillyard import lazy
 
 if TYPE_CHECKING:
     from drillyard import workflows
-    from drillyard.cli.api import run
+    from drillyard.client.api import run
     from drillyard.errors import DrillyardError, Invalid, Refused, Unavailable
     from drillyard.loading.files import load, load_target
     from drillyard.records.result import Result
@@ -44,7 +44,7 @@ _HOMES = {
     "Unavailable": "drillyard.errors",
     "load": "drillyard.loading.files",
     "load_target": "drillyard.loading.files",
-    "run": "drillyard.cli.api",
+    "run": "drillyard.client.api",
 }
 
 

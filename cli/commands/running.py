@@ -57,7 +57,8 @@ def run(
     """Run a drill or a suite, and exit with its verdict."""
     from dataclasses import replace
 
-    from drillyard.cli import arguments, orders, outputs, regressions, running
+    from drillyard.cli import arguments, outputs, running
+    from drillyard.client import orders, regressions
 
     order = replace(
         orders.Order.read(drill, target, overrides or []),

@@ -34,7 +34,8 @@ def add(
     """Run a snapshot of a drill or suite at set times."""
     from dataclasses import replace
 
-    from drillyard.cli import arguments, orders, scheduling, timetable
+    from drillyard.cli import arguments, scheduling, timetable
+    from drillyard.client import orders
 
     order = replace(
         orders.Order.read(drill, target, overrides or []),

@@ -29,14 +29,14 @@ def up(target: Targets = None) -> None:
 
 def down() -> None:
     """Stop running drills, undo every fault, and stop the local stack."""
-    from drillyard.cli.stack import clearing
+    from drillyard.cli import clearing
 
     raise typer.Exit(clearing.down())
 
 
 def ps(as_json: Json = False) -> None:
     """List the local stack's processes."""
-    from drillyard.cli.stack import listing
+    from drillyard.cli import listing
 
     listing.ps(as_json)
 
@@ -52,7 +52,7 @@ def worker(
 ) -> None:
     """Run drills from the task queue, on the targets given."""
     from drillyard.cli import arguments, serving
-    from drillyard.cli.worker import Options, work
+    from drillyard.worker.service import Options, work
 
     options = Options(
         health=health and serving.address("--health", health),
@@ -84,7 +84,7 @@ def injector(
 
 def sweep() -> None:
     """Undo whatever faults are left on this host. Exits 4 if some remain."""
-    from drillyard.cli.stack import clearing
+    from drillyard.cli import clearing
 
     raise typer.Exit(clearing.sweep())
 

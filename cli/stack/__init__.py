@@ -1,1 +1,1 @@
-"""The local stack: the servers and services that commands use when no Temporal address is configured."""
+"""Entry points that a running 0.1.0 stack launches by module name. The code is in `drillyard.stack`."""

@@ -8,7 +8,7 @@ import pytest
 from temporalio.client import Client
 
 from drillyard.cli.main import main
-from drillyard.cli.stack.home import Home
+from drillyard.stack.home import Home
 
 
 @pytest.fixture

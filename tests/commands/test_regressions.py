@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drillyard.cli import regressions
+from drillyard.client import regressions
 from drillyard.evidence.store import Store
 from drillyard.records.requests import Heading
 from drillyard.records.result import FaultResult, Result, StageResult

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from drillyard.cli.stack.servers import postgres_url
 from drillyard.loading.files import load_target
 from drillyard.spec.registry import Registry
+from drillyard.stack.servers import postgres_url
 from support.programs import program
 from support.shop import FREEZE, LOSE_A_REPLY, stage
 from support.waiting import until

@@ -8,10 +8,10 @@ from temporalio.client import Client, Schedule, ScheduleActionStartWorkflow, Sch
 
 import drillyard
 from drillyard.activities.webhooks import WebhookUrls
-from drillyard.cli.stack.home import Home
 from drillyard.records.requests import RunRequest
 from drillyard.records.schedules import Firing, Webhook
 from drillyard.spec.authorization import sign
+from drillyard.stack.home import Home
 from support.shop import LOSE_A_REPLY, stage
 from support.waiting import until
 

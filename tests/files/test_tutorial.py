@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from drillyard.cli.stack.ports import accepts
 from drillyard.loading.files import load, load_target
+from drillyard.stack.ports import accepts
 from support.servers import free_port
 from support.waiting import until
 

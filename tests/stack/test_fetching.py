@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from drillyard.cli.stack import ports
-from drillyard.cli.stack.cache import COMPLETE, PACKAGES, Package, cache_folder
 from drillyard.errors import Unavailable
+from drillyard.stack import ports
+from drillyard.stack.cache import COMPLETE, PACKAGES, Package, cache_folder
 
 FILE = "noarch/tool-1.0-0.tar.bz2"
 FETCH = """

@@ -7,10 +7,10 @@ import stat
 
 import pytest
 
-from drillyard.cli.session import StackDown, evidence, session
-from drillyard.cli.stack import listing
-from drillyard.cli.stack.home import Home
+from drillyard.cli import listing
+from drillyard.client.session import StackDown, evidence, session
 from drillyard.errors import Invalid
+from drillyard.stack.home import Home
 from support.service import processes_in
 from support.shop import FREEZE, stage
 from support.waiting import until

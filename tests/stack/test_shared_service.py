@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 from drillyard.cli import serving
-from drillyard.cli.connections import connect_temporal, shared_temporal
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.loading.files import load_target
 from drillyard.settings import Settings
+from drillyard.stack.connections import connect_temporal, shared_temporal
 from support.programs import program
 from support.servers import free_port, running_nats, running_postgres, running_temporal
 from support.service import certificate, get, is_ready, processes_in, shared_settings, stderr_so_far

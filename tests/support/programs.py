@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from drillyard.cli.stack.cache import PACKAGES, Package, cache_folder, installed, server_program
+from drillyard.stack.cache import PACKAGES, Package, cache_folder, installed, server_program
 from drillyard.system.locks import locked
 
 _WITH_POSTGRES = {"postgres", "psql", "pgbench", "pg_dump", "pg_isready", "openssl"}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from drillyard.cli.stack import ports, servers
-from drillyard.cli.stack.cache import cache_folder
+from drillyard.stack import ports, servers
+from drillyard.stack.cache import cache_folder
 from support.programs import program
 
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 from unittest import mock
 
-from drillyard.cli.session import session
+from drillyard.client.session import session
 
 
 @contextlib.asynccontextmanager

@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from drillyard.cli.progress import Phase, Progress, figures
+from drillyard.report.live.progress import Phase, Progress, figures
 from drillyard.report.words import seconds
 from drillyard.spec.units import format_duration
 from drillyard.system.terminal import harmless, say

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from drillyard.cli import running
-from drillyard.cli.interrupts import StopRequests
-from drillyard.cli.orders import Order, read_authorizations
-from drillyard.cli.session import Session, session
+from drillyard.client import starting
+from drillyard.client.interrupts import StopRequests
+from drillyard.client.orders import Order, read_authorizations
+from drillyard.client.session import Session, session
 from drillyard.errors import Invalid
 from drillyard.records.result import Result
 from drillyard.report import text
@@ -36,7 +36,7 @@ async def run(
     elif isinstance(authorization, Authorization):
         authorization = [authorization]
     order = Order(drill, seed, repeat, labels or {}, authorization)
-    running.check(order, run_id)
+    starting.check(order, run_id)
     async with session(say=say) as place:
         asked = StopRequests()
         work = asyncio.create_task(_run(place, order, run_id, asked))
@@ -49,6 +49,6 @@ async def run(
 
 
 async def _run(place: Session, order: Order, run_id: str | None, asked: StopRequests) -> Result:
-    result = await running.conclude(place, await running.start(place, order, run_id, asked), asked)
+    result = await starting.conclude(place, await starting.start(place, order, run_id, asked), asked)
     say("\n".join(text.lines(result)))
     return result

@@ -4,13 +4,13 @@ import asyncio
 import time
 from contextlib import suppress
 
-from drillyard.cli.interrupts import StopRequests
-from drillyard.cli.progress import Progress
-from drillyard.cli.session import Session
-from drillyard.cli.views import PlainView, view
+from drillyard.client.interrupts import StopRequests
+from drillyard.client.session import Session
 from drillyard.errors import Unavailable
 from drillyard.records.evidence import Opened
 from drillyard.records.result import Result
+from drillyard.report.live.progress import Progress
+from drillyard.report.live.views import PlainView, view
 
 _REFRESH = 0.25
 _WORKER_PATIENCE = 15.0

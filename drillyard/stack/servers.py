@@ -10,9 +10,9 @@ from typing import IO
 
 import psutil
 
-from drillyard.cli.stack.cache import server_program
-from drillyard.cli.stack.ports import HOST
 from drillyard.errors import Unavailable
+from drillyard.stack.cache import server_program
+from drillyard.stack.ports import HOST
 from drillyard.system.locks import locked
 
 ROLE = DATABASE = "drillyard"

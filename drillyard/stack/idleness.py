@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.cli.connections import connect_temporal
-from drillyard.cli.stack.home import Plan
 from drillyard.errors import Unavailable
+from drillyard.stack.connections import connect_temporal
+from drillyard.stack.home import Plan
 from drillyard.targets.injector.control.client import InjectorClient
 
 _TIMEOUT = 10.0

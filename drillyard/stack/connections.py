@@ -14,9 +14,9 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.cli.stack.servers import SEARCH_ATTRIBUTES
 from drillyard.errors import Invalid, Unavailable
 from drillyard.settings import Settings
+from drillyard.stack.servers import SEARCH_ATTRIBUTES
 
 _Connection = TypeVar("_Connection")
 _TIMEOUT = 10.0

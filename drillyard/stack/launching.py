@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from drillyard.cli.stack import servers
-from drillyard.cli.stack.home import Home, Plan
-from drillyard.cli.stack.servers import Launch
+from drillyard.stack import servers
+from drillyard.stack.home import Home, Plan
+from drillyard.stack.servers import Launch
 
 # -P: a project's own `drillyard.py` or `typer.py` in the working folder must not be imported.
 PYTHON = (sys.executable, "-P", "-m")
@@ -22,7 +22,7 @@ def launch(name: str, home: Home, plan: Plan) -> Launch:
         return servers.nats(cache, folder, port)
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
     if name == "worker":
-        command = [*PYTHON, "drillyard.cli.worker", plan.address("worker")]
+        command = [*PYTHON, "drillyard.worker", plan.address("worker")]
         return Launch(command, home.folder, inherited | _worker_environment(home, plan))
     command = [*PYTHON, "drillyard.targets.injector", "--state", str(home.injector_state)]
     command += ["--registry", str(home.registry), "--listen", plan.address("guardian")]

@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-from drillyard.cli.stack import ports
-from drillyard.cli.stack.cache import PACKAGES, cache_folder, server_program
-from drillyard.cli.stack.home import SERVICES, Home, Plan
-from drillyard.cli.stack.launching import PYTHON
-from drillyard.cli.stack.servers import Launch
-from drillyard.cli.stack.stopping import stop
-from drillyard.cli.stack.supervisor import clear_injector
 from drillyard.errors import DrillyardError, Invalid, Unavailable
 from drillyard.settings import Settings
+from drillyard.stack import ports
+from drillyard.stack.cache import PACKAGES, cache_folder, server_program
+from drillyard.stack.home import SERVICES, Home, Plan
+from drillyard.stack.launching import PYTHON
+from drillyard.stack.servers import Launch
+from drillyard.stack.stopping import stop
+from drillyard.stack.supervisor import clear_injector
 from drillyard.system.locks import holding, locked
 
 START_WITHIN = 120.0
@@ -124,7 +124,7 @@ class LocalStack:
     def _ensure_supervisor(self) -> None:
         if self.home.running("supervisor"):
             return
-        command = [*PYTHON, "drillyard.cli.stack.supervisor", str(self.home.root)]
+        command = [*PYTHON, "drillyard.stack.supervisor", str(self.home.root)]
         with self.home.log("supervisor").open("ab") as output:
             if Launch(command, self.home.folder, dict(os.environ)).start(output).wait():
                 raise Unavailable(f"the local stack does not start; {self.home.log_tail('supervisor')}")
@@ -147,7 +147,7 @@ class LocalStack:
                 if never_started or "temporal" not in plan.wanted:
                     await asyncio.to_thread(shut_down, self.home)
                     return
-                from drillyard.cli.stack.idleness import Occupation, occupation
+                from drillyard.stack.idleness import Occupation, occupation
 
                 self._ensure_supervisor()
                 try:

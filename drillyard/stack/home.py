@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from drillyard.cli.stack.ports import HOST
 from drillyard.errors import Invalid
+from drillyard.stack.ports import HOST
 from drillyard.system.identity import Identity
 from drillyard.system.locks import locked
 

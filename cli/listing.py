@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict, dataclass
 
-from drillyard.cli.stack.home import Home
 from drillyard.settings import Settings
+from drillyard.stack.home import Home
 from drillyard.system.terminal import say, show
 
 # Each name, and the service whose port it listens on.

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from drillyard.cli.stack.home import Home
-from drillyard.cli.stack.local import is_up, shut_down
-from drillyard.cli.stack.servers import postgres_url
-from drillyard.cli.stack.supervisor import clear_injector
 from drillyard.errors import DrillyardError
 from drillyard.settings import Settings
+from drillyard.stack.home import Home
+from drillyard.stack.local import is_up, shut_down
+from drillyard.stack.servers import postgres_url
+from drillyard.stack.supervisor import clear_injector
 from drillyard.system.locks import locked
 from drillyard.system.terminal import say
 
@@ -41,8 +41,8 @@ async def _stop_runs(home: Home) -> None:
         store = await Store.connect(postgres_url(plan.ports["postgres"], plan.password))
         try:
             if running := [result.run_id for result in await store.results(running=True, members=False)]:
-                from drillyard.cli.connections import connect_temporal
-                from drillyard.workflows.runs import Runs
+                from drillyard.client.runs import Runs
+                from drillyard.stack.connections import connect_temporal
 
                 say(f"Stopping {', '.join(running)}")
                 runs = Runs(await connect_temporal({"target_host": plan.address("temporal")}), store, plan.task_queue)

@@ -59,7 +59,7 @@ def installed(package: Package, cache: Path) -> Path:
     prefix = package.prefix(cache)
     if not (prefix / COMPLETE).exists():
         # In a process of its own, for its umask, and to keep the installer's threads out of this one.
-        command = [sys.executable, "-P", "-m", "drillyard.cli.stack.fetching", package.name, package.spec, str(cache)]
+        command = [sys.executable, "-P", "-m", "drillyard.stack.fetching", package.name, package.spec, str(cache)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, umask=0o022)
         if not (prefix / COMPLETE).exists():
             raise Unavailable(f"cannot fetch {package.name}: {done.stdout.strip() or 'the download was interrupted'}")

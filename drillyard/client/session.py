@@ -9,10 +9,7 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 from temporalio.client import Client
 
-from drillyard.cli.connections import connect_temporal, database_url, patiently, shared_temporal
-from drillyard.cli.stack.home import CORE, Plan
-from drillyard.cli.stack.local import START_WITHIN, LocalStack, StackDown
-from drillyard.cli.stack.servers import postgres_url
+from drillyard.client.runs import Runs
 from drillyard.errors import Unavailable
 from drillyard.evidence.store import Store
 from drillyard.settings import Settings
@@ -20,8 +17,11 @@ from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import mentioned
+from drillyard.stack.connections import connect_temporal, database_url, patiently, shared_temporal
+from drillyard.stack.home import CORE, Plan
+from drillyard.stack.local import START_WITHIN, LocalStack, StackDown
+from drillyard.stack.servers import postgres_url
 from drillyard.targets.injector.control.client import InjectorClient
-from drillyard.workflows.runs import Runs
 
 __all__ = ["Session", "StackDown", "evidence", "session"]
 

@@ -1,0 +1,1 @@
+"""The service that runs drills' workflows and activities."""

@@ -1,0 +1,3 @@
+from drillyard.worker.service import main
+
+main()
