@@ -5,11 +5,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from reports import made
 
 from drillyard.errors import Invalid
 from drillyard.evidence import bundle
 from drillyard.judge import groups
+from support import made
 
 EVIDENCE = "runs/1/evidence.jsonl"
 

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from reports import made
 
 from drillyard.errors import Invalid
 from drillyard.judge import groups
@@ -14,6 +13,7 @@ from drillyard.report import files, markdown, text, words
 from drillyard.report.document import Report, headline
 from drillyard.report.junit import junit
 from drillyard.report.story import job_story
+from support import made
 
 HOSTILE = "<b>a</b> [link](x) ![i](y) `c` ``` *d* _e_ | ~~f~~ &amp; ]]>\n# g\x1b[2J\x00\u202e"
 SPELLED = "<b>a</b> [link](x) ![i](y) `c` ``` *d* _e_ | ~~f~~ &amp; ]]> # g\\x1b[2J\\x00\\u202e"

@@ -1,5 +1,4 @@
 import pytest
-from reports import made
 
 from drillyard.errors import Invalid
 from drillyard.judge.comparison import compare
@@ -9,6 +8,7 @@ from drillyard.report.states import MOST_STATES, state_map
 from drillyard.report.story import job_story
 from drillyard.report.timeline import MOST_BINS, timeline
 from drillyard.report.trend import trends
+from support import made
 
 
 def edited(run, kind, change):

@@ -1,8 +1,8 @@
 import pytest
-from reports import made
 
 from drillyard.report import files, html
 from drillyard.report.trend import trends
+from support import made
 
 MARKUP = '</text></title><img src=x onerror="alert(1)">$\\frac{$ {{7*7}} 注文'
 SECTIONS = ["timeline", "findings", "stories", "states", "matrix", "plan", "boundary"]
