@@ -18,7 +18,8 @@ from drillyard.errors import Refused, Unavailable
 from drillyard.records.wire import Called
 from drillyard.spec.jobs import PythonJob
 from drillyard.spec.registry import Registered
-from drillyard.targets.injector.backends.process import launching, runner
+from drillyard.targets.injector import runner
+from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
 
 # Run as a script, it would put this folder's modules ahead of the job's own.
