@@ -10,11 +10,11 @@ import aiohttp
 from aiohttp import web
 
 from drillyard.errors import Refused
+from drillyard.records.wire import Fence, MissingFile, Ticket
 from drillyard.spec.drill import Drill
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
-from drillyard.targets.injector.client import InjectorClient
-from drillyard.targets.injector.wire import Fence, MissingFile, Ticket
+from drillyard.targets.injector.control.client import InjectorClient
 from support.injector import SLEEPER, TOKEN, Host, eventually
 from support.servers import free_port
 

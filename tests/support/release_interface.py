@@ -11,12 +11,12 @@ from temporalio import activity, workflow
 from typer.testing import CliRunner
 
 import drillyard
-from drillyard.activities.requests import RunRequest
-from drillyard.activities.schedules import PREFIX
 from drillyard.cli.main import build
-from drillyard.cli.stack.servers import SEARCH_ATTRIBUTES
+from drillyard.records.requests import RunRequest
+from drillyard.records.schedules import PREFIX
+from drillyard.records.wire import Ticket
 from drillyard.settings import Settings
-from drillyard.targets.injector.wire import Ticket
+from drillyard.stack.servers import SEARCH_ATTRIBUTES
 from drillyard.workflows import DrillyardPlugin, run_drill
 
 

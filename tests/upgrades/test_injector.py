@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from drillyard.errors import Refused
-from drillyard.targets.injector.client import InjectorClient
-from drillyard.targets.injector.identity import Identity
-from drillyard.targets.injector.wire import Ticket
+from drillyard.records.wire import Ticket
+from drillyard.system.identity import Identity
+from drillyard.targets.injector.control.client import InjectorClient
 from support.injector import TOKEN, condition_of, eventually
 from support.release_injector import FENCE, converse, host_in, sleepers
 from support.release_interface import cli

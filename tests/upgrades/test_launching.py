@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import drillyard
-from drillyard.cli.stack.home import Home
+from drillyard.stack.home import Home
 from support.releases import every_release, read
 from support.waiting import until
 from support.yard import Yard
