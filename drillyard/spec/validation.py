@@ -1,20 +1,18 @@
 """Checks that span a drill and its target: every name exists, and every fault can be done."""
 
-from collections.abc import Collection, Iterator
-
 from drillyard.errors import Invalid
 from drillyard.spec import protocols, templates
-from drillyard.spec.checks import Metric
 from drillyard.spec.drill import Drill, Load
-from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault
+from drillyard.spec.fault_validation import fault_problems
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
+from drillyard.spec.metric_validation import metric_problems
 from drillyard.spec.model import Location, dotted
+from drillyard.spec.problems import Problems, under, unknown_name
 from drillyard.spec.sources import Effect, JobSource
 from drillyard.spec.target import Target
 from drillyard.spec.variables import mentioned
 
-Problems = Iterator[tuple[Location, str]]
 OWN_VARIABLES = frozenset({"job_id", "tenant", "deadline_ms", "traceparent"})
 
 
@@ -27,24 +25,24 @@ def check(drill: Drill, target: Target) -> None:
 def problems(drill: Drill, target: Target) -> Problems:
     """Each with its place in the drill. The target's own are under `target`."""
     replay = drill.load.replay if isinstance(drill.load, Load) else None
-    yield from _under(("target",), target_problems(target, replay.trace if replay else None))
+    yield from under(("target",), target_problems(target, replay.trace if replay else None))
     if drill.load != "none" and target.job is None:
         advice = "give the target a `job`, or the drill `load: none` and a `steady_state` on a probe"
         yield ("load",), f"target {target.name} has no job to send: {advice}"
     if replay:
-        yield from _unknown(("load", "replay", "trace"), "trace", replay.trace, target.traces)
+        yield from unknown_name(("load", "replay", "trace"), "trace", replay.trace, target.traces)
     for number, stage in enumerate(drill.stages):
         for index, fault in enumerate(stage.faults):
-            yield from _under(("stages", number, "faults", index), _of_fault(fault, target))
+            yield from under(("stages", number, "faults", index), fault_problems(fault, target))
     for at, condition in drill.checks():
-        yield from _under(at, _of_metric(condition.metric, target, replayed=replay is not None))
+        yield from under(at, metric_problems(condition.metric, target, replayed=replay is not None))
 
 
 def target_problems(target: Target, trace: str | None) -> Problems:
     """A `trace`, if one is replayed, supplies the job's variables in place of the mix."""
     for name, link in target.links.items():
         for tenant, match in link.tenants.items():
-            yield from _under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
+            yield from under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
     for name, recorded in target.traces.items():
         for own in sorted(OWN_VARIABLES.intersection(recorded.vars)):
             advice = "name its column with the trace's `tenant`" if own == "tenant" else "every job gets a new one"
@@ -121,63 +119,3 @@ def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[
         for field, names in _used_by(source).items():
             for name in sorted(names.difference(known)):
                 yield (*at, field), f"jobs have no variable {name!r}{nearest(name, known)}"
-
-
-def _under(at: Location, found: Problems) -> Problems:
-    return (((*at, *inner), message) for inner, message in found)
-
-
-def _unknown(at: Location, what: str, name: str, known: Collection[str]) -> Problems:
-    if name not in known:
-        yield at, f"the target has no {what} {name!r}{nearest(name, known)}"
-
-
-def _of_fault(fault: Fault, target: Target) -> Problems:
-    if isinstance(fault, LinkFault):
-        yield from _unknown(("link",), "link", fault.link, target.links)
-        if link := target.links.get(fault.link):
-            yield from protocols.impossible(fault, link.protocol)
-            if fault.tenant and fault.tenant not in link.tenants:
-                yield (
-                    ("tenant",),
-                    f"link {fault.link} has no tenant {fault.tenant!r}{nearest(fault.tenant, link.tenants)}",
-                )
-        return
-    if isinstance(fault, CommandFault):
-        yield from _unknown(("name",), "command", fault.name, target.commands)
-    else:
-        yield from _of_process_fault(fault, target)
-    if fault.at:
-        yield from _unknown(("at", "link"), "link", fault.at.link, target.links)
-        link = target.links.get(fault.at.link)
-        if link and link.protocol == "tcp":
-            yield ("at", "link"), f"link {fault.at.link} has protocol tcp, so it cannot tell what is a write"
-        elif link:
-            yield from _under(("at", "match"), protocols.unmatchable(fault.at.match, link.protocol))
-
-
-def _of_process_fault(fault: ProcessFault, target: Target) -> Problems:
-    yield from _unknown(("process",), "process", fault.process, target.processes)
-    if process := target.processes.get(fault.process):
-        if fault.count > process.replicas:
-            yield ("count",), f"is {fault.count}, and process {fault.process} has `replicas: {process.replicas}`"
-        if fault.kind == "kill" and process.pidfile and not process.restart:
-            yield (
-                ("kind",),
-                f"a kill could not be undone: give process {fault.process} a `restart` command, or pause it",
-            )
-
-
-def _of_metric(metric: Metric, target: Target, *, replayed: bool) -> Problems:
-    if metric.scope == "probe":
-        yield from _unknown((), "probe", metric.name, target.probes)
-    elif metric.scope == "step" and target.steps is None:
-        yield (), f"{metric} needs a `steps` source in the target"
-    elif metric.scope == "tenant" and not replayed:
-        tenants = sorted({entry.tenant for entry in (target.job.mix if target.job else ()) if entry.tenant})
-        if metric.name not in tenants:
-            yield (), f"the job's `mix` has no tenant {metric.name!r}{nearest(metric.name, tenants)}"
-    elif metric.scope == "link":
-        yield from _unknown((), "link", metric.name, target.links)
-        if (link := target.links.get(metric.name)) and link.protocol == "tcp":
-            yield (), f"link {metric.name} has protocol tcp, so it sees no requests to count"
