@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
@@ -14,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 
 from drillyard.activities.runtime.services import Services
 from drillyard.records.schedules import Delivery, Webhook
+from drillyard.system import files
 
 TIMEOUT_SECONDS = 10
 
@@ -30,9 +30,7 @@ class WebhookUrls:
             path.unlink(missing_ok=True)
             return
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as draft:
-            json.dump(dict(urls), draft)
-        os.replace(draft.name, path)
+        files.write(path, json.dumps(dict(urls)))
 
     def get(self, schedule: str, webhook: Webhook) -> str | None:
         path = self._folder / f"{schedule}.json"

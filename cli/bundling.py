@@ -4,10 +4,12 @@ import asyncio
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from drillyard.errors import Invalid
 from drillyard.evidence import bundle
 from drillyard.report import words
+from drillyard.system import files
 from drillyard.system.terminal import say, show
 
 
@@ -16,17 +18,13 @@ def export(prefix: str, path: Path) -> None:
         raise Invalid(f"{path} is a folder, where a file's name is needed")
     path.parent.mkdir(parents=True, exist_ok=True)
     # An export that fails half way must not leave a damaged bundle, or replace a good one.
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        chains = asyncio.run(_export(prefix, draft))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with files.replacing(path, secret=False) as file:
+        chains = asyncio.run(_export(prefix, file))
     say(f"Wrote {path}. Keep each head apart from it, for `verify --head`.")
     show(f"{chain.head}  {chain.run_id}" for chain in chains)
 
 
-async def _export(prefix: str, path: Path) -> list[bundle.Chain]:
+async def _export(prefix: str, file: BinaryIO) -> list[bundle.Chain]:
     # Imported here so that `verify` loads no client of any server.
     from drillyard.client.session import evidence
 
@@ -34,8 +32,7 @@ async def _export(prefix: str, path: Path) -> list[bundle.Chain]:
         result = await store.result(await store.find(prefix))
         if result is None:
             raise Invalid(f"run {prefix} has just been pruned")
-        with path.open("wb") as file:
-            return await bundle.export(file, result, store.entries)
+        return await bundle.export(file, result, store.entries)
 
 
 def verify(path: Path, heads: Sequence[str], as_json: bool) -> int:

@@ -1,8 +1,6 @@
 """The targets that this host has agreed to drill, each with the values of its `${NAME}` variables."""
 
-import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from drillyard.spec import secrets, variables
 from drillyard.spec.messages import explain
 from drillyard.spec.model import Model, dotted
 from drillyard.spec.target import LIVE, Target
+from drillyard.system import files
 
 
 class Registered(Model):
@@ -85,10 +84,7 @@ class Registry:
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             for name in (f"{target.name}@{target.digest}", target.name):
-                # A temporary file is made with mode 0600, and the rename keeps that.
-                with tempfile.NamedTemporaryFile("wb", dir=self._folder, delete=False) as draft:
-                    draft.write(entry.model_dump_json().encode())
-                os.replace(draft.name, self._folder / f"{name}.json")
+                files.write(self._folder / f"{name}.json", entry.model_dump_json())
         except OSError as error:
             raise Unavailable(f"cannot register target {target.name} in {self._folder}: {error.strerror}") from None
 

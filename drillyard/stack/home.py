@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import psutil
 
 from drillyard.errors import Invalid
 from drillyard.stack.ports import HOST
+from drillyard.system import files
 from drillyard.system.identity import Identity
 from drillyard.system.locks import locked
 
@@ -76,9 +76,7 @@ class Home:
 
     def save(self, plan: Plan) -> None:
         if not self.exists() or plan != self.plan():
-            _replace(
-                self._plan, json.dumps(asdict(plan), indent=1), durable=True
-            )  # It holds the only copy of the database's password.
+            files.write(self._plan, json.dumps(asdict(plan), indent=1))
 
     def recorded(self, name: str) -> Identity | None:
         return Identity.read(self.folder / "pids" / name)
@@ -89,7 +87,7 @@ class Home:
 
     def record(self, name: str, pid: int) -> Identity | None:
         if process := Identity.of(pid):
-            _replace(self.folder / "pids" / name, str(process))
+            files.write(self.folder / "pids" / name, str(process))
         return process
 
     def forget(self, name: str) -> None:
@@ -104,7 +102,7 @@ class Home:
             return 0
 
     def count_failure(self, name: str) -> None:
-        _replace(self.folder / "pids" / f"{name}.failures", str(self.failures(name) + 1))
+        files.write(self.folder / "pids" / f"{name}.failures", str(self.failures(name) + 1))
 
     def injector(self) -> Identity | None:
         """The guardian's child. Its pid file may be stale, so its command line must name this home."""
@@ -130,12 +128,3 @@ class Home:
         log = self.log(name)
         lines = log.read_text(errors="replace").splitlines()[-12:] if log.exists() else []
         return "\n".join([f"the end of {log}:", *(f"  {line[:400]}" for line in lines)])
-
-
-def _replace(path: Path, content: str, *, durable: bool = False) -> None:
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        draft.write(content)
-        if durable:
-            draft.flush()
-            os.fsync(draft.fileno())
-    os.replace(draft.name, path)

@@ -1,12 +1,9 @@
-"""The injector's folder, and writes to it that survive a crash. Everything here blocks."""
+"""The injector's folder. Everything here blocks."""
 
 import fcntl
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-DRAFT = ".draft"
 
 
 @dataclass(frozen=True)
@@ -67,50 +64,3 @@ class State:
             os.close(descriptor)
             return None
         return descriptor
-
-
-def private(path: str, flags: int) -> int:
-    """An opener for files that only their owner may read."""
-    return os.open(path, flags, 0o600)
-
-
-def write(path: Path, text: str) -> None:
-    """On return the whole text is on disk. On an error the file is as it was."""
-    draft = path.with_name(path.name + DRAFT)
-    try:
-        with open(draft, "w", encoding="utf-8", opener=private) as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
-        raise
-    _sync(path.parent)
-
-
-def rewrite(path: Path, text: str) -> None:
-    """`write`, but on a full disk it reuses the block that the file already has. Readers ignore trailing spaces."""
-    try:
-        write(path, text)
-    except OSError as error:
-        try:
-            with open(path, "r+b", buffering=0) as file:
-                file.write(text.encode().ljust(os.fstat(file.fileno()).st_size))
-                os.fsync(file.fileno())
-        except OSError:
-            raise error from None
-
-
-def remove(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _sync(path.parent)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -11,7 +11,7 @@ from drillyard.errors import DrillyardError
 from drillyard.records import wire
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import state
+from drillyard.system import files
 from drillyard.targets.injector.control.sites import reference_of
 from drillyard.targets.injector.state import State
 
@@ -62,7 +62,7 @@ class Claims:
         async with self._saving:
             saved = _Saved(seats=[(seat.ticket, reference_of(seat.target)) for seat in self._seats.values()])
             try:
-                await asyncio.to_thread(state.rewrite, self._path, saved.model_dump_json())
+                await asyncio.to_thread(files.write_even_if_full, self._path, saved.model_dump_json())
             except OSError as error:
                 log.error("claims cannot be saved, so a restart would lose their order: %s", error)
 

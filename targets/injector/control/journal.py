@@ -16,9 +16,8 @@ from pydantic import Field, ValidationError
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.wire import Fence
 from drillyard.spec.model import Model
-from drillyard.system import identity
+from drillyard.system import files, identity
 from drillyard.system.identity import Identity
-from drillyard.targets.injector import state
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
 from drillyard.targets.injector.backends.process.pidfiles import Outsider
@@ -80,7 +79,7 @@ class Debt:
     def write(self, entry: Entry) -> None:
         """Blocks. Raises `Refused`: with no undo on disk there is no fault."""
         try:
-            state.write(self.path, entry.model_dump_json())
+            files.write(self.path, entry.model_dump_json())
         except OSError as error:
             raise unrecordable(error, self.path.parent) from None
         self.entry = entry
@@ -90,7 +89,7 @@ class Debt:
         assert self.entry is not None
         self.entry = self.entry.model_copy(update={"undo": self.entry.undo.model_copy(update=changes)})
         with suppress(OSError):
-            state.write(self.path, self.entry.model_dump_json())
+            files.write(self.path, self.entry.model_dump_json())
 
     @property
     def of_own_process(self) -> bool:
@@ -128,7 +127,7 @@ class Journal:
     def _read_all(self) -> list[Debt]:
         debts = []
         for path in sorted(self._folder.journal.iterdir()):
-            if path.suffix == state.DRAFT:
+            if path.suffix == files.DRAFT:
                 path.unlink()
             elif path.suffix == ".json":
                 debts.append(debt := Debt(path.name.partition(".")[0], path))
@@ -199,7 +198,7 @@ class Journal:
 
     async def _settle(self, debt: Debt) -> None:
         try:
-            await asyncio.to_thread(state.remove, debt.path)
+            await asyncio.to_thread(files.remove, debt.path)
         except OSError as error:
             log.error("%s is undone but cannot be deleted, so a restart will undo it again: %s", debt.path, error)
         if debt in self._debts:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from drillyard.records.wire import Fence, Lease
 from drillyard.spec.model import Model
-from drillyard.targets.injector import state
+from drillyard.system import files
 from drillyard.targets.injector.control.journal import unrecordable
 from drillyard.targets.injector.state import State
 
@@ -83,7 +83,7 @@ class Run:
         async with self._saving:
             changes = self._changes
             record = _Record(fenced=self._fenced, released=self.released, spent=self.spent, last=self.last)
-            await asyncio.to_thread(state.write, self._path, record.model_dump_json())
+            await asyncio.to_thread(files.write, self._path, record.model_dump_json())
             self._saved = changes
 
     async def save_if_possible(self) -> None:

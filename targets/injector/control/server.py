@@ -22,8 +22,8 @@ from drillyard.records import wire
 from drillyard.spec.addresses import split
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registry
+from drillyard.system import files
 from drillyard.system.identity import Identity
-from drillyard.targets.injector import state
 from drillyard.targets.injector.control import options
 from drillyard.targets.injector.control.api import application
 from drillyard.targets.injector.control.options import Options
@@ -51,7 +51,7 @@ async def _beat(descriptor: int) -> None:
 
 def _note(path: Path, text: str) -> None:
     try:
-        state.rewrite(path, text)
+        files.write_even_if_full(path, text)
     except OSError as error:
         log.error("%s cannot be written: %s", path, error.strerror)
 

@@ -11,7 +11,7 @@ from drillyard.errors import Refused, Unavailable
 from drillyard.records import wire
 from drillyard.spec import policy, validation
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import state
+from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.backends.process.slots import count_down
@@ -181,7 +181,7 @@ class Injector:
                 attempt.end("lapsed", "all drills were halted")
         async with self._halting:
             try:
-                await asyncio.to_thread(lambda: state.write(path, "") if self._halted else state.remove(path))
+                await asyncio.to_thread(lambda: files.write(path, "") if self._halted else files.remove(path))
             except OSError as error:
                 raise Unavailable(f"done, but only until a restart: {path}: {error.strerror}") from None
         if request.on:

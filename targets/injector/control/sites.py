@@ -17,7 +17,7 @@ from drillyard.spec.drill import Drill
 from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
-from drillyard.targets.injector import state
+from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching, sockets
 from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, accepts, all_ready
@@ -81,12 +81,12 @@ class Site:
     async def save(self) -> None:
         async with self._saving:
             record = _Record(reference=self.reference, kept=self.kept)
-            await asyncio.to_thread(state.rewrite, self._path, record.model_dump_json())
+            await asyncio.to_thread(files.write_even_if_full, self._path, record.model_dump_json())
 
     async def erase(self) -> None:
         async with self._saving:
             with suppress(OSError):
-                await asyncio.to_thread(state.remove, self._path)
+                await asyncio.to_thread(files.remove, self._path)
 
     def watch(self, ticket: wire.Ticket) -> None:
         if self._watching != ticket.run_id:

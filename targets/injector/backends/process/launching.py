@@ -18,8 +18,8 @@ from drillyard.errors import Unavailable
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered
 from drillyard.system import identity
+from drillyard.system.files import private
 from drillyard.system.identity import MARK, Identity
-from drillyard.targets.injector.state import private
 
 # Waits to be told what to become. If the injector dies first, the pipe closes and nothing runs.
 _GATE = """

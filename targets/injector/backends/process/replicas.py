@@ -11,9 +11,8 @@ from pydantic import ValidationError
 from drillyard.errors import Unavailable
 from drillyard.spec.addresses import split
 from drillyard.spec.model import Model, digest_of
-from drillyard.system import identity
+from drillyard.system import files, identity
 from drillyard.system.identity import Identity
-from drillyard.targets.injector import state
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Child, Launch
 from drillyard.targets.injector.state import State
@@ -165,7 +164,7 @@ class Replica:
     def _write_record(self, started: Identity, mark: str) -> None:
         record = _Record(identity=started, mark=mark, launch_digest=self._digest)
         try:
-            state.rewrite(self._path, record.model_dump_json())
+            files.write_even_if_full(self._path, record.model_dump_json())
         except OSError as error:
             # A first start can be refused. A restart may be an undo, which must go on.
             if self._record is None:

@@ -8,7 +8,6 @@ import pytest
 
 from drillyard.errors import Refused
 from drillyard.spec.addresses import split
-from drillyard.targets.injector import state
 from drillyard.targets.injector.control import guardian
 from drillyard.targets.injector.control.sweep import sweep
 from support.injector import SLEEPER, Host, condition_of, eventually, flag_command
@@ -152,16 +151,6 @@ async def test_a_disk_that_takes_nothing_refuses_an_injection_and_allows_an_undo
         await run.inject(2)
     assert condition_of(worker) == "running" and not (own.folder / "flag").exists()
     assert await run.release() == []
-
-
-def test_a_record_is_rewritten_in_place_where_no_file_can_be_made(tmp_path):
-    record = tmp_path / "record"
-    state.write(record, "a longer text")
-    (tmp_path / f"record{state.DRAFT}").mkdir()
-
-    state.rewrite(record, "short")
-
-    assert record.read_text().strip() == "short"
 
 
 async def test_a_second_injector_on_one_folder_or_port_says_so_and_exits(bench, tmp_path):
