@@ -6,7 +6,8 @@ from pathlib import Path
 from drillyard.errors import Invalid
 from drillyard.judge.history.run import History
 from drillyard.records.result import Result
-from drillyard.report import document, prose
+from drillyard.report import markdown_report
+from drillyard.report.content import document
 
 
 def _html(report: document.Report) -> str:
@@ -20,7 +21,7 @@ def _json(report: document.Report) -> str:
     return report.model_dump_json() + "\n"
 
 
-_FORMATS = {".html": _html, ".htm": _html, ".md": prose.report_text, ".json": _json}
+_FORMATS = {".html": _html, ".htm": _html, ".md": markdown_report.report_text, ".json": _json}
 
 
 def check_path(path: Path) -> None:

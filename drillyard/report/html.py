@@ -8,8 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from drillyard.evidence import members
-from drillyard.report import charts, notes, svg, tables, words
-from drillyard.report.document import Report
+from drillyard.report import tables, words
+from drillyard.report.charts import svg
+from drillyard.report.charts.states import state_chart
+from drillyard.report.charts.timeline import MOST_PROBES, timeline_chart
+from drillyard.report.charts.trend import trend_chart
+from drillyard.report.content import captions
+from drillyard.report.content.document import Report
 from drillyard.report.trend import Trend
 
 _Subject = TypeVar("_Subject")
@@ -34,15 +39,16 @@ def _render(template: str, **values: object) -> str:
         trim_blocks=True,
     )
     return environment.get_template(template).render(
-        charts=charts, drawn=drawn, notes=notes, tables=tables, words=words, **values
+        drawn=drawn, captions=captions, tables=tables, words=words, **values
     )
 
 
 def report_page(report: Report) -> str:
     anchor_of = {case.run_id: f"case-{number}" for number, case in enumerate(report.cases, 1)}
     anchors = [anchor_of.get(drill.run_id, "") for drill in members.drills(report.result)]
-    return _render("report.html", report=report, anchor_of=anchor_of, anchors=anchors)
+    charts = {"timeline_chart": timeline_chart, "state_chart": state_chart, "most_probes": MOST_PROBES}
+    return _render("report.html", report=report, anchor_of=anchor_of, anchors=anchors, **charts)
 
 
 def trend_page(trends: Sequence[Trend]) -> str:
-    return _render("trend.html", trends=trends)
+    return _render("trend.html", trends=trends, trend_chart=trend_chart)

@@ -4,7 +4,7 @@ from drillyard.errors import Invalid
 from drillyard.judge.comparison import compare
 from drillyard.records import evidence
 from drillyard.report import changes
-from drillyard.report.states import MOST_STATES, state_map
+from drillyard.report.content.states import MOST_STATES, state_map
 from drillyard.report.story import job_story
 from drillyard.report.timeline import MOST_BINS, timeline
 from drillyard.report.trend import trends

@@ -10,7 +10,7 @@ from drillyard.errors import Invalid
 from drillyard.judge import groups
 from drillyard.records.result import Finding
 from drillyard.report import files, markdown, text, words
-from drillyard.report.document import Report, headline
+from drillyard.report.content.document import Report, headline
 from drillyard.report.junit import junit
 from drillyard.report.story import job_story
 from support import made

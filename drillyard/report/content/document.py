@@ -7,8 +7,9 @@ from typing import get_args
 from drillyard.evidence import members
 from drillyard.judge.history.run import History
 from drillyard.records.result import Finding, Harm, Result
-from drillyard.report import plan, remedies, tables, words
-from drillyard.report.states import StateMap, state_map
+from drillyard.report import tables, words
+from drillyard.report.content import plan, remedies
+from drillyard.report.content.states import StateMap, state_map
 from drillyard.report.story import Story, job_story
 from drillyard.report.timeline import Timeline, timeline
 from drillyard.spec.model import Model

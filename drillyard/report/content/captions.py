@@ -3,8 +3,8 @@
 from drillyard.evidence import members
 from drillyard.records.result import Result
 from drillyard.report import words
-from drillyard.report.document import Case, Report
-from drillyard.report.states import StateMap
+from drillyard.report.content.document import Case, Report
+from drillyard.report.content.states import StateMap
 from drillyard.report.tables import Cell, Table
 
 MATRIX = (

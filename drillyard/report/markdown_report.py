@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from drillyard.records.result import Result
-from drillyard.report import notes, tables, words
-from drillyard.report.document import Case, Report
+from drillyard.report import tables, words
+from drillyard.report.content import captions
+from drillyard.report.content.document import Case, Report
 from drillyard.report.markdown import bullets, escape, join, table
 from drillyard.report.tables import Cell, Table
 from drillyard.report.timeline import Timeline
@@ -37,14 +38,14 @@ def _timeline(case: Case, result: Result) -> Iterator[str]:
 
 
 def _stories(case: Case, result: Result) -> Iterator[str]:
-    yield escape(notes.effects(case, result))
+    yield escape(captions.effects(case, result))
     for story in case.stories:
         yield f"**{escape(story.job_id)}**: {escape(', '.join(case.offences[story.job_id]))}; {escape(story.caption)}"
         yield table(Table(["time", "event"], [[Cell(event.when), Cell(event.text)] for event in story.events]))
 
 
 def _states(case: Case, _: Result) -> Iterator[str]:
-    yield table(notes.state_table(case.states)) if case.states else "No job was sent."
+    yield table(captions.state_table(case.states)) if case.states else "No job was sent."
 
 
 def _plan(case: Case, _: Result) -> Iterator[str]:
@@ -53,7 +54,7 @@ def _plan(case: Case, _: Result) -> Iterator[str]:
 
 def _findings(report: Report) -> Iterator[str]:
     if not report.findings:
-        yield notes.no_findings(report.result)
+        yield captions.no_findings(report.result)
     for advice in report.findings:
         case = "" if report.result.kind == "drill" else f"{advice.case}: "
         yield f"### {escape(case + advice.finding.text)}"
@@ -91,11 +92,11 @@ def report_text(report: Report) -> str:
             *states,
             "## Recovery matrix",
             table(tables.matrix(result)),
-            notes.MATRIX,
+            captions.MATRIX,
             "## The plan as run",
             *plans,
             "## What this does and does not show",
             report.boundary,
-            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in notes.limits(report)),
+            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in captions.limits(report)),
         ]
     )
