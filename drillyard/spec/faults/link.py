@@ -1,40 +1,12 @@
-"""The faults that a stage can name."""
+"""The faults that act on a link's traffic."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
-from drillyard.spec.model import Misplaced, Model, Name, exactly_one
-from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate, Share
-
-Direction = Literal["request", "reply", "both"]
-Moment = Literal["before_write", "after_write"]
-
-
-class Match(Model):
-    """Globs, all of which must hold."""
-
-    method: str | None = None
-    path: str | None = None
-    header: dict[str, str] = Field(default_factory=dict)
-    subject: str | None = None
-    sql: str | None = None
-    body: str | None = None
-    jobs: Literal["own"] | None = None
-
-
-class LinkFault(Model):
-    kind: str
-    link: Name
-    match: Match | None = None
-    tenant: Name | None = None
-    share: Share = 1.0
-    max_hits: PositiveInt | None = None
-    direction: Direction | None = None
-    """Left out, it is the direction natural to the kind of fault."""
-
-    def __str__(self) -> str:
-        return f"{self.kind} on link {self.link}"
+from drillyard.spec.faults.base import LinkFault
+from drillyard.spec.model import Misplaced, exactly_one
+from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate
 
 
 class Latency(LinkFault):
@@ -102,44 +74,3 @@ class Rewrite(LinkFault):
         if not (self.rename or self.remove or self.set):
             raise ValueError("needs at least one of rename, remove, set")
         return self
-
-
-class Trigger(Model):
-    link: Name
-    moment: Moment
-    match: Match | None = None
-
-
-class ProcessFault(Model):
-    kind: Literal["kill", "pause"]
-    process: Name
-    count: PositiveInt = 1
-    at: Trigger | None = None
-
-    def __str__(self) -> str:
-        return f"{self.kind} of process {self.process}"
-
-
-class CommandFault(Model):
-    kind: Literal["command"]
-    name: Name
-    at: Trigger | None = None
-
-    def __str__(self) -> str:
-        return f"command {self.name}"
-
-
-Fault = Annotated[
-    Latency
-    | Partition
-    | Reset
-    | Bandwidth
-    | Error
-    | DropReply
-    | Duplicate
-    | Reorder
-    | Rewrite
-    | ProcessFault
-    | CommandFault,
-    Field(discriminator="kind"),
-]
