@@ -1,43 +1,73 @@
 """Whether a target has what a fault names, and can do it."""
 
-from drillyard.spec import protocols
-from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault
+from typing import assert_never
+
+from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault, Trigger
 from drillyard.spec.messages import nearest
 from drillyard.spec.problems import Problems, under, unknown_name
+from drillyard.spec.protocols import PROTOCOLS, protocols_with, unmatchable
 from drillyard.spec.target import Target
 
 
 def fault_problems(fault: Fault, target: Target) -> Problems:
-    if isinstance(fault, LinkFault):
-        yield from unknown_name(("link",), "link", fault.link, target.links)
-        if link := target.links.get(fault.link):
-            yield from protocols.impossible(fault, link.protocol)
-            if fault.tenant and fault.tenant not in link.tenants:
-                yield (
-                    ("tenant",),
-                    f"link {fault.link} has no tenant {fault.tenant!r}{nearest(fault.tenant, link.tenants)}",
-                )
+    match fault:
+        case LinkFault():
+            yield from _link_fault_problems(fault, target)
+        case ProcessFault():
+            yield from _process_fault_problems(fault, target)
+            yield from under(("at",), _trigger_problems(fault.at, target))
+        case CommandFault():
+            yield from unknown_name(("name",), "command", fault.name, target.commands)
+            yield from under(("at",), _trigger_problems(fault.at, target))
+        case _:
+            assert_never(fault)
+
+
+def _link_fault_problems(fault: LinkFault, target: Target) -> Problems:
+    yield from unknown_name(("link",), "link", fault.link, target.links)
+    if link := target.links.get(fault.link):
+        yield from _protocol_problems(fault, link.protocol)
+        if fault.tenant and fault.tenant not in link.tenants:
+            yield ("tenant",), f"link {fault.link} has no tenant {fault.tenant!r}{nearest(fault.tenant, link.tenants)}"
+
+
+def _protocol_problems(fault: LinkFault, protocol: str) -> Problems:
+    supports = {
+        name: each.outcomes[fault.outcome] for name, each in PROTOCOLS.items() if fault.outcome in each.outcomes
+    }
+    if (support := supports.get(protocol)) is None:
+        yield (
+            ("kind",),
+            f"link {fault.link} has protocol {protocol}, and {fault.kind} needs one of {', '.join(supports)}",
+        )
         return
-    if isinstance(fault, CommandFault):
-        yield from unknown_name(("name",), "command", fault.name, target.commands)
-    else:
-        yield from _of_process_fault(fault, target)
-    if fault.at:
-        yield from unknown_name(("at", "link"), "link", fault.at.link, target.links)
-        link = target.links.get(fault.at.link)
-        if link and link.protocol == "tcp":
-            yield ("at", "link"), f"link {fault.at.link} has protocol tcp, so it cannot tell what is a write"
-        elif link:
-            yield from under(("at", "match"), protocols.unmatchable(fault.at.match, link.protocol))
+    yield from under(("match",), unmatchable(fault.match, protocol))
+    if support.only and fault.direction not in (None, support.direction):
+        yield ("direction",), f"on a link of protocol {protocol}, {fault.kind} acts only on the {support.direction}"
+    for field in fault.settings:
+        owners = [name for name, each in supports.items() if field in each.fields]
+        if owners and protocol not in owners:
+            yield (field,), f"is for {' or '.join(owners)} links, and link {fault.link} has protocol {protocol}"
 
 
-def _of_process_fault(fault: ProcessFault, target: Target) -> Problems:
+def _process_fault_problems(fault: ProcessFault, target: Target) -> Problems:
     yield from unknown_name(("process",), "process", fault.process, target.processes)
     if process := target.processes.get(fault.process):
         if fault.count > process.replicas:
             yield ("count",), f"is {fault.count}, and process {fault.process} has `replicas: {process.replicas}`"
-        if fault.kind == "kill" and process.pidfile and not process.restart:
-            yield (
-                ("kind",),
-                f"a kill could not be undone: give process {fault.process} a `restart` command, or pause it",
-            )
+        if fault.needs_restart and process.pidfile and not process.restart:
+            advice = f"give process {fault.process} a `restart` command, or pause it"
+            yield ("kind",), f"a {fault.kind} could not be undone: {advice}"
+
+
+def _trigger_problems(trigger: Trigger | None, target: Target) -> Problems:
+    if trigger is None:
+        return
+    yield from unknown_name(("link",), "link", trigger.link, target.links)
+    if link := target.links.get(trigger.link):
+        if PROTOCOLS[link.protocol].reads_messages:
+            yield from under(("match",), unmatchable(trigger.match, link.protocol))
+        else:
+            advice = f"`at` needs a link of protocol {protocols_with(lambda each: each.reads_messages)}"
+            problem = f"link {trigger.link} has protocol {link.protocol}, so it cannot tell what is a write"
+            yield ("link",), f"{problem}: {advice}"

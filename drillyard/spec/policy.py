@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 from drillyard.errors import Refused
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Stage
-from drillyard.spec.faults import LinkFault, ProcessFault
 from drillyard.spec.target import Limits, Target, parse_hours
 from drillyard.spec.units import format_duration, format_share
 
@@ -42,15 +41,15 @@ def _excesses(stage: Stage, limits: Limits) -> Iterator[str]:
     # Faults on one link pick their traffic independently, so at worst their shares add up.
     shares: defaultdict[str, float] = defaultdict(float)
     for fault in stage.faults:
-        if isinstance(fault, LinkFault):
-            shares[fault.link] = min(1.0, round(shares[fault.link] + fault.share, 9))
-            if limits.tenants is not None and fault.tenant not in limits.tenants:
-                whom = f"tenant {fault.tenant}" if fault.tenant else "every tenant"
+        if traffic := fault.blast_radius.traffic:
+            shares[traffic.link] = min(1.0, round(shares[traffic.link] + traffic.share, 9))
+            if limits.tenants is not None and traffic.tenant not in limits.tenants:
+                whom = f"tenant {traffic.tenant}" if traffic.tenant else "every tenant"
                 yield f"aims {fault} at {whom}, and limits.tenants allows {', '.join(limits.tenants) or 'none'}"
     for link, share in shares.items():
         if limits.share is not None and share > limits.share:
             yield f"touches {format_share(share)} of link {link}, and limits.share is {format_share(limits.share)}"
-    down = sum(fault.count for fault in stage.faults if isinstance(fault, ProcessFault))
+    down = sum(fault.blast_radius.replicas_down for fault in stage.faults)
     if limits.replicas_down is not None and down > limits.replicas_down:
         yield f"takes down {down} replicas at once, and limits.replicas_down is {limits.replicas_down}"
 

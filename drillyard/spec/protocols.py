@@ -1,46 +1,144 @@
-"""What a link of each protocol can see and do."""
+"""What a link of each protocol can see and do. The code that reads each is in `targets/injector/protocols/`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
-from drillyard.spec.faults import Error, LinkFault, Match
-from drillyard.spec.model import Location
+from drillyard.spec.model import Location, Model
 
-_ON_BYTES = ("latency", "partition", "reset", "bandwidth")
-_ON_REQUESTS = (*_ON_BYTES, "error", "drop_reply")
-_ON_MESSAGES = (*_ON_REQUESTS, "duplicate", "reorder", "rewrite")
-FAULTS = {"tcp": _ON_BYTES, "http": _ON_MESSAGES, "nats": _ON_MESSAGES, "postgres": _ON_REQUESTS}
-MATCHES = {
-    "tcp": (),
-    "http": ("method", "path", "header", "body", "jobs"),
-    "nats": ("subject", "header", "body", "jobs"),
-    "postgres": ("sql", "body", "jobs"),
+Direction = Literal["request", "reply", "both"]
+
+Outcome = Literal["delay", "hold", "pace", "cut", "refuse", "lose", "copy", "reorder", "edit"]
+"""What a link can do to traffic. A fault asks for an outcome, and the protocol carries it out."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """How a protocol carries out one outcome."""
+
+    direction: Direction
+    """For a fault that gives none."""
+    only: bool = False
+    """No other direction is possible."""
+    fields: tuple[str, ...] = ()
+    """The fault's settings that have a meaning on this protocol, and not on every one."""
+
+
+@dataclass(frozen=True)
+class MatchField:
+    """A field of `match` that belongs to one protocol."""
+
+    ignore_case: bool = False
+    to_glob: Callable[[str], str] = str
+    """Turns the protocol's own way of writing a pattern into a glob."""
+    names_a_write: bool = False
+    """A trigger that uses this field fires whether or not the link takes the message for a write."""
+    internal_prefixes: tuple[str, ...] = ()
+    """A pattern that starts with one of these also selects the protocol's internal messages."""
+    ack_prefixes: tuple[str, ...] = ()
+    """A pattern that starts with one of these selects acknowledgements, the replies that a client sends."""
+
+
+BYTE_OUTCOMES: Mapping[Outcome, Support] = {
+    "delay": Support("reply"),
+    "hold": Support("both"),
+    "pace": Support("both"),
+    "cut": Support("both"),
 }
-_ERROR_FIELDS = {"status": "http", "retry_after": "http", "sqlstate": "postgres"}
-_ONLY_DIRECTION = {
-    "error": {"http": "request", "nats": "request", "postgres": "request"},
-    "drop_reply": {"http": "reply", "postgres": "reply"},
-    "duplicate": {"http": "request"},
-    "reorder": {"http": "request"},
+"""These need no knowledge of the protocol, so they also work on a connection that a link cannot read."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    outcomes: Mapping[Outcome, Support]
+    reads_messages: bool = True
+    own_match_fields: Mapping[str, MatchField] = field(default_factory=dict)
+    has_headers: bool = False
+    has_transactions: bool = False
+    https_upstream: bool = False
+    silent_after_lost_reply: bool = False
+    """Replies come in order, so after one is lost the connection can carry no other."""
+    usually_external: bool = False
+    """Its upstream is often outside the system, where a repeated write does the most harm."""
+
+    @property
+    def match_fields(self) -> tuple[str, ...]:
+        if not self.reads_messages:
+            return ()
+        return (*self.own_match_fields, *["header"] * self.has_headers, "body", "jobs")
+
+
+PROTOCOLS: Mapping[str, Protocol] = {
+    "tcp": Protocol(BYTE_OUTCOMES, reads_messages=False),
+    "http": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("status", "retry_after")),
+            "lose": Support("reply", only=True),
+            "copy": Support("request", only=True),
+            "reorder": Support("request", only=True),
+            "edit": Support("reply"),
+        },
+        own_match_fields={"method": MatchField(ignore_case=True, names_a_write=True), "path": MatchField()},
+        has_headers=True,
+        https_upstream=True,
+        silent_after_lost_reply=True,
+        usually_external=True,
+    ),
+    "nats": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "delay": Support("request"),
+            "refuse": Support("request", only=True),
+            "lose": Support("reply"),
+            "copy": Support("reply"),
+            "reorder": Support("reply"),
+            "edit": Support("reply"),
+        },
+        own_match_fields={
+            "subject": MatchField(
+                to_glob=lambda subject: re.sub(r"(^|\.)>$", r"\1*", subject),
+                internal_prefixes=("$", "_"),
+                ack_prefixes=("$JS.ACK",),
+            )
+        },
+        has_headers=True,
+    ),
+    "postgres": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("sqlstate",)),
+            "lose": Support("reply", only=True),
+        },
+        own_match_fields={
+            "sql": MatchField(
+                ignore_case=True, to_glob=lambda sql: " ".join(sql.split()).rstrip("; "), names_a_write=True
+            )
+        },
+        has_transactions=True,
+        silent_after_lost_reply=True,
+    ),
 }
 
+if TYPE_CHECKING:
+    ProtocolName = str
+else:
+    ProtocolName = Literal[tuple(PROTOCOLS)]
 
-def unmatchable(match: Match | None, protocol: str) -> Iterator[tuple[Location, str]]:
+
+def protocols_with(ability: Callable[[Protocol], object]) -> str:
+    """Their names, for a message: `http, nats or postgres`."""
+    *others, last = [name for name, protocol in PROTOCOLS.items() if ability(protocol)]
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def unmatchable(match: Model | None, protocol: str) -> Iterator[tuple[Location, str]]:
+    possible = PROTOCOLS[protocol].match_fields
     for field in match.model_dump(exclude_defaults=True) if match else ():
-        if field not in MATCHES[protocol]:
-            offer = f"it matches on {', '.join(MATCHES[protocol])}" if MATCHES[protocol] else "it sees only bytes"
+        if field not in possible:
+            offer = f"it matches on {', '.join(possible)}" if possible else "it sees only bytes"
             yield (field,), f"a link of protocol {protocol} cannot match on `{field}`: {offer}"
 
 
-def impossible(fault: LinkFault, protocol: str) -> Iterator[tuple[Location, str]]:
-    if fault.kind not in FAULTS[protocol]:
-        able = ", ".join(other for other, kinds in FAULTS.items() if fault.kind in kinds)
-        yield ("kind",), f"link {fault.link} has protocol {protocol}, and {fault.kind} needs one of {able}"
-        return
-    yield from ((("match", *at), message) for at, message in unmatchable(fault.match, protocol))
-    only = _ONLY_DIRECTION.get(fault.kind, {}).get(protocol)
-    if only and fault.direction not in (None, only):
-        yield ("direction",), f"on a link of protocol {protocol}, {fault.kind} acts only on the {only}"
-    if isinstance(fault, Error):
-        for field, needed in _ERROR_FIELDS.items():
-            if getattr(fault, field) is not None and protocol != needed:
-                yield (field,), f"is for {needed} links, and link {fault.link} has protocol {protocol}"
+FAULTS = {name: ["duplicate"] * ("copy" in protocol.outcomes) for name, protocol in PROTOCOLS.items()}

@@ -23,16 +23,16 @@ from drillyard.spec.faults import Match
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
 from drillyard.spec.model import Argv, Misplaced, Model, Name, digest_of, exactly_one
+from drillyard.spec.protocols import PROTOCOLS, ProtocolName, protocols_with
 from drillyard.spec.sources import Effect, JobSource, Probe, Source, Trace
 from drillyard.spec.units import Duration, PositiveDuration, Share
 
-Protocol = Literal["tcp", "http", "nats", "postgres"]
 LIVE = {"live": True}
 """The validation context of a target whose variables are filled in, and whose secrets therefore stay in place."""
 
 
 class Link(Model):
-    protocol: Protocol = "tcp"
+    protocol: ProtocolName = "tcp"
     listen: Address
     upstream: str
     """`host:port`, or `https://host[:port]` on an `http` link."""
@@ -43,8 +43,9 @@ class Link(Model):
     @model_validator(mode="after")
     def _leads_somewhere(self) -> Self:
         hosted = self.upstream.startswith("https://")
-        if hosted and self.protocol != "http":
-            raise Misplaced(("upstream",), "an https:// upstream needs `protocol: http`")
+        if hosted and not PROTOCOLS[self.protocol].https_upstream:
+            able = protocols_with(lambda each: each.https_upstream)
+            raise Misplaced(("upstream",), f"an https:// upstream needs `protocol: {able}`")
         try:
             (check_url if hosted else check_address)(self.upstream)
         except ValueError as error:

@@ -28,9 +28,9 @@ class Rig:
         fault = _FAULT.validate_python({"kind": kind, "link": "it", **fields})
         self.link.add(kind, fault, seed=seed, job_prefix=PREFIX, on_hit=self.hits[kind].append)
 
-    def trigger(self, moment, fire, *, kind="command", **match):
+    def trigger(self, moment, fire, *, client="unknown", **match):
         at = faults.Trigger(link="it", moment=moment, match=faults.Match(**match) if match else None)
-        self.link.add_trigger("trigger", at, job_prefix=PREFIX, fire=fire, kind=kind)
+        self.link.add_trigger("trigger", at, job_prefix=PREFIX, fire=fire, client=client)
 
     def remove(self, kind):
         self.link.remove(kind)

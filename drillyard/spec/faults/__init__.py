@@ -1,27 +1,17 @@
-"""The faults that a stage can name."""
+"""The faults that a stage can name. Each model in `link.py` or `host.py` that fixes its `kind` is one."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Union, get_args
 
 from pydantic import Field
 
-from drillyard.spec.faults.base import Direction, LinkFault, Match, Moment, Trigger
+from drillyard.spec.faults import host, link
+from drillyard.spec.faults.base import BaseFault, LinkFault, Match, Moment, Trigger
 from drillyard.spec.faults.host import CommandFault, ProcessFault
-from drillyard.spec.faults.link import (
-    Bandwidth,
-    DropReply,
-    Duplicate,
-    Error,
-    Latency,
-    Partition,
-    Reorder,
-    Reset,
-    Rewrite,
-)
+from drillyard.spec.faults.link import DropReply, Duplicate, Error, Latency
 
 __all__ = [
-    "Bandwidth",
+    "FAULTS",
     "CommandFault",
-    "Direction",
     "DropReply",
     "Duplicate",
     "Error",
@@ -30,25 +20,19 @@ __all__ = [
     "LinkFault",
     "Match",
     "Moment",
-    "Partition",
     "ProcessFault",
-    "Reorder",
-    "Reset",
-    "Rewrite",
     "Trigger",
 ]
 
-Fault = Annotated[
-    Latency
-    | Partition
-    | Reset
-    | Bandwidth
-    | Error
-    | DropReply
-    | Duplicate
-    | Reorder
-    | Rewrite
-    | ProcessFault
-    | CommandFault,
-    Field(discriminator="kind"),
-]
+FAULTS: dict[str, type[BaseFault]] = {
+    kind: model
+    for model in (*vars(link).values(), *vars(host).values())
+    if isinstance(model, type) and issubclass(model, BaseFault)
+    for kind in get_args(model.model_fields["kind"].annotation)
+}
+
+if TYPE_CHECKING:
+    # The families. With a new one here, mypy names each `match` that does not yet handle it.
+    Fault = LinkFault | ProcessFault | CommandFault
+else:
+    Fault = Annotated[Union[*FAULTS.values()], Field(discriminator="kind")]

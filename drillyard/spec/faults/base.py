@@ -1,18 +1,21 @@
-"""What all faults share."""
+"""What every fault declares, and what the faults of each family share."""
 
-from typing import Literal
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
 from drillyard.spec.model import Model, Name
+from drillyard.spec.protocols import Direction, MatchField, Outcome, Protocol
 from drillyard.spec.units import Share
 
-Direction = Literal["request", "reply", "both"]
 Moment = Literal["before_write", "after_write"]
 
 
 class Match(Model):
-    """Globs, all of which must hold."""
+    """Selects traffic. Each field is a glob, such as /orders/*, and all the given fields must match."""
 
     method: str | None = None
     path: str | None = None
@@ -21,23 +24,93 @@ class Match(Model):
     sql: str | None = None
     body: str | None = None
     jobs: Literal["own"] | None = None
+    """With `own`, only traffic that holds the id of one of this run's jobs."""
 
-
-class LinkFault(Model):
-    kind: str
-    link: Name
-    match: Match | None = None
-    tenant: Name | None = None
-    share: Share = 1.0
-    max_hits: PositiveInt | None = None
-    direction: Direction | None = None
-    """Left out, it is the direction natural to the kind of fault."""
-
-    def __str__(self) -> str:
-        return f"{self.kind} on link {self.link}"
+    def patterns(self, protocol: Protocol) -> Iterator[tuple[str, MatchField, str]]:
+        """Each given field that belongs to this protocol: its name, its description and its pattern."""
+        for name, field in protocol.own_match_fields.items():
+            if (pattern := getattr(self, name)) is not None:
+                yield name, field, pattern
 
 
 class Trigger(Model):
+    """Waits for a write on a link, and applies the fault just before or just after it."""
+
     link: Name
     moment: Moment
     match: Match | None = None
+
+
+@dataclass(frozen=True)
+class LinkTraffic:
+    link: str
+    share: float
+    tenant: str | None
+    """None for every tenant."""
+
+
+@dataclass(frozen=True)
+class BlastRadius:
+    """The most that a fault can touch, in the terms of a target's `limits`."""
+
+    traffic: LinkTraffic | None
+    replicas_down: int
+
+
+class BaseFault(Model):
+    kind: str
+
+    subject_field: ClassVar[str]
+    """The field that names the link, process or command that the fault acts on."""
+
+    @property
+    def subject(self) -> str:
+        return str(getattr(self, self.subject_field))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As a drill file gives them, without the kind and the subject."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"kind", self.subject_field})
+
+    @property
+    @abstractmethod
+    def watched_link(self) -> str | None:
+        """The link whose traffic decides when the fault hits."""
+
+    @property
+    @abstractmethod
+    def blast_radius(self) -> BlastRadius: ...
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+
+class LinkFault(BaseFault):
+    link: Name
+    match: Match | None = None
+    tenant: Name | None = None
+    """Only the traffic of this tenant, as the link's `tenants` selects it."""
+    share: Share = 1.0
+    """Only this share of the matching traffic, picked at random."""
+    max_hits: PositiveInt | None = None
+    """The fault stops acting after this many hits."""
+    direction: Direction | None = None
+    """`request` is from the client to the upstream, and `reply` the way back. The default depends on the fault."""
+
+    subject_field = "link"
+    outcome: ClassVar[Outcome]
+    """What the fault needs the link's protocol to do."""
+
+    @property
+    def watched_link(self) -> str:
+        return self.link
+
+    @property
+    def blast_radius(self) -> BlastRadius:
+        return BlastRadius(LinkTraffic(self.link, self.share, self.tenant), replicas_down=0)
+
+    def default_direction(self, protocol: Protocol) -> Direction:
+        return protocol.outcomes[self.outcome].direction
+
+    def __str__(self) -> str:
+        return f"{self.kind} on link {self.link}"

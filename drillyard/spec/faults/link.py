@@ -6,15 +6,21 @@ from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validat
 
 from drillyard.spec.faults.base import LinkFault
 from drillyard.spec.model import Misplaced, exactly_one
+from drillyard.spec.protocols import Direction, Protocol
 from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate
 
 
 class Latency(LinkFault):
+    """Adds a delay to each round trip."""
+
+    outcome = "delay"
+
     kind: Literal["latency"]
     delay: PositiveDuration | None = None
     times_jitter: PositiveFloat | None = None
-    """In place of `delay`: this many times the link's own jitter in the baseline."""
+    """In place of `delay`: this many standard deviations of the link's round trips in the baseline."""
     jitter: Duration = 0.0
+    """Each delay is up to this much longer or shorter, at random."""
 
     @model_validator(mode="after")
     def _has_a_delay(self) -> Self:
@@ -25,44 +31,83 @@ class Latency(LinkFault):
 
 
 class Partition(LinkFault):
+    """Holds all traffic until the rollback, as a broken network does."""
+
+    outcome = "hold"
+
     kind: Literal["partition"]
 
 
 class Reset(LinkFault):
+    """Resets connections."""
+
+    outcome = "cut"
+
     kind: Literal["reset"]
     after_bytes: PositiveInt | None = None
-    """Lets this much through first, to cut a stream in the middle."""
+    """Lets this many bytes through first, to cut a stream in the middle."""
+
+    def default_direction(self, protocol: Protocol) -> Direction:
+        return "reply" if self.after_bytes else super().default_direction(protocol)
 
 
 class Bandwidth(LinkFault):
+    """Limits how many bytes pass each second."""
+
+    outcome = "pace"
+
     kind: Literal["bandwidth"]
     rate: ByteRate
 
 
 class Error(LinkFault):
+    """Answers with an error, and does not pass the request to the upstream."""
+
+    outcome = "refuse"
+
     kind: Literal["error"]
     status: Annotated[int, Field(ge=400, le=599)] | None = None
     retry_after: Duration | None = None
     sqlstate: Annotated[str, Field(pattern=r"^[0-9A-Z]{5}$")] | None = None
     above: Rate | None = None
+    """Makes it a rate limit: only the requests above this rate get the error."""
 
 
 class DropReply(LinkFault):
+    """Lets the upstream do the work, and drops its reply."""
+
+    outcome = "lose"
+
     kind: Literal["drop_reply"]
+
+    def default_direction(self, protocol: Protocol) -> Direction:
+        patterns = self.match.patterns(protocol) if self.match else ()
+        drops_acks = any(pattern.startswith(field.ack_prefixes) for _, field, pattern in patterns)
+        return "request" if drops_acks else super().default_direction(protocol)
 
 
 class Duplicate(LinkFault):
+    """Delivers a request or message twice."""
+
+    outcome = "copy"
+
     kind: Literal["duplicate"]
     after: Duration = 0.0
     """How long after the original the copy is delivered."""
 
 
 class Reorder(LinkFault):
+    """Holds a request or message until a later one has passed."""
+
+    outcome = "reorder"
+
     kind: Literal["reorder"]
 
 
 class Rewrite(LinkFault):
-    """Fields are named by dotted paths."""
+    """Renames, removes and sets fields of a JSON body. Fields are named by dotted paths, such as lines.price."""
+
+    outcome = "edit"
 
     kind: Literal["rewrite"]
     rename: dict[str, str] = Field(default_factory=dict)

@@ -3,7 +3,6 @@
 from drillyard.errors import Refused
 from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.drill import Stage
-from drillyard.spec.faults import ProcessFault
 from drillyard.spec.target import Limits
 from drillyard.spec.units import format_duration
 
@@ -25,7 +24,7 @@ def grace(limits: Limits, stage: Stage, spent: float) -> float:
 
 
 def check_replicas(limits: Limits, stage: Stage, down: int) -> None:
-    wanted = sum(fault.count for fault in stage.faults if isinstance(fault, ProcessFault))
+    wanted = sum(fault.blast_radius.replicas_down for fault in stage.faults)
     if limits.replicas_down is not None and wanted and down + wanted > limits.replicas_down:
         raise Refused(
             f"stage {stage.name} takes down {wanted} more with {down} down already, "

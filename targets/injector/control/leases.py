@@ -19,10 +19,12 @@ from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.control.sites import Site
 from drillyard.targets.injector.faults.host.base import Context, Order, Strike
+from drillyard.targets.injector.proxy.trigger import ClientFate
 
 log = logging.getLogger(__name__)
 
 MOST_UNSEEN_HITS = 5000
+_CLIENT: dict[str, ClientFate] = {"kill": "dies", "pause": "freezes", "command": "unknown"}
 Ending = Literal["lapsed", "reverted"]
 
 
@@ -179,7 +181,13 @@ class Attempt:
             elif fault.at:
                 link, armed = self.site.links[fault.at.link], self._orders.get(index) or self._strikes[index]
                 self._on_links.append((link, key))
-                link.add_trigger(key, fault.at, job_prefix=prefix, fire=armed.fire, kind=fault.kind)
+                link.add_trigger(
+                    key,
+                    fault.at,
+                    job_prefix=prefix,
+                    fire=armed.fire,
+                    client=_CLIENT[fault.kind],
+                )
 
     async def _undo(self, strikes: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*(order.quiet() for order in self._orders.values()))

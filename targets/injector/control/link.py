@@ -8,26 +8,23 @@ from drillyard.errors import Invalid, Unavailable
 from drillyard.records.evidence import Hit, Traffic
 from drillyard.spec import faults, target
 from drillyard.spec.addresses import split
-from drillyard.targets.injector.faults.link import KINDS
-from drillyard.targets.injector.protocols.http.reader import Http
-from drillyard.targets.injector.protocols.nats.reader import Nats
-from drillyard.targets.injector.protocols.postgres.reader import Postgres
-from drillyard.targets.injector.protocols.tcp.reader import Tcp
+from drillyard.spec.protocols import PROTOCOLS
+from drillyard.targets.injector.faults.link import LINK_FAULTS
+from drillyard.targets.injector.protocols import READERS
 from drillyard.targets.injector.proxy.connection import Connection, Shared, Side
 from drillyard.targets.injector.proxy.fault import Setting
 from drillyard.targets.injector.proxy.matching import Jobs, Matcher
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.proxy.tap import Tap
-from drillyard.targets.injector.proxy.trigger import Fire, Kind, Trigger
+from drillyard.targets.injector.proxy.trigger import ClientFate, Fire, Trigger
 from drillyard.targets.injector.proxy.upstream import Upstream
-
-READERS: dict[target.Protocol, type[Tcp]] = {"tcp": Tcp, "http": Http, "nats": Nats, "postgres": Postgres}
 
 
 class Link:
     def __init__(self, name: str, spec: target.Link, folder: Path) -> None:
         self.name = name
         self.spec = spec
+        self._protocol = PROTOCOLS[spec.protocol]
         self._shared = Shared(Upstream(name, spec, folder), Tap(name, spec.deadline_header))
         self._server: asyncio.Server | None = None
 
@@ -71,18 +68,16 @@ class Link:
             if fault.tenant not in self.spec.tenants:
                 raise Invalid(f"link {self.name} has no tenant {fault.tenant}")
             matches.append(self.spec.tenants[fault.tenant])
-        matchers = [Matcher(match, jobs) for match in matches if match and match != faults.Match()]
-        protocol = self.spec.protocol
-        setting = Setting(protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake)
-        self._shared.rules.put(key, KINDS[fault.kind](fault, setting))
+        matchers = [Matcher(match, self._protocol, jobs) for match in matches if match and match != faults.Match()]
+        setting = Setting(self._protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake)
+        self._shared.rules.put(key, LINK_FAULTS[type(fault)](fault, setting))
         self._shared.wake()
 
-    def add_trigger(self, key: str, at: faults.Trigger, *, job_prefix: str, fire: Fire, kind: Kind = "command") -> None:
-        """Calls `fire` at each matching write, and holds the traffic until it has said whether it hit.
-
-        After a hit, a `kill` discards what was held, and a `pause` before the write keeps it until `remove`.
-        """
-        self._shared.rules.put(key, Trigger(at, kind, Jobs(job_prefix), fire))
+    def add_trigger(self, key: str, at: faults.Trigger, *, job_prefix: str, fire: Fire, client: ClientFate) -> None:
+        """Calls `fire` at each matching write, and holds the traffic until it has said whether it hit."""
+        jobs = Jobs(job_prefix)
+        matcher = Matcher(at.match or faults.Match(), self._protocol, jobs)
+        self._shared.rules.put(key, Trigger(at.moment, matcher, client, jobs, fire))
 
     def remove(self, key: str) -> None:
         self._shared.rules.remove(key)

@@ -14,7 +14,6 @@ from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.records import wire
 from drillyard.records.evidence import Traffic
 from drillyard.spec.drill import Drill
-from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
@@ -45,11 +44,8 @@ def reference_of(target: Registered) -> str:
 def _links_named(drill: Drill) -> set[str]:
     faults = [fault for stage in drill.stages for fault in stage.faults]
     checks = [*drill.steady_state, *drill.stop_when, *drill.expect, *(c for s in drill.stages for c in s.expect)]
-    return (
-        {fault.link for fault in faults if isinstance(fault, LinkFault)}
-        | {fault.at.link for fault in faults if not isinstance(fault, LinkFault) and fault.at}
-        | {check.metric.name for check in checks if check.metric.scope == "link"}
-    )
+    watched = {fault.watched_link for fault in faults if fault.watched_link}
+    return watched | {check.metric.name for check in checks if check.metric.scope == "link"}
 
 
 class Site:

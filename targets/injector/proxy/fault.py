@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Generic, TypeVar
 
-from drillyard.spec.faults import Direction, LinkFault
-from drillyard.spec.target import Protocol
+from drillyard.spec.faults import LinkFault
+from drillyard.spec.protocols import BYTE_OUTCOMES, Protocol
 from drillyard.targets.injector.proxy.matching import Matcher
 from drillyard.targets.injector.proxy.message import Message, Passage
 
@@ -25,30 +25,26 @@ class Setting:
 
 
 class Fault(ABC, Generic[Spec]):
-    on_bytes = False
-    """It needs no knowledge of the protocol."""
     mid_message = False
     """On a whole link, it also takes what is already under way."""
-    edits = False
 
     def __init__(self, spec: Spec, setting: Setting) -> None:
         self.spec = spec
         self.setting = setting
         self.matchers = setting.matchers
         self.active = True
-        direction = spec.direction or self.natural()
+        self.on_bytes = spec.outcome in BYTE_OUTCOMES
+        self.edits = spec.outcome == "edit"
+        direction = spec.direction or spec.default_direction(setting.protocol)
         self.ways = ("request", "reply") if direction == "both" else (direction,)
         self.whole_link = not self.matchers and spec.share == 1 and spec.max_hits is None
-        self.on_wire = setting.protocol == "tcp" or (self.mid_message and self.whole_link)
+        self.on_wire = not setting.protocol.reads_messages or (self.mid_message and self.whole_link)
         self._hits = 0
         self._picks = Random(f"{setting.seed} {spec.link} {spec.kind}")
 
     @abstractmethod
     def apply(self, passage: Passage, message: Message) -> None:
         """Acts on a passage that was chosen for `message`, and calls `hit` once it has had an effect."""
-
-    def natural(self) -> Direction:
-        return "both"
 
     def candidates(self, passage: Passage) -> Iterable[Message]:
         """The messages by which a passage may be chosen. A reply goes by its request."""

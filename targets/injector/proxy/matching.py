@@ -6,6 +6,7 @@ import time
 
 from drillyard.records.evidence import Hit
 from drillyard.spec.faults import Match
+from drillyard.spec.protocols import Protocol
 from drillyard.targets.injector.proxy.message import Message, text
 
 MAX_LABEL = 200
@@ -25,30 +26,26 @@ class Jobs:
         return Hit(at=time.time(), on=message.on[:MAX_LABEL], job=self.find(message))
 
 
-def _glob(pattern: str | None, flags: int = 0) -> re.Pattern[str] | None:
-    return None if pattern is None else re.compile(fnmatch.translate(pattern), flags)
+def _glob(pattern: str, *, ignore_case: bool = False) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(pattern), re.IGNORECASE if ignore_case else 0)
 
 
 class Matcher:
-    def __init__(self, match: Match, jobs: Jobs) -> None:
-        subject = match.subject
-        self._names_plumbing = subject is not None and subject.startswith(("$", "_"))
-        self._subject = _glob(subject and re.sub(r"(^|\.)>$", r"\1*", subject))
-        self._method = _glob(match.method, re.IGNORECASE)
-        self._path = _glob(match.path)
-        self._sql = _glob(match.sql and " ".join(match.sql.split()).rstrip("; "), re.IGNORECASE)
-        self._body = _glob(match.body)
-        self._headers = {name.lower().encode(): re.compile(fnmatch.translate(v)) for name, v in match.header.items()}
+    def __init__(self, match: Match, protocol: Protocol, jobs: Jobs) -> None:
+        own = list(match.patterns(protocol))
+        self.names_a_write = any(field.names_a_write for _, field, _ in own)
+        self._names_plumbing = any(pattern.startswith(field.internal_prefixes) for _, field, pattern in own)
+        self._own = {name: _glob(field.to_glob(pattern), ignore_case=field.ignore_case) for name, field, pattern in own}
+        self._body = None if match.body is None else _glob(match.body)
+        self._headers = {name.lower().encode(): _glob(pattern) for name, pattern in match.header.items()}
         self._jobs = jobs if match.jobs else None
 
     def __call__(self, message: Message) -> bool:
         if message.plumbing and not self._names_plumbing:
             return False
-        for glob, value in (self._method, message.method), (self._path, message.path), (self._subject, message.subject):
-            if glob and (value is None or not glob.match(value)):
+        for field, glob in self._own.items():
+            if not (message.values and any(map(glob.match, message.values[field]))):
                 return False
-        if self._sql and not any(map(self._sql.match, message.sql)):
-            return False
         for name, wanted in self._headers.items():
             found = message.header(name)
             if found is None or not wanted.match(text(found)):

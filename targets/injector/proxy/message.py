@@ -1,7 +1,7 @@
 """What protocols and faults say to each other, so that neither knows the other."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -53,11 +53,9 @@ class Message:
     on: str
     """Names it in evidence: never a body, a query string or a literal."""
     raw: bytes = b""
-    method: str | None = None
-    path: str | None = None
+    values: Mapping[str, Sequence[str]] | None = None
+    """What it holds for each of its protocol's own match fields. A pattern must match one of the values."""
     headers: bytes = b""
-    subject: str | None = None
-    sql: Sequence[str] = ()
     body: bytes = b""
     origin: bytes = b""
     """The message that it stems from, where that is the one that names the job."""
@@ -101,6 +99,15 @@ class Passage:
     edited: bool = False
     passed: list[Callable[[], None]] = field(default_factory=list)
     """Called once the receiver has it."""
+
+    def answered(self) -> Sequence[Message]:
+        """The messages whose senders would get no answer if this passage were lost."""
+        message = self.message
+        if message.commits is None:
+            return (message,)
+        # A write inside a transaction is not done until its commit, so that is the answer to lose.
+        writes = [each for each in message.commits if each.write]
+        return writes if message.write else [*writes, message]
 
     def report_passed(self) -> None:
         callbacks, self.passed = self.passed, []

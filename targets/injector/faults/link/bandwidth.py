@@ -2,18 +2,19 @@
 
 from time import monotonic
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, Setting
 from drillyard.targets.injector.proxy.message import Message, Passage, Way
 
 _SLICE_SECONDS = 0.02
 
 
-class Bandwidth(Fault[faults.Bandwidth]):
-    on_bytes = True
+@implements(link.Bandwidth)
+class Bandwidth(Fault[link.Bandwidth]):
     mid_message = True
 
-    def __init__(self, spec: faults.Bandwidth, setting: Setting) -> None:
+    def __init__(self, spec: link.Bandwidth, setting: Setting) -> None:
         super().__init__(spec, setting)
         self._free_at: dict[Way, float] = {"request": 0.0, "reply": 0.0}
 

@@ -3,21 +3,20 @@
 import asyncio
 from collections.abc import Iterable
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, Setting
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 _MAX_WAITING_BYTES = 32 << 20
 
 
-class Duplicate(Fault[faults.Duplicate]):
-    def __init__(self, spec: faults.Duplicate, setting: Setting) -> None:
+@implements(link.Duplicate)
+class Duplicate(Fault[link.Duplicate]):
+    def __init__(self, spec: link.Duplicate, setting: Setting) -> None:
         super().__init__(spec, setting)
         self._waiting: dict[Passage, asyncio.TimerHandle] = {}
         self._size = 0
-
-    def natural(self) -> faults.Direction:
-        return "reply" if self.setting.protocol == "nats" else "request"
 
     def candidates(self, passage: Passage) -> Iterable[Message]:
         return (passage.message,) if passage.resend else ()

@@ -2,19 +2,18 @@
 
 from time import monotonic
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, Setting
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 
-class Error(Fault[faults.Error]):
-    def __init__(self, spec: faults.Error, setting: Setting) -> None:
+@implements(link.Error)
+class Error(Fault[link.Error]):
+    def __init__(self, spec: link.Error, setting: Setting) -> None:
         super().__init__(spec, setting)
         self._burst = self._tokens = max(spec.above or 0, 1)
         self._filled = monotonic()
-
-    def natural(self) -> faults.Direction:
-        return "request"
 
     def apply(self, passage: Passage, message: Message) -> None:
         if passage.refusable and passage.refusal is None and not self._admits():

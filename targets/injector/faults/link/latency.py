@@ -2,23 +2,20 @@
 
 from random import Random
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, Setting
 from drillyard.targets.injector.proxy.message import Message, Passage, Wait
 
 
-class Latency(Fault[faults.Latency]):
-    on_bytes = True
-
-    def __init__(self, spec: faults.Latency, setting: Setting) -> None:
+@implements(link.Latency)
+class Latency(Fault[link.Latency]):
+    def __init__(self, spec: link.Latency, setting: Setting) -> None:
         super().__init__(spec, setting)
         if spec.delay is None:
             raise ValueError("a latency fault reached its link with no delay")
         self._delay = spec.delay
         self._jitter = Random(f"{setting.seed} {spec.link} jitter")
-
-    def natural(self) -> faults.Direction:
-        return "request" if self.setting.protocol == "nats" else "reply"
 
     def apply(self, passage: Passage, message: Message) -> None:
         delay = self._delay + self._jitter.uniform(-self.spec.jitter, self.spec.jitter)

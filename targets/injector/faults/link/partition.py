@@ -1,12 +1,13 @@
 """Nothing passes and nothing is refused. As with TCP, what was sent arrives when the partition heals."""
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault
 from drillyard.targets.injector.proxy.message import Message, Passage, Wait
 
 
-class Partition(Fault[faults.Partition]):
-    on_bytes = True
+@implements(link.Partition)
+class Partition(Fault[link.Partition]):
     mid_message = True
 
     def apply(self, passage: Passage, message: Message) -> None:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault
 from drillyard.targets.injector.proxy.message import Message, Passage, Wait
 
 
-class Reorder(Fault[faults.Reorder]):
+@implements(link.Reorder)
+class Reorder(Fault[link.Reorder]):
     _held: tuple[Wait, Message] | None = None
-
-    def natural(self) -> faults.Direction:
-        return "reply" if self.setting.protocol == "nats" else "request"
 
     def candidates(self, passage: Passage) -> Iterable[Message]:
         return (passage.message,)

@@ -1,19 +1,16 @@
 """Resets both sides of a connection, at its next traffic or after some bytes of it."""
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, Setting
 from drillyard.targets.injector.proxy.message import Cut, Message, Passage
 
 
-class Reset(Fault[faults.Reset]):
-    on_bytes = True
-
-    def __init__(self, spec: faults.Reset, setting: Setting) -> None:
+@implements(link.Reset)
+class Reset(Fault[link.Reset]):
+    def __init__(self, spec: link.Reset, setting: Setting) -> None:
         self.mid_message = spec.after_bytes is None
         super().__init__(spec, setting)
-
-    def natural(self) -> faults.Direction:
-        return "reply" if self.spec.after_bytes else "both"
 
     def apply(self, passage: Passage, message: Message) -> None:
         def confirm() -> bool:

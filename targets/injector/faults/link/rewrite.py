@@ -3,17 +3,14 @@
 import json
 from typing import Any
 
-from drillyard.spec import faults
+from drillyard.spec.faults import link
+from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 
-class Rewrite(Fault[faults.Rewrite]):
-    edits = True
-
-    def natural(self) -> faults.Direction:
-        return "reply"
-
+@implements(link.Rewrite)
+class Rewrite(Fault[link.Rewrite]):
     def apply(self, passage: Passage, message: Message) -> None:
         if passage.body is None:
             return

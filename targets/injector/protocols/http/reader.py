@@ -218,7 +218,8 @@ class Http(Tcp):
     def _read(self, request: Transit, payload: bytes) -> Message:
         method, found = text(request.exchange.method), _PATH.match(request.exchange.target)
         path = text(found[1] if found else b"") or "/"
-        message = Message(f"{method} {path}", request.head, method, path, request.head, write=method not in _READS)
+        values = {"method": (method,), "path": (path,)}
+        message = Message(f"{method} {path}", request.head, values, request.head, write=method not in _READS)
         message.body = framing.decode(request.head, payload) or payload
         self.connection.about = message
         self.tap.sight(message)

@@ -58,7 +58,7 @@ class Frame:
         subject = text(self.subject)
         plumbing = self.subject.startswith(PLUMBING) or self.is_status
         return Message(
-            f"{verb} {subject}", self.raw, headers=self.headers, subject=subject, body=self.body, plumbing=plumbing
+            f"{verb} {subject}", self.raw, {"subject": (subject,)}, self.headers, body=self.body, plumbing=plumbing
         )
 
     def pattern(self) -> str:

@@ -1,7 +1,7 @@
 """NATS and JetStream. Only whole frames are forwarded, so another can be put between any two."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic
 
@@ -23,6 +23,16 @@ from drillyard.targets.injector.proxy.trigger import Trigger
 _PUBLISHES = frozenset([b"PUB", b"HPUB"])
 _DELIVERIES = frozenset([b"MSG", b"HMSG"])
 _CONTROLS = frozenset([b"PING", b"PONG", b"SUB", b"UNSUB", b"CONNECT", b"INFO", b"+OK", b"-ERR"])
+
+
+class _Passage(Passage):
+    __slots__ = ()
+
+    def answered(self) -> Sequence[Message]:
+        # An answer is a message of its own here. A consumer's ack is selected by its subject, or by the delivery's.
+        message = self.message
+        acks = [message] if self.way == "request" and message.plumbing and message.write else []
+        return [*acks, self.cause] if self.cause else acks
 
 
 class Nats(Tcp):
@@ -111,14 +121,14 @@ class Nats(Tcp):
             ours()
             return
         if self.rules.intercepting:
-            outlet.send(raw, self.rules.apply(Passage(Message("", plumbing=True, silent=True), outlet.way)))
+            outlet.send(raw, self.rules.apply(_Passage(Message("", plumbing=True, silent=True), outlet.way)))
         else:
             outlet.write(raw)
 
     def _publish(self, frame: Frame) -> None:
         message = frame.message("publish")
         message.write = frame.is_ack or not message.plumbing
-        passage = Passage(message, "request", refusable=True)
+        passage = _Passage(message, "request", refusable=True)
         if frame.is_ack and (delivery := self._delivered.pop(frame.subject)):
             passage.cause, message.origin = delivery[0], delivery[0].raw
         self.connection.about = None if message.plumbing else message
@@ -152,7 +162,7 @@ class Nats(Tcp):
 
     def _deliver(self, frame: Frame) -> None:
         message = frame.message("deliver")
-        passage = Passage(message, "reply")
+        passage = _Passage(message, "reply")
         if asked := self._asked.pop(frame.subject):
             passage.cause, message.plumbing = asked[0], True
             if not asked[0].plumbing:

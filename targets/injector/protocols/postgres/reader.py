@@ -213,7 +213,7 @@ class Postgres(Tcp):
 
     def _read(self, raw: bytes, run: list[Statement]) -> Message:
         named = next((each for each in run if each.write), run[0] if run else None)
-        message = Message(named.label if named else "a round trip", raw, sql=[each.text for each in run], body=raw)
+        message = Message(named.label if named else "a round trip", raw, {"sql": [each.text for each in run]}, body=raw)
         if named:
             message.write = named.write
             self.connection.about = message

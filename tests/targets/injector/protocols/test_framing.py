@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drillyard.spec.faults import Match
-from drillyard.targets.injector.control.link import READERS
+from drillyard.spec.protocols import PROTOCOLS
+from drillyard.targets.injector.protocols import READERS
 from drillyard.targets.injector.protocols.postgres.sql import statements
 from drillyard.targets.injector.proxy.connection import Connection, Side
 from drillyard.targets.injector.proxy.matching import Jobs, Matcher
@@ -237,13 +238,17 @@ def test_no_literal_reaches_a_label_and_the_pattern_selects_its_statement(conten
     }[quoting]
     [statement] = statements(f"update t1 set a = {literal} -- secret\n where b = 1.5e3;".encode())
     assert (statement.label, statement.write) == ("update t1 set a = ? where b = ?", True)
-    assert Matcher(Match(sql=statement.pattern), Jobs(PREFIX))(Message("", sql=[statement.text]))
+    assert Matcher(Match(sql=statement.pattern), PROTOCOLS["postgres"], Jobs(PREFIX))(
+        Message("", values={"sql": [statement.text]})
+    )
 
 
 @QUICK
 @given(st.text("/:ab1-*[]?%.", max_size=30))
 def test_a_learnt_path_selects_the_path_that_it_was_learnt_from(path):
-    assert Matcher(Match(path=generalise(path, "/")), Jobs(PREFIX))(Message("", path=path))
+    assert Matcher(Match(path=generalise(path, "/")), PROTOCOLS["http"], Jobs(PREFIX))(
+        Message("", values={"path": [path]})
+    )
 
 
 @pytest.mark.parametrize(

@@ -263,7 +263,7 @@ async def test_after_write_fires_once_the_ledger_has_it_and_before_the_caller_he
 
 
 async def test_a_kill_before_the_write_discards_it_even_if_the_trigger_is_removed_meanwhile(rig, client, bank):
-    rig.trigger("before_write", gate := Gate(), kind="kill")
+    rig.trigger("before_write", gate := Gate(), client="dies")
     call = asyncio.create_task(client.post("/charge", content="a"))
     await gate.reached()
     rig.remove("trigger")
@@ -276,7 +276,7 @@ async def test_a_kill_before_the_write_discards_it_even_if_the_trigger_is_remove
 
 
 async def test_a_pause_before_the_write_keeps_it_until_rollback(rig, client, bank):
-    rig.trigger("before_write", gate := Gate(), kind="pause")
+    rig.trigger("before_write", gate := Gate(), client="freezes")
     call = asyncio.create_task(client.post("/charge", content="a"))
     await gate.reached()
     gate.open(hit=True)

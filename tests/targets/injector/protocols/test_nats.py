@@ -193,7 +193,7 @@ async def test_after_a_plain_publish_nothing_more_passes_until_the_trigger_is_do
 
 
 async def test_a_kill_before_the_write_keeps_it_from_the_stream(rig, client, stream, name):
-    rig.trigger("before_write", gate := Gate(), kind="kill")
+    rig.trigger("before_write", gate := Gate(), client="dies")
     await client.publish(f"{name}.a")
     await gate.reached()
     gate.open(hit=True)

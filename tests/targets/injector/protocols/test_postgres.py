@@ -119,7 +119,7 @@ async def test_a_denied_commit_ends_the_transaction_with_nothing_written(rig, cl
 @pytest.mark.parametrize("write", WRITES)
 @pytest.mark.parametrize(("moment", "stored"), [("before_write", []), ("after_write", [JOB])])
 async def test_the_moment_of_a_write_is_its_commit(rig, client, direct, write, moment, stored):
-    rig.trigger(moment, gate := Gate(), kind="kill", sql="insert into charges*")
+    rig.trigger(moment, gate := Gate(), client="dies", sql="insert into charges*")
     call = asyncio.create_task(write(client))
     _, hit = await gate.reached()
     assert (hit.job, await charges(direct), call.done()) == (JOB, stored, False)
