@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from drillyard.activities.closing import abridged
+from drillyard.activities.runtime.results import abridged
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import step
 from drillyard.errors import Refused

@@ -1,14 +1,13 @@
 """The start of a run: recording what was asked, and waiting for the target."""
 
 import asyncio
-import secrets
-from importlib import metadata
 
+from drillyard.activities.runtime.records import record_opening
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import step
 from drillyard.activities.sources import traces
 from drillyard.errors import Refused
-from drillyard.records.evidence import Note, Opened
+from drillyard.records.evidence import Note
 from drillyard.records.requests import HALTED, Opening, Step
 from drillyard.spec import validation
 
@@ -25,33 +24,6 @@ async def open_run(opening: Opening) -> bool:
     validation.check(run.drill, run.target)
     await asyncio.to_thread(traces.check, run.registered, run.drill)
     return await services.searchable()
-
-
-async def record_opening(services: Services, opening: Opening) -> None:
-    request, store = opening.request, await services.store()
-    [drill] = request.drills
-    await store.begin(request.heading(opening.run_id))
-    try:
-        target = services.registry.get(drill.target_reference).declared
-        drill = drill.model_copy(update={"target": target}).by_reference()
-    except Refused:
-        target = None
-    fitting = [each for each in request.authorizations if each.drill_digest == drill.digest]
-    opened = Opened(
-        at=store.now(),
-        run_id=opening.run_id,
-        drill=drill,
-        target=target,
-        seed=secrets.randbelow(10**9) if request.seed is None else request.seed,
-        # Not from the seed: a rerun's jobs must not be taken for the first run's.
-        job_prefix=f"dy{secrets.token_hex(5)}",
-        version=metadata.version("drillyard"),
-        labels=request.labels,
-        authorization=next(iter(fitting or request.authorizations), None),
-        parent=request.parent,
-        command=request.command,
-    )
-    await store.append(opening.run_id, opened, "opened")
 
 
 @step

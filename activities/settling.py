@@ -1,18 +1,13 @@
 """The last look at the system's records, once it has come to rest."""
 
 import asyncio
-from collections import Counter
 
-from drillyard.activities.runtime.run import Run
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import step
-from drillyard.activities.sampling import record_traffic
 from drillyard.activities.watching import readings
+from drillyard.activities.watching.final_reading import _STILL_FOR, _await_condition, _differ, _drain
 from drillyard.records.evidence import Settled
 from drillyard.records.requests import Step
-
-_STILL_FOR = 0.5
-"""Records that do not change in this time count as at rest."""
 
 
 @step
@@ -45,30 +40,3 @@ async def settle(at: Step) -> None:
     for reading in final:
         await readings.record(run, reading, "final", now)
     await run.record(Settled(at=now, horizon=now - load_ended, problems=problems), "settled")
-
-
-async def _drain(run: Run, limit: float) -> list[str]:
-    while not (answer := await record_traffic(run)) or answer[1]:
-        if run.now() > limit:
-            return ["the links still held traffic at the horizon" if answer else "the injector did not answer"]
-        await run.tick(0.1)
-    return []
-
-
-async def _await_condition(run: Run, limit: float) -> list[str]:
-    condition, since = run.target.settle.until, run.now()
-    while condition:
-        read_at, value = run.last_sample(condition.metric.name) or (0.0, 0.0)
-        if read_at > since and condition.holds(value, condition.offset):
-            break
-        if run.now() > limit:
-            return [f"{condition} was not met in time"]
-        await run.tick(0.1)
-    return []
-
-
-def _differ(before: readings.Reading, now: readings.Reading) -> bool:
-    if now.section in ("steps", "invariants") or now.error or before.columns == now.columns:
-        return False
-    # A source may give its rows in any order.
-    return Counter(zip(*before.columns.values(), strict=True)) != Counter(zip(*now.columns.values(), strict=True))

@@ -6,8 +6,8 @@ import orjson
 from nats.aio.client import Client
 from pydantic import JsonValue
 
-from drillyard.activities.jobs.http import Http
 from drillyard.activities.jobs.sender import ConnectedSender, Job, parsed
+from drillyard.activities.jobs.web import Http
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import NatsJob
 from drillyard.spec.templates import render, render_text

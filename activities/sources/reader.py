@@ -11,9 +11,10 @@ import httpx
 import nats.errors
 from pydantic import JsonValue
 
-from drillyard.activities.sources import tables, times
-from drillyard.activities.sources.postgres import Databases, plain
-from drillyard.activities.sources.remote import Streams, Web
+from drillyard.activities.sources.formats import tables, times
+from drillyard.activities.sources.jetstream import Streams
+from drillyard.activities.sources.sql import Databases, plain
+from drillyard.activities.sources.web import Web
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.records.wire import MissingFile
 from drillyard.spec.paths import pick

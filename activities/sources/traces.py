@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from drillyard.activities.sources import otlp, tables, times
+from drillyard.activities.sources.formats import otlp, tables, times
 from drillyard.errors import Invalid
 from drillyard.spec.drill import MAX_RATE, Drill, Load, Replay
 from drillyard.spec.messages import nearest

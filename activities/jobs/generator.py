@@ -1,0 +1,200 @@
+"""Sends each job when it is due, whether or not earlier jobs have finished, and records how it ended."""
+
+import asyncio
+import itertools
+import random
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from pydantic import JsonValue
+
+from drillyard.activities.jobs.sender import Job, Sender
+from drillyard.activities.runtime import spans
+from drillyard.activities.runtime.run import GaveUp, Run
+from drillyard.activities.runtime.step import together
+from drillyard.activities.sources import traces
+from drillyard.errors import Unavailable
+from drillyard.records.evidence import Intents, Note, Outcomes
+from drillyard.spec import templates
+from drillyard.spec.drill import Load
+
+_AHEAD = 0.5
+"""How far ahead intents are recorded, which keeps the database off the path of sending."""
+_RESERVE_EVERY = 0.1
+_REPORT_EVERY = 0.04
+_REPORT_AT_LEAST_EVERY = 0.2
+_HOPELESSLY_LATE = 2.0
+_FELL_BEHIND = "the load fell over 2 s behind, and started afresh"
+_MOST_FALLS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Arrival:
+    offset: float
+    variables: dict[str, JsonValue] = field(default_factory=dict)
+    mix: int | None = None
+
+
+class Generator:
+    """Any failure ends it for good. Its successor has another number, so no id is sent twice and the gap shows."""
+
+    def __init__(self, run: Run, number: int, sender: Sender) -> None:
+        self._run = run
+        self._number = number
+        self._sender = sender
+        self._load = run.drill.load if isinstance(run.drill.load, Load) else None
+        self._reserved: deque[Job] = deque()
+        self._in_flight: set[asyncio.Task[None]] = set()
+        self._ended: list[Job] = []
+        self._wake = asyncio.Event()
+        self._stopping = False
+        self._finished = False
+
+    async def generate(self) -> None:
+        await self._run.record(Intents(generator=self._number, first=0, due=[]))
+        try:
+            await together(self._reserve(), self._dispatch(), self._report())
+        finally:
+            for task in self._in_flight:
+                task.cancel()
+
+    async def _reserve(self) -> None:
+        run, arrivals, count = self._run, self._arrivals(), 0
+        upcoming = await asyncio.to_thread(next, arrivals, None)
+        start = run.now() + _RESERVE_EVERY - (upcoming.offset if upcoming else 0)
+        while not (control := await run.store.control(run.id)).load_ended and not control.closed:
+            if control.generator != self._number:
+                raise Unavailable("another worker has taken over the load")
+            batch, horizon = [], run.now() + _AHEAD - start
+            if upcoming and upcoming.offset < horizon - _AHEAD - _HOPELESSLY_LATE:
+                await self._fall_behind()
+            while upcoming and upcoming.offset < horizon:
+                batch.append(upcoming)
+                upcoming = next(arrivals, None)
+            if batch:
+                await self._record_intents(count, start, batch)
+                count += len(batch)
+                if not upcoming:
+                    text = "the load ran out before the drill's end: its trace ended, or it reached max_jobs"
+                    await run.record(Note(at=start + batch[-1].offset, about="warning", text=text), "load-ran-out")
+            await asyncio.sleep(_RESERVE_EVERY)
+        self._stopping = True
+        self._wake.set()
+
+    def _arrivals(self) -> Iterator[_Arrival]:
+        load, before = self._load, self._run.history.job_count
+        if load is None:
+            return iter(())
+        return itertools.islice(
+            self._replayed(load, before) if load.replay else self._even(load),
+            None if load.max_jobs is None else max(0, load.max_jobs - before),
+        )
+
+    def _even(self, load: Load) -> Iterator[_Arrival]:
+        mix = self._run.registered.live.job.mix if self._run.registered.live.job else []
+        variables = [{**entry.vars, "tenant": entry.tenant or ""} for entry in mix]
+        weights = list(itertools.accumulate(entry.weight for entry in mix))
+        picks = random.Random(f"{self._run.opened.seed}-{self._number}")
+        for index in itertools.count():
+            pick = picks.choices(range(len(mix)), cum_weights=weights)[0] if mix else None
+            yield _Arrival(index / load.rate, {} if pick is None else variables[pick], pick)
+
+    def _replayed(self, load: Load, skipped: int) -> Iterator[_Arrival]:
+        assert load.replay is not None
+        for each in itertools.islice(traces.arrivals(self._run.registered, load.replay), skipped, None):
+            yield _Arrival(each.offset, {**each.vars, "tenant": each.tenant or ""})
+
+    async def _record_intents(self, first: int, start: float, batch: list[_Arrival]) -> None:
+        assert self._load is not None
+        run, deadline = self._run, self._load.deadline
+        due = [round(start + each.offset, 6) for each in batch]
+        mix = [each.mix for each in batch if each.mix is not None]
+        replayed = self._for_the_judge(batch) if self._load.replay else []
+        await run.record(Intents(generator=self._number, first=first, due=due, mix=mix, replayed=replayed))
+        common: dict[str, JsonValue] = {"tenant": "", "traceparent": spans.traceparent(run.opened)}
+        for index, (at, arrival) in enumerate(zip(due, batch, strict=True), first):
+            job_id = f"{run.opened.job_prefix}-{self._number}-{index}"
+            self._reserved.append(Job(index, at, at + deadline, {**common, **arrival.variables, "job_id": job_id}))
+        self._wake.set()
+
+    def _for_the_judge(self, batch: list[_Arrival]) -> list[dict[str, JsonValue]]:
+        """A trace's payloads may be private, so only what joins a job to its records is kept."""
+        target, needed = self._run.target, {"tenant"}
+        for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
+            needed |= templates.names(source.equals)
+        for effect in target.effects.values():
+            needed |= templates.names([*effect.each.values()]) | set(effect.when)
+        return [self._scrubbed({name: each.variables[name] for name in needed & set(each.variables)}) for each in batch]
+
+    def _scrubbed(self, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        return {name: self._run.registered.scrub_value(value) for name, value in values.items()}
+
+    async def _dispatch(self) -> None:
+        while not self._stopping:
+            if not self._reserved:
+                self._wake.clear()
+                await self._wake.wait()
+            elif (wait := self._reserved[0].due - self._run.now()) > 0:
+                await asyncio.sleep(max(wait, 0.001))
+            elif wait < -_HOPELESSLY_LATE:
+                await self._fall_behind()
+            else:
+                task = asyncio.create_task(self._send(self._reserved.popleft()))
+                self._in_flight.add(task)
+                task.add_done_callback(self._in_flight.discard)
+        for job in self._reserved:
+            job.sent = job.ended = job.due
+            self._ended.append(job)
+        if self._in_flight:
+            await asyncio.wait(self._in_flight)
+        self._finished = True
+
+    async def _fall_behind(self) -> NoReturn:
+        """Starting afresh, after a stall, spares the system a burst. A rate that can never be kept ends the run."""
+        run = self._run
+        recent = [note for note in run.history.notes if note.text == _FELL_BEHIND and note.at > run.now() - 300]
+        if len(recent) >= _MOST_FALLS:
+            raise GaveUp("the worker cannot keep up with the load: lower load.rate, or give it more processor time")
+        await run.record(Note(at=run.now(), about="interruption", text=_FELL_BEHIND))
+        raise Unavailable(_FELL_BEHIND)
+
+    async def _send(self, job: Job) -> None:
+        job.sent = self._run.now()
+        job.variables["deadline_ms"] = max(0, int((job.deadline - job.sent) * 1000))
+        job.end("unknown")
+        try:
+            async with asyncio.timeout(job.deadline - job.sent):
+                await self._sender.send(job)
+        except TimeoutError:
+            job.end("timeout", job.error)
+        except Exception as error:
+            # Whatever went wrong, the system may have got the job, and its effects must still be judged.
+            job.end("unknown", f"{type(error).__name__}: {error}")
+        job.ended = self._run.now()
+        self._ended.append(job)
+
+    async def _report(self) -> None:
+        reported, scrub = 0.0, self._run.registered.scrub
+        pace = _REPORT_EVERY if self._run.drill.stop_when else 2 * _REPORT_EVERY
+        while True:
+            now, last = self._run.now(), self._finished
+            if self._ended or last or now - reported >= _REPORT_AT_LEAST_EVERY:
+                batch, self._ended, reported = self._ended, [], now
+                await self._run.record(
+                    Outcomes(
+                        generator=self._number,
+                        through=now,
+                        index=[job.index for job in batch],
+                        sent=[round(job.sent, 6) for job in batch],
+                        ended=[round(job.ended, 6) for job in batch],
+                        outcome=[job.outcome for job in batch],
+                        accepted=[job.accepted for job in batch],
+                        values={job.index: self._scrubbed(job.values) for job in batch if job.values},
+                        errors={job.index: scrub(job.error)[:300] for job in batch if job.error},
+                    )
+                )
+            if last:
+                return
+            await asyncio.sleep(pace)
