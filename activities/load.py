@@ -2,8 +2,8 @@
 
 from contextlib import aclosing
 
-from drillyard.activities import jobs
 from drillyard.activities.jobs.generator import Generator
+from drillyard.activities.jobs.kinds import open_sender
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import step
 from drillyard.records.requests import Step
@@ -15,7 +15,7 @@ async def send_load(at: Step) -> None:
     run = await Services.current().run(at.run_id)
     if (await run.store.control(run.id)).load_ended:
         return
-    async with aclosing(await jobs.sender(run)) as sender:
+    async with aclosing(await open_sender(run)) as sender:
         await Generator(run, await run.store.next_generator(run.id), sender).generate()
 
 

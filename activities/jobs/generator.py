@@ -163,15 +163,7 @@ class Generator:
     async def _send(self, job: Job) -> None:
         job.sent = self._run.now()
         job.variables["deadline_ms"] = max(0, int((job.deadline - job.sent) * 1000))
-        job.end("unknown")
-        try:
-            async with asyncio.timeout(job.deadline - job.sent):
-                await self._sender.send(job)
-        except TimeoutError:
-            job.end("timeout", job.error)
-        except Exception as error:
-            # Whatever went wrong, the system may have got the job, and its effects must still be judged.
-            job.end("unknown", f"{type(error).__name__}: {error}")
+        await self._sender.send_until_deadline(job)
         job.ended = self._run.now()
         self._ended.append(job)
 

@@ -3,8 +3,9 @@
 import aiohttp
 import orjson
 
-from drillyard.activities.jobs.sender import Job, Sender, parsed
-from drillyard.activities.jobs.web import Http, _Lost
+from drillyard.activities.jobs.sender import Job, Sender, parse_answer
+from drillyard.activities.jobs.web import ConnectionLost, HttpClient
+from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import HttpJob
 from drillyard.spec.templates import render, render_text
 
@@ -12,7 +13,7 @@ from drillyard.spec.templates import render, render_text
 class HttpSender(Sender):
     def __init__(self, spec: HttpJob) -> None:
         self._spec = spec
-        self._http = Http()
+        self._http = HttpClient()
         has_body = spec.json_body is not None or spec.body is not None
         self._method = (spec.method or ("POST" if has_body else "GET")).upper()
         content_type = {} if spec.json_body is None else {"content-type": "application/json"}
@@ -26,13 +27,13 @@ class HttpSender(Sender):
             status, reply = await self._http.request(self._method, spec.url, job, headers, self._body(job))
         except aiohttp.ClientConnectorError as error:
             return job.end("failed", f"no connection: {error.strerror or error}")
-        except (aiohttp.ClientError, _Lost) as error:
+        except (aiohttp.ClientError, ConnectionLost) as error:
             return job.end("unknown", f"connection lost: {error}")
         if not (status in spec.ok if spec.ok else 200 <= status < 300):
             refused = 300 <= status < 500
             return job.end("failed" if refused else "unknown", f"HTTP {status} {reply[:2000].decode(errors='replace')}")
         job.accepted = status == 202 or spec.poll is not None
-        if spec.capture and not job.capture(spec.capture, parsed(reply)):
+        if spec.capture and not job.capture(spec.capture, parse_answer(reply)):
             return None
         if spec.poll:
             return await self._http.poll(spec.poll, job, headers)
@@ -47,3 +48,7 @@ class HttpSender(Sender):
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+
+async def open_sender(spec: HttpJob, _run: Run) -> Sender:
+    return HttpSender(spec)

@@ -6,8 +6,9 @@ import orjson
 from nats.aio.client import Client
 from pydantic import JsonValue
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job, parsed
-from drillyard.activities.jobs.web import Http
+from drillyard.activities.jobs.sender import ConnectedSender, Job, Sender, parse_answer
+from drillyard.activities.jobs.web import HttpClient
+from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import NatsJob
 from drillyard.spec.templates import render, render_text
@@ -17,7 +18,7 @@ async def _ignore(_error: Exception) -> None:
     """Each job that an error touches reports it."""
 
 
-def _one_token(text: str) -> str:
+def _without_line_breaks(text: str) -> str:
     """nats-py writes subjects and headers as they are, so a line break in a variable would become a command."""
     if "\r" in text or "\n" in text:
         raise ValueError("a variable in a subject or header holds a line break")
@@ -28,7 +29,7 @@ class NatsSender(ConnectedSender[Client]):
     def __init__(self, spec: NatsJob) -> None:
         super().__init__()
         self._spec = spec
-        self._http = Http()
+        self._http = HttpClient()
 
     async def _connect(self) -> Client:
         client = Client()
@@ -45,22 +46,22 @@ class NatsSender(ConnectedSender[Client]):
         return connection.is_connected
 
     async def _send_over(self, connection: Client, job: Job) -> None:
-        spec, patience = self._spec, job.deadline - job.sent
-        subject = render_text(spec.subject, job.variables, _one_token)
+        spec, timeout = self._spec, job.deadline - job.sent
+        subject = render_text(spec.subject, job.variables, _without_line_breaks)
         templates = {"traceparent": "{traceparent}", **spec.headers}
-        headers = {name: render_text(value, job.variables, _one_token) for name, value in templates.items()}
+        headers = {name: render_text(value, job.variables, _without_line_breaks) for name, value in templates.items()}
         payload = b"" if spec.json_body is None else orjson.dumps(render(spec.json_body, job.variables))
         try:
             if spec.jetstream:
-                stored = await connection.jetstream().publish(subject, payload, patience, headers=headers)
+                stored = await connection.jetstream().publish(subject, payload, timeout, headers=headers)
                 answer: JsonValue = {"stream": stored.stream, "seq": stored.seq}
             else:
-                answer = parsed((await connection.request(subject, payload, patience, headers=headers)).data)
+                answer = parse_answer((await connection.request(subject, payload, timeout, headers=headers)).data)
         except (nats.errors.NoRespondersError, nats.js.errors.NoStreamResponseError, nats.js.errors.APIError) as error:
             return job.end("failed", str(error))
         job.accepted = spec.jetstream or spec.poll is not None
         if not spec.poll:
-            return job.conclude(spec.capture, None, answer)
+            return job.end_with_answer(spec.capture, None, answer)
         if job.capture(spec.capture, answer):
             await self._http.poll(spec.poll, job, {})
         return None
@@ -69,3 +70,7 @@ class NatsSender(ConnectedSender[Client]):
         await self._http.aclose()
         if self._connection:
             await self._connection.close()
+
+
+async def open_sender(spec: NatsJob, _run: Run) -> Sender:
+    return await NatsSender(spec).connect_early()

@@ -17,4 +17,8 @@ class PythonSender(Sender):
             # An exception does not say whether the system took the job.
             job.end("unknown", called.error)
         else:
-            job.conclude(self._spec.capture, self._spec.result, called.value)
+            job.end_with_answer(self._spec.capture, self._spec.result, called.value)
+
+
+async def open_sender(spec: PythonJob, run: Run) -> Sender:
+    return PythonSender(spec, run)

@@ -44,7 +44,7 @@ class Job:
                 return False
         return True
 
-    def reaches(self, states: States, answer: JsonValue) -> bool:
+    def end_if_final(self, states: States, answer: JsonValue) -> bool:
         """Ends the job if the answer gives a final state."""
         try:
             self.values["state"] = state = as_text(pick(answer, states.state))
@@ -57,17 +57,17 @@ class Job:
             self.end("failed" if state in states.failed else "unknown", f"state {state}")
         return self.outcome != "unknown"
 
-    def conclude(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
+    def end_with_answer(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
         """Ends the job on an answer that is its last word."""
         if states:
-            self.reaches(states, answer)
+            self.end_if_final(states, answer)
         else:
             self.end("ok")
         if self.outcome == "ok":
             self.capture(capture, answer)
 
 
-def parsed(answer: bytes) -> JsonValue:
+def parse_answer(answer: bytes) -> JsonValue:
     """An answer that is not JSON has no fields."""
     with suppress(orjson.JSONDecodeError):
         document: JsonValue = orjson.loads(answer)
@@ -78,7 +78,19 @@ def parsed(answer: bytes) -> JsonValue:
 class Sender(ABC):
     @abstractmethod
     async def send(self, job: Job) -> None:
-        """Sends the job once, and ends it. The caller cancels this at the job's deadline."""
+        """Sends the job once, never retrying, and sets its outcome. It is cancelled at the job's deadline."""
+
+    async def send_until_deadline(self, job: Job) -> None:
+        """Always leaves the job with an outcome."""
+        job.end("unknown")
+        try:
+            async with asyncio.timeout(job.deadline - job.sent):
+                await self.send(job)
+        except TimeoutError:
+            job.end("timeout", job.error)
+        except Exception as error:
+            # Whatever went wrong, the system may have got the job, and its effects must still be judged.
+            job.end("unknown", f"{type(error).__name__}: {error}")
 
     async def aclose(self) -> None:  # noqa: B027
         """Frees the sender's connections."""
@@ -101,7 +113,7 @@ class ConnectedSender(Sender, Generic[_Connection]):
     def _is_open(self, connection: _Connection) -> bool:
         return True
 
-    async def warm(self) -> Self:
+    async def connect_early(self) -> Self:
         with suppress(Unavailable, TimeoutError):
             self._connection = await asyncio.wait_for(self._connect(), 5)
         return self

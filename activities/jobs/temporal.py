@@ -9,7 +9,8 @@ from temporalio.exceptions import TimeoutError as WorkflowTimeout
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job
+from drillyard.activities.jobs.sender import ConnectedSender, Job, Sender
+from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import TemporalJob
 from drillyard.spec.templates import render, render_text
@@ -52,9 +53,13 @@ class TemporalSender(ConnectedSender[Client]):
         job.accepted = True
         while True:
             try:
-                return job.conclude(spec.capture, spec.result, await handle.result())
+                return job.end_with_answer(spec.capture, spec.result, await handle.result())
             except WorkflowFailureError as error:
                 return job.end("timeout" if isinstance(error.cause, WorkflowTimeout) else "failed", str(error.cause))
             except RPCError as error:
                 job.error = error.message
                 await asyncio.sleep(0.1)
+
+
+async def open_sender(spec: TemporalJob, _run: Run) -> Sender:
+    return await TemporalSender(spec).connect_early()

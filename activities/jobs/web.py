@@ -5,31 +5,31 @@ from urllib.parse import quote
 
 import aiohttp
 
-from drillyard.activities.jobs.sender import Job, parsed
+from drillyard.activities.jobs.sender import Job, parse_answer
 from drillyard.spec.jobs import Poll
 from drillyard.spec.templates import render_text
 
-_REPLY_KEPT = 4 * 2**20
+_MAX_REPLY_BYTES = 4 * 2**20
 
 
-class _Lost(Exception):
+class ConnectionLost(Exception):
     """A lost connection, as an error that aiohttp does not answer by sending the request again."""
 
 
-async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _forbid_resending(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:
         raise
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise _Lost(str(error)) from None
+        raise ConnectionLost(str(error)) from None
 
 
-def _in_url(text: str) -> str:
+def _percent_encode(text: str) -> str:
     return quote(text, safe="")
 
 
-class Http:
+class HttpClient:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
             # Unlimited, since waiting for a connection would close the loop. Idle ones are dropped before most
@@ -37,17 +37,17 @@ class Http:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_never_again,),
+            middlewares=(_forbid_resending,),
         )
 
     async def request(
         self, method: str, url: str, job: Job, headers: dict[str, str], body: bytes | None
     ) -> tuple[int, bytes]:
-        address = render_text(url, job.variables, _in_url)
+        address = render_text(url, job.variables, _percent_encode)
         async with self._session.request(method, address, headers=headers, data=body, allow_redirects=False) as reply:
             kept = bytearray()
             while chunk := await reply.content.readany():
-                if len(kept) < _REPLY_KEPT:
+                if len(kept) < _MAX_REPLY_BYTES:
                     kept += chunk
             return reply.status, bytes(kept)
 
@@ -55,12 +55,12 @@ class Http:
         while True:
             try:
                 status, body = await self.request("GET", poll.url, job, headers, None)
-            except (aiohttp.ClientError, _Lost) as error:
+            except (aiohttp.ClientError, ConnectionLost) as error:
                 job.error = f"polling: {error}"
             else:
                 if status >= 300:
                     job.error = f"polling: HTTP {status}"
-                elif job.reaches(poll, parsed(body)):
+                elif job.end_if_final(poll, parse_answer(body)):
                     return
             await asyncio.sleep(poll.every)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from drillyard.activities.sources import Reader
+from drillyard.activities.sources.reader import Reader
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
@@ -43,7 +43,7 @@ class Run:
         self.registered = registered
         self.target = registered.declared
         self.injector = injector
-        self.reader = Reader(registered, self._read_on_host, self.opened.at)
+        self.reader = Reader(registered, self._read_on_injector, self.opened.at)
         self.now = store.now
         self._tail = tail
         self._skew = math.inf
@@ -99,7 +99,7 @@ class Run:
                     raise GaveUp(str(error)) from None
             await asyncio.sleep(0.2)
 
-    async def _read_on_host(self, section: str, name: str) -> bytes:
+    async def _read_on_injector(self, section: str, name: str) -> bytes:
         return await self.injector.read(self.drill.target_reference, section, name)
 
     async def aclose(self) -> None:

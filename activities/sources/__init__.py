@@ -1,5 +1,1 @@
-"""Reads a system's own records and gauges."""
-
-from drillyard.activities.sources.reader import Reader
-
-__all__ = ["Reader"]
+"""Reads sources, probes and traces. Each kind of source or probe has one file here, and a line in `kinds`."""

@@ -1,4 +1,4 @@
-"""Queries on the drilled system's PostgreSQL, each in a read-only transaction."""
+"""The `sql` source and probe: one PostgreSQL query in a read-only transaction."""
 
 import math
 import re
@@ -9,9 +9,11 @@ from decimal import Decimal
 import asyncpg
 from pydantic import JsonValue
 
+from drillyard.activities.sources.client import ProbeClient, Query, RowsQuery, SourceClient
+from drillyard.activities.sources.formats.tables import Numbered
 from drillyard.spec.sources import Sql
 
-# Strings, quoted names, comments and casts are matched first, so that they are passed over.
+# Strings, quoted names, comments and casts are matched first, so that they are skipped.
 _TOKEN = re.compile(
     r"""\b[eE]'(?:\\.|[^'\\])*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/ | (\$(?:[A-Za-z_]\w*)?\$).*?\1 | ::
         | (?P<parameter>:run_started\b)""",
@@ -19,22 +21,34 @@ _TOKEN = re.compile(
 )
 
 
-class Databases:
-    def __init__(self, run_started: float) -> None:
-        self._run_started = datetime.fromtimestamp(run_started, UTC)
+class SqlClient(SourceClient[Sql], ProbeClient[Sql]):
+    errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+    def __init__(self) -> None:
         self._idle: defaultdict[str, list[asyncpg.Connection]] = defaultdict(list)
 
-    async def fetch(self, sql: Sql, *, limit: int, timeout: float) -> list[asyncpg.Record]:
-        """At most `limit` rows. The server gives up after `timeout`, in case the caller has."""
-        query = _TOKEN.sub(lambda found: "($1::timestamptz)" if found["parameter"] else found[0], sql.query)
+    async def rows(self, settings: Sql, query: RowsQuery) -> Numbered:
+        return _rows_of(await self._fetch(settings, query, limit=query.max_rows + 1))
+
+    async def value(self, settings: Sql, query: Query) -> JsonValue:
+        records = await self._fetch(settings, query, limit=2)
+        if len(records) != 1 or len(records[0]) != 1:
+            raise ValueError("a probe's query must return exactly one row of one column")
+        return _as_json(records[0][0])
+
+    async def _fetch(self, sql: Sql, query: Query, *, limit: int) -> list[asyncpg.Record]:
+        """The server gets the timeout too, so that a query that the reader has cancelled does not keep running."""
+        statement = _TOKEN.sub(lambda found: "($1::timestamptz)" if found["parameter"] else found[0], sql.query)
+        parameters = [] if statement == sql.query else [datetime.fromtimestamp(query.run_started, UTC)]
+        timeout_ms = math.ceil(query.timeout * 1000)
         connection = await self._connection(sql.dsn)
         try:
-            await connection.execute(f"begin read only; set local statement_timeout = {math.ceil(timeout * 1000)}")
-            cursor = await connection.cursor(query, *[self._run_started] * (query != sql.query))
+            await connection.execute(f"begin read only; set local statement_timeout = {timeout_ms}")
+            cursor = await connection.cursor(statement, *parameters)
             records = await cursor.fetch(limit)
             await connection.execute("rollback")
         except BaseException:
-            # A polite rollback would hang on a database that the drill has frozen or cut off.
+            # A rollback would hang on a database that the drill has frozen or cut off.
             connection.terminate()
             raise
         self._idle[sql.dsn].append(connection)
@@ -49,13 +63,21 @@ class Databases:
         # Unnamed statements work through a pooler such as PgBouncer.
         return await asyncpg.connect(dsn, statement_cache_size=0, server_settings={"application_name": "drillyard"})
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         for connections in self._idle.values():
             while connections:
                 connections.pop().terminate()
 
 
-def plain(value: object) -> JsonValue:
+def _rows_of(records: list[asyncpg.Record]) -> Numbered:
+    for number, record in enumerate(records, 1):
+        row = {column: _as_json(value) for column, value in record.items()}
+        if len(row) < len(record):
+            raise ValueError("the query returns two columns with the same name. Rename one with AS")
+        yield f"row {number}", row
+
+
+def _as_json(value: object) -> JsonValue:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float | Decimal):
@@ -69,5 +91,5 @@ def plain(value: object) -> JsonValue:
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, list | tuple | asyncpg.Record):
-        return [plain(item) for item in value]
+        return [_as_json(item) for item in value]
     return str(value)

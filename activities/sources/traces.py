@@ -40,7 +40,7 @@ def arrivals(registered: Registered, replay: Replay) -> Iterator[Arrival]:
     columns = [trace.at, *filter(None, [tenant]), *wanted.values()]
     try:
         with path.open("rb") as file:
-            rows = tables.read(file, columns, is_csv=path.suffix.lower() in (".csv", ".tsv"))
+            rows = tables.read(file, columns, is_csv=tables.is_csv_name(path.name))
             rows = tables.require(tables.unwrap(_with_spans(rows, trace), columns), columns)
             yield from _paced(_in_order(_dated(rows, trace)), trace, replay.speed)
     except (OSError, ValueError) as error:

@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from drillyard.spec.addresses import Url
-from drillyard.spec.model import Misplaced, Model, Name, exactly_one
+from drillyard.spec.kinds import OneOfKinds, RunsOn
+from drillyard.spec.model import Misplaced, Model, Name
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -88,20 +89,17 @@ class MixEntry(Model):
     vars: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-class Job(Model):
-    http: HttpJob | None = None
-    temporal: TemporalJob | None = None
-    nats: NatsJob | None = None
-    python: PythonJob | None = None
-    mix: Annotated[list[MixEntry], Field(max_length=1000)] = Field(default_factory=list)
+class Job(OneOfKinds):
+    """One unit of load. Set exactly one kind of job, and optionally `mix`."""
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        exactly_one(self, "http", "temporal", "nats", "python")
-        return self
+    http: Annotated[HttpJob | None, RunsOn.WORKER] = None
+    temporal: Annotated[TemporalJob | None, RunsOn.WORKER] = None
+    nats: Annotated[NatsJob | None, RunsOn.WORKER] = None
+    python: Annotated[PythonJob | None, RunsOn.INJECTOR] = None
+    mix: Annotated[list[MixEntry], Field(max_length=1000)] = Field(default_factory=list)
+    """Variants of the job. Each job that is sent uses one entry, picked at random by `weight`."""
 
     @property
-    def action(self) -> HttpJob | TemporalJob | NatsJob | PythonJob:
-        action = self.http or self.temporal or self.nats or self.python
-        assert action is not None
-        return action
+    def captured(self) -> set[str]:
+        """The names of the values that are taken from a job's answer."""
+        return set(self.settings.capture)

@@ -7,12 +7,14 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from drillyard.spec.model import Location
+from drillyard.spec.sources import Probe, Source
 from drillyard.spec.variables import map_strings
 
 LITERAL = "DRILLYARD_LITERAL_"
 SHORTEST = 4
 """Masking a shorter value would garble every text, and so give the value away."""
 
+_NOT_SECRET = Source.settings_without_secrets() | Probe.settings_without_secrets()
 _WORD = r"(?:password|passwd|secret|token|api[_-]?key|access[_-]?key|secret[_-]?key|private[_-]?key)"
 _SECRET_KEY = re.compile(rf"(?:{_WORD}|authorization|cookie)$", re.IGNORECASE)
 _SECRET_FLAG = re.compile(rf"--[\w-]*{_WORD}", re.IGNORECASE)
@@ -30,7 +32,7 @@ def _holds_no_secret(at: Location) -> bool:
     match at:
         case ("folder" | "literals" | "traces", *_) | ("job", _, "capture", _) | ("effects", _, "each" | "when", *_):
             return True
-    return at[-2:] in (("sql", "query"), ("prometheus", "query"))
+    return at[-2:] in _NOT_SECRET
 
 
 def _filled_later(text: str) -> bool:

@@ -1,11 +1,12 @@
 """Where a system's own records and gauges are read."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from drillyard.spec.addresses import Url
-from drillyard.spec.model import Argv, Model, exactly_one
+from drillyard.spec.kinds import NotSecret, OneOfKinds, RunsOn
+from drillyard.spec.model import Argv, Model
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -14,7 +15,7 @@ DateOrder = Literal["day_first", "month_first"]
 
 class Sql(Model):
     dsn: str
-    query: str
+    query: Annotated[str, NotSecret]
 
 
 class Http(Model):
@@ -24,20 +25,17 @@ class Http(Model):
     """Where the rows, or the number, stand in the reply."""
 
 
-class Source(Model):
-    """Exactly one of these gives the rows."""
+class Source(OneOfKinds):
+    """Where rows are read from. Set exactly one kind of source."""
 
-    file: str | None = None
-    sql: Sql | None = None
-    http: Http | None = None
-    command: Argv | None = None
+    file: Annotated[str | None, RunsOn.INJECTOR] = None
+    """A file of JSON Lines, JSON or CSV on the injector's host."""
+    sql: Annotated[Sql | None, RunsOn.WORKER] = None
+    http: Annotated[Http | None, RunsOn.WORKER] = None
+    command: Annotated[Argv | None, RunsOn.INJECTOR] = None
+    """A program and its arguments, run on the injector's host. It must print the rows and exit with status 0."""
     dates: DateOrder | None = None
-    """How to read a date such as 01/02/2026."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        exactly_one(self, "file", "sql", "http", "command")
-        return self
+    """Whether a date such as 01/02/2026 has the day or the month first."""
 
 
 class JobSource(Source):
@@ -58,7 +56,7 @@ class Effect(JobSource):
 
 class Prometheus(Model):
     url: Url
-    query: str
+    query: Annotated[str, NotSecret]
 
 
 class Backlog(Model):
@@ -67,20 +65,17 @@ class Backlog(Model):
     consumer: str
 
 
-class Probe(Model):
-    """Exactly one of these gives the number."""
+class Probe(OneOfKinds):
+    """A number that is sampled throughout a run, such as a queue's length. Set exactly one kind of probe."""
 
-    sql: Sql | None = None
-    http: Http | None = None
-    command: Argv | None = None
-    prometheus: Prometheus | None = None
-    jetstream: Backlog | None = None
+    sql: Annotated[Sql | None, RunsOn.WORKER] = None
+    http: Annotated[Http | None, RunsOn.WORKER] = None
+    command: Annotated[Argv | None, RunsOn.INJECTOR] = None
+    """A program and its arguments, run on the injector's host. It must print one number and exit with status 0."""
+    prometheus: Annotated[Prometheus | None, RunsOn.WORKER] = None
+    jetstream: Annotated[Backlog | None, RunsOn.WORKER] = None
     every: PositiveDuration = 0.5
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        exactly_one(self, "sql", "http", "command", "prometheus", "jetstream")
-        return self
+    """The time between samples. The default is 500ms."""
 
 
 class Trace(Model):

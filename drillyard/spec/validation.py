@@ -65,10 +65,10 @@ def used_variables(target: Target) -> set[str]:
     """What the job and its sources name, and no reply supplies."""
     if target.job is None:
         return set()
-    named = templates.names(target.job.action.model_dump(mode="json"))
+    named = templates.names(target.job.settings.model_dump(mode="json"))
     for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
         named = named.union(*_used_by(source).values())
-    return named - target.job.action.capture.keys() - {"state"}
+    return named - target.job.captured - {"state"}
 
 
 def open_variables(target: Target) -> set[str]:
@@ -98,7 +98,7 @@ def _never_due(job: Job, effects: dict[str, Effect]) -> Problems:
     for name, effect in effects.items():
         for variable, wanted in effect.when.items():
             known = sorted({templates.as_text(entry[variable]) for entry in entries if variable in entry})
-            if not known or variable == "state" or variable in job.action.capture:
+            if not known or variable == "state" or variable in job.captured:
                 continue
             for value in [wanted] if isinstance(wanted, str) else wanted:
                 if value not in known:
@@ -107,7 +107,7 @@ def _never_due(job: Job, effects: dict[str, Effect]) -> Problems:
 
 def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:
     before = OWN_VARIABLES | set.intersection(*mixed)
-    after = before | job.action.capture.keys()
+    after = before | job.captured
     for kind, fields in job.model_dump(mode="json", exclude={"mix"}, exclude_none=True).items():
         for field, template in fields.items():
             for name in sorted(templates.names(template) - (after if field == "poll" else before)):

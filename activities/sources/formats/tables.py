@@ -21,17 +21,23 @@ _SEPARATORS = ",;\t|"
 _OPTIONAL_COLUMNS = ("tenant", "status")
 
 
-class Torn(ValueError):
+class IncompleteLastRow(ValueError):
     """The text ends in the middle of a row. Every row before it has been given."""
 
     def __init__(self) -> None:
         super().__init__("its last line is half written (a whole one ends with a line break)")
 
 
-def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, whole: Collection[str] = ()) -> Numbered:
+def is_csv_name(file_name: str) -> bool:
+    return file_name.lower().endswith((".csv", ".tsv"))
+
+
+def read(
+    file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, key_columns: Collection[str] = ()
+) -> Numbered:
     """`columns` find a CSV header. With none, and no `is_csv`, each line of plain text is a row.
 
-    A file may be read in the middle of a write, and `whole` are the columns that would mislead if cut short.
+    A file may be read in the middle of a write, and `key_columns` are the columns that would mislead if cut short.
     """
     lines = _lines(file)
     head: list[str] = []
@@ -45,7 +51,7 @@ def read(file: BinaryIO, columns: Collection[str], *, is_csv: bool = False, whol
     if _begins_json(head[-1].lstrip()) and not is_csv:
         yield from _json_lines(everything) if _is_whole(head[-1]) else _json_document(everything)
     elif columns or is_csv:
-        yield from _csv(everything, columns, whole)
+        yield from _csv(everything, columns, key_columns)
     else:
         yield from ((f"line {n}", {"line": line.strip()}) for n, line in enumerate(everything, 1) if line.strip())
 
@@ -101,7 +107,7 @@ def _lines(file: BinaryIO) -> Iterator[str]:
                 yield line
         except UnicodeDecodeError as error:
             if error.reason in ("unexpected end of data", "truncated data"):
-                raise Torn from None
+                raise IncompleteLastRow from None
             raise ValueError("it is neither UTF-8 nor UTF-16 text: save it as UTF-8") from None
 
 
@@ -159,7 +165,7 @@ def _json_lines(lines: Iterable[str]) -> Numbered:
             value = parse_json(line)
         except json.JSONDecodeError as error:
             if not _ended(line):
-                raise Torn from None
+                raise IncompleteLastRow from None
             raise ValueError(f"line {number} is not JSON: {error.msg}") from None
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
@@ -178,7 +184,7 @@ def _json_document(lines: Iterable[str]) -> Numbered:
             value, end = _DECODER.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             if "\n" not in text[error.pos :] and not text.endswith(("}", "]")):
-                raise Torn from None
+                raise IncompleteLastRow from None
             raise ValueError(f"line {error.lineno} is not JSON: {error.msg}") from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
@@ -232,7 +238,7 @@ def _not_csv(error: csv.Error) -> str:
     return f"is not CSV: {error}"
 
 
-def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str]) -> Numbered:
+def _csv(lines: Iterator[str], columns: Collection[str], key_columns: Collection[str]) -> Numbered:
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     last = ""
 
@@ -254,8 +260,8 @@ def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str])
         for raw in reader:
             cells, place = [cell.strip() for cell in raw], f"line {above + 1 + reader.line_num}"
             # With no line end, nothing shows that the last cell is whole: job-1 may be the start of job-17.
-            if not _ended(last) and any(cells) and (len(cells) < len(names) or names[-1] in whole):
-                raise Torn
+            if not _ended(last) and any(cells) and (len(cells) < len(names) or names[-1] in key_columns):
+                raise IncompleteLastRow
             if not any(cells) or cells == names:
                 continue
             if any(cells[len(names) :]):
@@ -264,5 +270,5 @@ def _csv(lines: Iterator[str], columns: Collection[str], whole: Collection[str])
             yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
     except csv.Error as error:
         if not _ended(last) and "end of data" in str(error):
-            raise Torn from None
+            raise IncompleteLastRow from None
         raise ValueError(f"line {above + 1 + reader.line_num} {_not_csv(error)}") from None

@@ -4,13 +4,15 @@ import asyncio
 import io
 import os
 import stat
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.wire import MissingFile
+from drillyard.spec.kinds import RunsOn
+from drillyard.spec.model import Argv
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Probe, Source
 from drillyard.spec.target import Target
@@ -61,18 +63,28 @@ def _next_chunk(file: BinaryIO, size: int, target: Registered, masked: bool) -> 
     return chunk
 
 
+async def _open_file(path: str, target: Registered) -> tuple[BinaryIO, int]:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, _open, Path(launching.folder_of(target), path))
+
+
+async def _run_command(command: Argv, target: Registered) -> tuple[BinaryIO, int]:
+    output = await launching.run(Launch.of(target, command), COMMAND_SECONDS, keep=MOST_OUTPUT_BYTES, whole=True)
+    return io.BytesIO(output), len(output)
+
+
+OPENERS: dict[str, Callable[[Any, Registered], Awaitable[tuple[BinaryIO, int]]]] = {
+    "file": _open_file,
+    "command": _run_command,
+}
+"""For each kind that runs on the injector's host: gives its bytes and their number. The worker parses them."""
+
+
 async def read(target: Registered, section: str, name: str) -> AsyncGenerator[bytes, None]:
     """A file is streamed, up to the size that it had when it was opened."""
     source, loop = _declared(target.live, section, name), asyncio.get_running_loop()
-    file: BinaryIO
-    if isinstance(source, Source) and source.file:
-        file, size = await loop.run_in_executor(_THREADS, _open, Path(launching.folder_of(target), source.file))
-    elif source and source.command:
-        launch = Launch.of(target, source.command)
-        output = await launching.run(launch, COMMAND_SECONDS, keep=MOST_OUTPUT_BYTES, whole=True)
-        file, size = io.BytesIO(output), len(output)
-    else:
+    if source is None or source.runs_on is not RunsOn.INJECTOR:
         raise Refused(f"target {target.declared.name} declares no file or command as {section}.{name}")
+    file, size = await OPENERS[source.kind](source.settings, target)
     # Masking would spoil the keys that join rows to jobs. The worker masks the few columns that it keeps of those.
     masked = section in ("invariants", "probes")
     with file:

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from drillyard.activities.sources import Reader
 from drillyard.activities.sources.formats import times
+from drillyard.activities.sources.reader import Reader
 from drillyard.errors import Unavailable
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target

@@ -1,5 +1,4 @@
 import asyncio
-import subprocess
 import time
 import uuid
 
@@ -8,13 +7,13 @@ import nats as nats_client
 import pytest
 from aiohttp import web
 
-from drillyard.activities.sources import Reader
 from drillyard.activities.sources import reader as reader_module
+from drillyard.activities.sources.reader import Reader
 from drillyard.errors import Unavailable
 from drillyard.records.wire import MissingFile
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
-from support.programs import program
+from support.kinds import running_prometheus
 from support.servers import free_port
 
 NOON = 1772366400
@@ -91,21 +90,6 @@ async def test_a_secret_that_comes_back_is_scrubbed(reader, postgres):
     probe = {"sql": {"dsn": postgres.dsn, "query": "select repeat('x', 440) || '${TOKEN}'"}}
     with pytest.raises(Unavailable, match=r"x\*\*\*"):
         await reader(variables={"TOKEN": "hunter2" * 20}, probes={"echo": probe}).probe("echo")
-
-
-async def test_a_server_that_is_down_is_unavailable(reader):
-    nowhere = f"127.0.0.1:{free_port()}"
-    probes = {
-        "sql": {"sql": {"dsn": f"postgresql://app:hunter2@{nowhere}/shop", "query": "select 1"}},
-        "http": {"http": {"url": f"http://app:hunter2@{nowhere}/"}},
-        "prometheus": {"prometheus": {"url": f"http://{nowhere}", "query": "up"}},
-        "jetstream": {"jetstream": {"url": f"nats://app:hunter2@{nowhere}", "stream": "s", "consumer": "c"}},
-    }
-    shop = reader(probes=probes)
-    for name in probes:
-        with pytest.raises(Unavailable, match=f"probe {name} cannot be read") as caught:
-            await shop.probe(name)
-        assert "hunter2" not in str(caught.value)
 
 
 @pytest.fixture
@@ -190,12 +174,8 @@ async def test_a_backlog_counts_what_is_undelivered_or_unacknowledged(reader, na
 
 @pytest.fixture
 def prometheus(tmp_path):
-    address = f"127.0.0.1:{free_port()}"
-    (tmp_path / "prometheus.yml").write_text("scrape_configs: []\n")
-    command = [program("prometheus"), f"--web.listen-address={address}"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as server:
-        yield f"http://{address}"
-        server.kill()
+    with running_prometheus(tmp_path) as url:
+        yield url
 
 
 async def test_a_prometheus_query_must_give_one_number(reader, prometheus):
@@ -208,10 +188,7 @@ async def test_a_prometheus_query_must_give_one_number(reader, prometheus):
     }
     queries = good | {str(index): query for index, query in enumerate(bad)}
     shop = reader(probes={name: {"prometheus": {"url": prometheus, "query": query}} for name, query in queries.items()})
-    deadline = time.monotonic() + 120
-    while (first := (await asyncio.gather(shop.probe("scalar"), return_exceptions=True))[0]) != 3:
-        assert time.monotonic() < deadline, first
-        await asyncio.sleep(0.1)
+    assert await shop.probe("scalar") == 3
     assert await shop.probe("vector") == 3
     for index, cause in enumerate(bad.values()):
         with pytest.raises(Unavailable, match=cause):
