@@ -18,7 +18,9 @@ from drillyard.targets.injector.control.journal import Journal
 from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.control.sites import Site
-from drillyard.targets.injector.faults.host.base import Context, Order, Strike
+from drillyard.targets.injector.faults.host.base import Context
+from drillyard.targets.injector.faults.host.command import Order
+from drillyard.targets.injector.faults.host.process import Strike
 from drillyard.targets.injector.proxy.trigger import ClientFate
 
 log = logging.getLogger(__name__)
