@@ -135,10 +135,10 @@ def protocols_with(ability: Callable[[Protocol], object]) -> str:
 
 def unmatchable(match: Model | None, protocol: str) -> Iterator[tuple[Location, str]]:
     possible = PROTOCOLS[protocol].match_fields
-    for field in match.model_dump(exclude_defaults=True) if match else ():
-        if field not in possible:
+    for name in match.model_dump(exclude_defaults=True) if match else ():
+        if name not in possible:
             offer = f"it matches on {', '.join(possible)}" if possible else "it sees only bytes"
-            yield (field,), f"a link of protocol {protocol} cannot match on `{field}`: {offer}"
+            yield (name,), f"a link of protocol {protocol} cannot match on `{name}`: {offer}"
 
 
 FAULTS = {name: ["duplicate"] * ("copy" in protocol.outcomes) for name, protocol in PROTOCOLS.items()}
