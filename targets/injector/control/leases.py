@@ -13,20 +13,17 @@ from drillyard.errors import DrillyardError, Refused
 from drillyard.records import wire
 from drillyard.records.evidence import Hit
 from drillyard.records.wire import LEASE_SECONDS
-from drillyard.spec.faults import CommandFault, Fault, Latency, LinkFault, ProcessFault
-from drillyard.targets.injector.control.journal import Journal
+from drillyard.spec.faults import Fault, Latency, LinkFault
+from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
 from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.control.sites import Site
-from drillyard.targets.injector.faults.host.base import Context
-from drillyard.targets.injector.faults.host.command import Order
-from drillyard.targets.injector.faults.host.process import Strike
-from drillyard.targets.injector.proxy.trigger import ClientFate
+from drillyard.targets.injector.faults.host import HOST_FAULTS
+from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
 
 log = logging.getLogger(__name__)
 
 MOST_UNSEEN_HITS = 5000
-_CLIENT: dict[str, ClientFate] = {"kill": "dies", "pause": "freezes", "command": "unknown"}
 Ending = Literal["lapsed", "reverted"]
 
 
@@ -75,7 +72,7 @@ class Attempt:
         self.fence, self.site, self.faults = request.fence, site, faults
         self.state: Literal["active"] | Ending = "active"
         self.refusal = ""
-        self.thawing: list[asyncio.Task[None]] = []
+        self.quick_undos: list[asyncio.Task[None]] = []
         self.undoing: asyncio.Task[None] | None = None
         self._ticket, self._run, self._journal, self._grace = request.ticket, run, journal, grace
         self._duration = request.ticket.drill.stages[self.fence.stage].duration
@@ -83,9 +80,12 @@ class Attempt:
         self._lifted_at: float | None = None
         self._detail = ""
         self._tallies = [_Tally(site.target.scrub) for _ in faults]
-        self._orders = {i: Order(f, self._context(i)) for i, f in enumerate(faults) if isinstance(f, CommandFault)}
-        self._strikes = {i: Strike(f, self._context(i)) for i, f in enumerate(faults) if isinstance(f, ProcessFault)}
-        self._on_host: list[Order | Strike] = [*self._orders.values(), *self._strikes.values()]
+        self._on_host = {
+            index: HOST_FAULTS[fault.kind](fault, self._context(index))
+            for index, fault in enumerate(faults)
+            if not isinstance(fault, LinkFault)
+        }
+        self._pending: dict[int, list[PendingUndo]] = {index: [] for index in self._on_host}
         self._on_links: list[tuple[Link, str]] = []
         self._began = time.monotonic()
         self._renewed, self._expiry = self._began, float("inf")
@@ -104,19 +104,18 @@ class Attempt:
         if self.undoing is None:
             self.state, self._detail, self._lifted_at = state, detail, time.time()
             self._timer.cancel()
-            for fault in self._on_host:
+            for fault in self._on_host.values():
                 fault.end()
-                if fault.debts and self._applied_at is None:
-                    self._applied_at = self._record.applied_at
+            if any(self._pending.values()) and self._applied_at is None:
+                self._applied_at = self._record.applied_at
             for link, key in self._on_links:
                 link.remove(key)
-            undos = [(strike, asyncio.create_task(strike.undo())) for strike in self._strikes.values()]
-            self.thawing = [task for strike, task in undos if strike.fault.kind == "pause"]
+            undos = self._start_undoing()
             self._run.spent += min(self._duration, time.monotonic() - self._began)
             ended = {"lifted_at": self._lifted_at, "state": state, "detail": detail}
             applied_at = self._applied_at or self._record.applied_at
             self._run.last = self._record.model_copy(update={"applied_at": applied_at, **ended})
-            self.undoing = asyncio.create_task(self._undo([task for _, task in undos]))  # noqa: RUF006
+            self.undoing = asyncio.create_task(self._finish_undoing(undos))
             log.info("%s: %s %s%s", self.site.name, self.fence, state, detail and f": {detail}")
         return self.undoing
 
@@ -148,17 +147,23 @@ class Attempt:
         # The same for every attempt, and for every run with this seed.
         return zlib.crc32(f"{self._ticket.seed}/{self.fence.stage}/{index}".encode())
 
-    def _context(self, index: int) -> Context:
-        tally = self._tallies[index]
-        return Context(self.site, self._journal, self.fence, self._seed(index), tally.hit, tally.missed)
+    def _context(self, index: int) -> HostContext:
+        def new_entry() -> NewEntry:
+            self._pending[index].append(pending := self._journal.new(self.site.name))
+            return NewEntry(self._journal, self.fence, pending)
+
+        site, tally = self.site, self._tallies[index]
+        return HostContext(
+            site.target, site.slots, self.fence.run_id, self._seed(index), new_entry, tally.hit, tally.missed
+        )
 
     async def _apply(self) -> None:
         self.refusal = "the injector met an unexpected error; see its log"
         try:
             await self._run.save_or_refuse()
-            # The slowest first, so that the faults come on together as nearly as they can.
-            for each in self._on_host:
-                if each.fault.at is None:
+            # Commands, which are the slowest, go first, so that the faults come on together as nearly as they can.
+            for each in sorted(self._on_host.values(), key=lambda each: not each.undo_model.one_at_a_time):
+                if each.spec.at is None:
                     await each.apply()
             if self.state == "active":
                 self._arm_links()
@@ -181,18 +186,33 @@ class Attempt:
                 self._on_links.append((link, key))
                 link.add(key, fault, seed=self._seed(index), job_prefix=prefix, on_hit=self._tallies[index].hit)
             elif fault.at:
-                link, armed = self.site.links[fault.at.link], self._orders.get(index) or self._strikes[index]
+                link, armed = self.site.links[fault.at.link], self._on_host[index]
                 self._on_links.append((link, key))
                 link.add_trigger(
                     key,
                     fault.at,
                     job_prefix=prefix,
                     fire=armed.fire,
-                    client=_CLIENT[fault.kind],
+                    client=armed.client_fate,
                 )
 
-    async def _undo(self, strikes: list[asyncio.Task[None]]) -> None:
-        await asyncio.gather(*(order.quiet() for order in self._orders.values()))
-        await self._journal.pay([debt for order in self._orders.values() for debt in order.debts])
-        await asyncio.gather(*strikes)
+    def _start_undoing(self) -> list[asyncio.Task[None]]:
+        """Each host fault is undone by itself, except those whose undos must run one at a time."""
+        in_turn = {index: fault for index, fault in self._on_host.items() if fault.undo_model.one_at_a_time}
+        tasks = []
+        for index, fault in self._on_host.items():
+            if index not in in_turn:
+                tasks.append(asyncio.create_task(self._undo({index: fault})))
+                if fault.undone_at_once:
+                    self.quick_undos.append(tasks[-1])
+        return [*tasks, asyncio.create_task(self._undo(in_turn))]
+
+    async def _undo(self, faults: Mapping[int, AnyHostFault]) -> None:
+        await asyncio.gather(*(fault.wait_until_idle() for fault in faults.values()))
+        await self._journal.undo([pending for index in faults for pending in self._pending[index]])
+        for fault in faults.values():
+            fault.after_undo()
+
+    async def _finish_undoing(self, undos: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*undos)
         await self._run.save_if_possible()

@@ -17,7 +17,7 @@ from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.backends.process.slots import count_down
 from drillyard.targets.injector.control import caps
 from drillyard.targets.injector.control.claims import Claims, Seat
-from drillyard.targets.injector.control.journal import Debt, Journal
+from drillyard.targets.injector.control.journal import Journal, PendingUndo
 from drillyard.targets.injector.control.leases import Attempt, Ending, resolved
 from drillyard.targets.injector.control.runs import Run, Runs
 from drillyard.targets.injector.control.sites import LINGER_SECONDS, Site, Sites
@@ -28,8 +28,8 @@ _ABANDONED_SECONDS = 600.0
 """How long a target stays open for a run whose claim has lapsed, in case its worker comes back."""
 
 
-def _texts(debts: list[Debt]) -> list[str]:
-    return [str(debt) for debt in debts]
+def _texts(undos: list[PendingUndo]) -> list[str]:
+    return [str(undo) for undo in undos]
 
 
 class Injector:
@@ -48,11 +48,11 @@ class Injector:
 
     async def start(self) -> None:
         """Undoes what the last injector left, and takes over its targets and claims."""
-        debts = await self._journal.load()
-        self._journal.start_paying(debt for debt in debts if not debt.of_own_process)
+        undos = await self._journal.load()
+        self._journal.start_undoing(undo for undo in undos if not undo.restarts_own_process)
         self._halted = await asyncio.to_thread(self._folder.halted.exists)
         await self._claims.load(self._registry)
-        self._journal.start_paying(debt for debt in debts if debt.of_own_process)
+        self._journal.start_undoing(undo for undo in undos if undo.restarts_own_process)
         await self._sites.adopt(self._registry)
 
     async def undo_all(self) -> None:
@@ -133,7 +133,7 @@ class Injector:
 
     async def lift(self, request: wire.OfLease) -> wire.Lease:
         run, attempt = await self._end(request.fence)
-        await briefly(*(attempt.thawing if attempt else ()))
+        await briefly(*(attempt.quick_undos if attempt else ()))
         return self._lease(request, run, "reverted")
 
     async def revert(self, request: wire.OfLease) -> wire.Lease:
@@ -141,7 +141,7 @@ class Injector:
         if attempt:
             await briefly(attempt.end("reverted"))
         else:
-            await briefly(*self._first_tries(self._journal.debts(run_id=request.fence.run_id)))
+            await briefly(*self._first_tries(self._journal.pending(run_id=request.fence.run_id)))
         return self._lease(request, run, "reverted")
 
     async def observe(self, request: wire.OfRun) -> wire.Observed:
@@ -185,7 +185,7 @@ class Injector:
             except OSError as error:
                 raise Unavailable(f"done, but only until a restart: {path}: {error.strerror}") from None
         if request.on:
-            await briefly(*(task for attempt in self._attempts.values() for task in attempt.thawing))
+            await briefly(*(task for attempt in self._attempts.values() for task in attempt.quick_undos))
         return wire.Nothing()
 
     async def status(self, _: wire.Nothing) -> wire.Status:
@@ -196,9 +196,9 @@ class Injector:
             if not (attempt.undoing and attempt.undoing.done())
         ]
         faults += [
-            wire.ActiveFaults(target=debt.target, fence=debt.entry.fence, faults=[debt.entry.what])
-            for debt in self._journal.debts()
-            if debt.entry and not debt.problem and not self._attempt(debt.entry.fence)
+            wire.ActiveFaults(target=undo.target, fence=undo.entry.fence, faults=[undo.entry.what])
+            for undo in self._journal.pending()
+            if undo.entry and not undo.problem and not self._attempt(undo.entry.fence)
         ]
         return wire.Status(
             now=time.time(),
@@ -230,7 +230,7 @@ class Injector:
         if seat is None:
             self._admit(ticket, target)
             seat = self._claims.join(ticket, target)
-            self._journal.start_paying(self._journal.leftovers(target=seat.name))
+            self._journal.start_undoing(self._journal.leftovers(target=seat.name))
             await self._claims.save()
             if self._claims.renew(ticket.run_id) is not seat:
                 raise Unavailable(f"run {ticket.run_id} lost its claim while making it")
@@ -243,10 +243,10 @@ class Injector:
         try:
             here = [attempt for attempt in self._attempts.values() if attempt.site.name == seat.name]
             await briefly(*(attempt.end("lapsed") for attempt in here if attempt.fence.run_id != seat.run_id))
-            own = self._journal.debts(run_id=seat.run_id)
-            inherited = [debt for debt in self._journal.debts(target=seat.name) if debt not in own]
-            await briefly(*(debt.paying for debt in inherited if debt.paying))
-            self._refuse_for([debt for debt in self._journal.leftovers(target=seat.name) if debt in inherited])
+            own = self._journal.pending(run_id=seat.run_id)
+            inherited = [undo for undo in self._journal.pending(target=seat.name) if undo not in own]
+            await briefly(*(undo.running for undo in inherited if undo.running))
+            self._refuse_for([undo for undo in self._journal.leftovers(target=seat.name) if undo in inherited])
             self._check_holds(seat)
             site = await self._sites.ready(seat.target, self._claims.claimed)
         except Refused:
@@ -277,7 +277,7 @@ class Injector:
         site = await self._site(seat)
         if (earlier := self._attempts.get(fence.run_id)) and earlier.fence.order < fence.order:
             await briefly(earlier.end("lapsed", "a later attempt took its place"))
-        await briefly(*self._first_tries(self._journal.debts(target=site.name)))
+        await briefly(*self._first_tries(self._journal.pending(target=site.name)))
         down = await count_down(site.slots) if site.target.live.limits.replicas_down is not None else 0
         if run.is_fenced(fence):
             return
@@ -292,11 +292,11 @@ class Injector:
         self._attempts[fence.run_id] = Attempt(request, faults, grace, site, run, self._journal)
 
     @staticmethod
-    def _first_tries(debts: list[Debt]) -> list[asyncio.Task[None]]:
-        return [debt.paying for debt in debts if debt.paying and not debt.problem]
+    def _first_tries(undos: list[PendingUndo]) -> list[asyncio.Task[None]]:
+        return [undo.running for undo in undos if undo.running and not undo.problem]
 
     @staticmethod
-    def _refuse_for(leftovers: list[Debt]) -> None:
+    def _refuse_for(leftovers: list[PendingUndo]) -> None:
         if leftovers:
             raise Refused("an earlier fault could not be undone: " + "\n".join(_texts(leftovers)))
 
@@ -322,8 +322,8 @@ class Injector:
         return run, self._attempt(fence)
 
     def _lease(self, request: wire.OfLease, run: Run, otherwise: Ending) -> wire.Lease:
-        debts = self._journal.leftovers(run_id=request.fence.run_id)
-        leftovers = _texts([debt for debt in debts if debt.entry and debt.entry.fence == request.fence])
+        undos = self._journal.leftovers(run_id=request.fence.run_id)
+        leftovers = _texts([undo for undo in undos if undo.entry and undo.entry.fence == request.fence])
         if attempt := self._attempt(request.fence):
             lease = attempt.lease(request.seen, leftovers)
         elif run.last and run.last.fence == request.fence:
@@ -352,11 +352,11 @@ class Injector:
         if attempt := self._attempts.get(run_id):
             await attempt.end("reverted")
         await run.save_if_possible()
-        await self._journal.pay(self._journal.debts(run_id=run_id))
+        await self._journal.undo(self._journal.pending(run_id=run_id))
         held = (seat := self._claims.renew(run_id)) is not None and self._claims.holds(seat)
         # An entry that cannot be read does not say whose it is, so it may be this run's.
         unread = [
-            debt for debt in self._journal.leftovers(target=seat.name if seat else None) if run.last and not debt.entry
+            undo for undo in self._journal.leftovers(target=seat.name if seat else None) if run.last and not undo.entry
         ]
         leftovers = _texts([*self._journal.leftovers(run_id=run_id), *unread])
         site = self._vacate(run_id, LINGER_SECONDS)
@@ -367,6 +367,6 @@ class Injector:
 
     async def _sweep(self, stop_processes: bool, why: str) -> list[str]:
         await asyncio.gather(*(attempt.end("lapsed", why) for attempt in self._attempts.values()))
-        await self._journal.pay(self._journal.leftovers() + [d for d in self._journal.debts() if d.paying])
+        await self._journal.undo(self._journal.leftovers() + [undo for undo in self._journal.pending() if undo.running])
         unstopped = await self._sites.close_all() if stop_processes else []
         return _texts(self._journal.leftovers()) + unstopped

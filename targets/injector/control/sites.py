@@ -277,7 +277,7 @@ class Sites:
 
     async def _stop_processes(self, name: str) -> list[str]:
         problems = await self._supervisor.stop(name)
-        if not problems and self._journal.debts(target=name):
+        if not problems and self._journal.pending(target=name):
             await self._journal.forget_own_processes(name)
             return await self._supervisor.stop(name)  # A retried undo may just have started one again.
         return problems

@@ -66,15 +66,15 @@ async def _replay(folder: State, stop_processes: bool) -> list[str]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
     supervisor = Supervisor(folder)
     journal = Journal(folder, supervisor)
-    debts = await journal.load()
-    await journal.pay(debt for debt in debts if not (stop_processes and debt.of_own_process))
+    undos = await journal.load()
+    await journal.undo(undo for undo in undos if not (stop_processes and undo.restarts_own_process))
     await supervisor.abandon()
     unstopped = []
     if stop_processes:
-        for target in await supervisor.recorded_targets() | {debt.target for debt in debts}:
+        for target in await supervisor.recorded_targets() | {undo.target for undo in undos}:
             unstopped += (problems := await supervisor.stop(target))
             if not problems:
                 await journal.forget_own_processes(target)
         for path in [*folder.targets.iterdir(), folder.claims, folder.pid]:
             path.unlink(missing_ok=True)
-    return [str(debt) for debt in journal.leftovers()] + unstopped
+    return [str(undo) for undo in journal.leftovers()] + unstopped

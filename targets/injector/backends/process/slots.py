@@ -1,6 +1,7 @@
 """One replica of a declared process, whether the injector started it or found it by a pidfile."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +45,7 @@ class Slot:
             self.replica.let_go()
 
 
-def running_now(slots: list[Slot]) -> dict[Slot, Identity]:
+def running_now(slots: Sequence[Slot]) -> dict[Slot, Identity]:
     """Blocks."""
     found = {}
     for slot in slots:
@@ -55,7 +56,7 @@ def running_now(slots: list[Slot]) -> dict[Slot, Identity]:
     return found
 
 
-async def count_down(slots: list[Slot]) -> int:
+async def count_down(slots: Sequence[Slot]) -> int:
     up = await asyncio.to_thread(running_now, slots)
     return sum(slot.held or slot not in up for slot in slots)
 

@@ -1,41 +1,80 @@
-"""Faults that act on the host, and so need the journal: kill, pause and command."""
+"""What all host faults share. Each writes its undo to the journal, then acts, then verifies that it hit."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from drillyard.errors import Refused
 from drillyard.records.evidence import Hit
-from drillyard.records.wire import Fence
-from drillyard.targets.injector.control.journal import (
-    Debt,
-    Entry,
-    Journal,
-    Undo,
-)
-from drillyard.targets.injector.control.sites import Site
+from drillyard.spec.faults.base import BaseFault
+from drillyard.spec.model import Model
+from drillyard.spec.registry import Registered
+from drillyard.targets.injector.backends.process.replicas import Supervisor
+from drillyard.targets.injector.backends.process.slots import Slot
 from drillyard.targets.injector.proxy.message import Peer
+from drillyard.targets.injector.proxy.trigger import ClientFate
+
+Spec = TypeVar("Spec", bound=BaseFault)
+
+
+class Undo(Model):
+    """How to end a fault, as the journal stores it. It needs no target file, so `sweep` can run it after any crash."""
+
+    kind: str
+
+    one_at_a_time: ClassVar[bool] = False
+    """Such undos may depend on each other, so they run in the reverse of the order in which their faults began."""
+
+    @abstractmethod
+    async def run(self, supervisor: Supervisor, amend: Callable[..., None]) -> None:
+        """Raises `Unavailable` or `OSError` unless the fault is gone. It must be safe to run twice.
+
+        `amend` blocks, and changes fields of the stored undo, to note a process that this run has started.
+        """
+
+    @property
+    def restarts_own_process(self) -> bool:
+        """Whether it restarts a process that the injector started, which is pointless once the target is closed."""
+        return False
+
+    def scrub(self, text: str) -> str:
+        """Masks the secrets that an error of this undo may quote."""
+        return text
+
+
+class JournalEntry(Protocol):
+    def write(self, what: str, undo: Undo) -> None:
+        """Blocks. Raises `Refused` if the undo is not on disk, and then the fault must not be applied."""
+
+    async def undo_now(self) -> None: ...
 
 
 @dataclass(frozen=True)
-class Context:
+class HostContext:
     """What one fault knows of its attempt."""
 
-    site: Site
-    journal: Journal
-    fence: Fence
+    target: Registered
+    slots: Sequence[Slot]
+    run_id: str
     seed: int
+    new_entry: Callable[[], JournalEntry]
+    """The attempt runs the undo of each such entry when it ends."""
     on_hit: Callable[[Hit], None]
     on_miss: Callable[[str], None]
-    """Told why the fault did not hit, or with nothing that it has hit after all."""
+    """Takes the reason why the fault did not hit, or an empty text once it has hit after all."""
 
 
-class HostFault(ABC):
-    def __init__(self, context: Context) -> None:
-        self.debts: list[Debt] = []
+class HostFault(ABC, Generic[Spec]):
+    undo_model: ClassVar[type[Undo]]
+    client_fate: ClassVar[ClientFate]
+    undone_at_once: ClassVar[bool] = False
+    """Its undo takes only a moment, so a request to lift the faults waits for it."""
+
+    def __init__(self, spec: Spec, context: HostContext) -> None:
+        self.spec = spec
         self._context = context
         self._ended = False
         self._work: set[asyncio.Task[bool]] = set()
@@ -45,7 +84,7 @@ class HostFault(ABC):
         await self._track(self._apply())
 
     async def fire(self, peer: Peer, write: Hit) -> bool:
-        """For an `at` trigger. The link holds the write until this returns."""
+        """For an `at` trigger. The link holds the write until this returns whether the fault hit."""
         try:
             return await self._track(self._fire(peer, write))
         except Refused as error:
@@ -56,10 +95,13 @@ class HostFault(ABC):
         """From now on nothing new is applied."""
         self._ended = True
 
-    async def quiet(self) -> None:
+    async def wait_until_idle(self) -> None:
         """Returns once nothing is being applied, so that the undo comes last."""
         if self._work:
             await asyncio.wait(self._work)
+
+    def after_undo(self) -> None:
+        """Releases what the fault holds in this injector's memory."""
 
     async def _track(self, work: Coroutine[Any, Any, bool]) -> bool:
         if self._ended:
@@ -72,13 +114,6 @@ class HostFault(ABC):
         await asyncio.wait([task])
         return not task.cancelled() and task.result()
 
-    def _new_debt(self) -> Debt:
-        self.debts.append(self._context.journal.new(self._context.site.name))
-        return self.debts[-1]
-
-    def _entry(self, what: str, undo: Undo) -> Entry:
-        return Entry(fence=self._context.fence, what=what, order=time.time_ns(), undo=undo)
-
     def _hit(self, on: str, write: Hit | None) -> None:
         self._context.on_hit(Hit(at=time.time(), on=f"{on} at {write.on}" if write else on, job=write and write.job))
 
@@ -87,3 +122,6 @@ class HostFault(ABC):
 
     @abstractmethod
     async def _fire(self, peer: Peer, write: Hit) -> bool: ...
+
+
+AnyHostFault = HostFault[Any]

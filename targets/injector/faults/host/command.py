@@ -1,36 +1,63 @@
 """Runs one of the target's `commands`."""
 
 import asyncio
+from collections.abc import Callable
+from typing import Literal
 
 from drillyard.errors import Unavailable
 from drillyard.records.evidence import Hit
 from drillyard.spec.faults import CommandFault
+from drillyard.system import identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
-from drillyard.targets.injector.control.journal import (
-    INJECT_GRACE,
-    RunUndo,
-)
-from drillyard.targets.injector.faults.host.base import Context, HostFault
+from drillyard.targets.injector.backends.process.replicas import Supervisor
+from drillyard.targets.injector.faults.host.base import HostContext, HostFault, Undo
 from drillyard.targets.injector.proxy.message import Peer
 
 _VERIFY_EVERY = 0.25
 
 
-class Order(HostFault):
-    """One of the target's `commands`."""
+_INJECT_GRACE = 1.5
+"""How long an inject command may go on once its fault is to be undone."""
 
-    def __init__(self, fault: CommandFault, context: Context) -> None:
-        super().__init__(context)
-        self.fault = fault
-        self._command = context.site.target.live.commands[fault.name]
+
+class RunUndo(Undo):
+    one_at_a_time = True
+
+    kind: Literal["command"] = "command"
+    undo: Launch
+    timeout: float
+    running: Identity
+    """The inject command or, once that has ended, the last undo command."""
+    mark: str
+
+    async def run(self, supervisor: Supervisor, amend: Callable[..., None]) -> None:
+        await asyncio.to_thread(self._end_running_command)
+        await launching.run(self.undo, self.timeout, record=lambda started, mark: amend(running=started, mark=mark))
+
+    def scrub(self, text: str) -> str:
+        return self.undo.scrub(text)
+
+    def _end_running_command(self) -> None:
+        """Otherwise the undo could finish before the inject, which would leave the fault in place."""
+        if not identity.wait_until(lambda: not self.running.alive(), _INJECT_GRACE):
+            identity.end(self.running, self.mark)
+
+
+class Command(HostFault[CommandFault]):
+    undo_model = RunUndo
+    client_fate = "unknown"
+
+    def __init__(self, spec: CommandFault, context: HostContext) -> None:
+        super().__init__(spec, context)
+        self._command = context.target.live.commands[spec.name]
         self._fired = False
         self._verifying: asyncio.Task[bool] | None = None
 
-    async def quiet(self) -> None:
+    async def wait_until_idle(self) -> None:
         if self._work:
-            await asyncio.wait(self._work, timeout=INJECT_GRACE)
+            await asyncio.wait(self._work, timeout=_INJECT_GRACE)
         if unfinished := [*self._work, *filter(None, [self._verifying])]:
             for task in unfinished:
                 task.cancel()
@@ -44,35 +71,33 @@ class Order(HostFault):
             return False
         self._fired = True
         host = f"[{peer.host}]" if ":" in peer.host else peer.host
-        told = {
+        variables = {
             "DRILLYARD_CLIENT_ADDRESS": f"{host}:{peer.port}",
             "DRILLYARD_CLIENT_HOST": peer.host,
             "DRILLYARD_CLIENT_PORT": str(peer.port),
             "DRILLYARD_JOB_ID": write.job or "",
         }
-        return await self._run(told, write)
+        return await self._run(variables, write)
 
-    async def _run(self, told: dict[str, str], write: Hit | None) -> bool:
+    async def _run(self, variables: dict[str, str], write: Hit | None) -> bool:
         if self._ended:
             return False
-        command, target, debt = self._command, self._context.site.target, self._new_debt()
-        told = {"DRILLYARD_RUN_ID": self._context.fence.run_id, **told}
+        command, target, entry = self._command, self._context.target, self._context.new_entry()
+        variables = {"DRILLYARD_RUN_ID": self._context.run_id, **variables}
 
         def record(running: Identity, mark: str) -> None:
-            undo = Launch.of(target, command.undo, told)
-            debt.write(
-                self._entry(str(self.fault), RunUndo(undo=undo, timeout=command.timeout, running=running, mark=mark))
-            )
+            undo = Launch.of(target, command.undo, variables)
+            entry.write(str(self.spec), RunUndo(undo=undo, timeout=command.timeout, running=running, mark=mark))
 
         try:
-            await launching.run(Launch.of(target, command.inject, told), command.timeout, record=record)
+            await launching.run(Launch.of(target, command.inject, variables), command.timeout, record=record)
         except Unavailable as error:
             self._context.on_miss(f"its inject failed: {error}")
             return False
         if command.verify is None:
             self._context.on_miss("it has no `verify`, so nothing shows that it hit")
             return False
-        verify = Launch.of(target, command.verify, told)
+        verify = Launch.of(target, command.verify, variables)
         if await self._verified(verify, write):
             return True
         if not self._ended:
@@ -88,7 +113,7 @@ class Order(HostFault):
             self._context.on_miss(f"its verify failed: {error}")
             return False
         self._context.on_miss("")
-        self._hit(str(self.fault), write)
+        self._hit(str(self.spec), write)
         return True
 
     async def _keep_verifying(self, verify: Launch, write: Hit | None) -> bool:

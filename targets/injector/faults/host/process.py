@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import signal
+from abc import abstractmethod
 
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.evidence import Hit
@@ -12,30 +13,31 @@ from drillyard.system import identity
 from drillyard.system.identity import Identity, Table
 from drillyard.targets.injector.backends.process import sockets
 from drillyard.targets.injector.backends.process.slots import Slot, count_down, running_now
-from drillyard.targets.injector.control.journal import (
-    Continue,
-    Debt,
-    Restart,
-)
-from drillyard.targets.injector.faults.host.base import Context, HostFault
+from drillyard.targets.injector.faults.host.base import HostContext, HostFault, JournalEntry, Undo
 from drillyard.targets.injector.proxy.message import Peer
 
 _FREEZE_SECONDS = 10.0
 
 
-class Strike(HostFault):
-    """A kill or a pause."""
-
-    def __init__(self, fault: ProcessFault, context: Context) -> None:
-        super().__init__(context)
-        self.fault = fault
-        self._slots = [slot for slot in context.site.slots if slot.name == fault.process]
+class ReplicaFault(HostFault[ProcessFault]):
+    def __init__(self, spec: ProcessFault, context: HostContext) -> None:
+        super().__init__(spec, context)
+        self._slots = [slot for slot in context.slots if slot.name == spec.process]
         self._held: list[Slot] = []
         self._firing = asyncio.Lock()
 
-    async def undo(self) -> None:
-        await self.quiet()
-        await self._context.journal.pay(self.debts)
+    @abstractmethod
+    def _plan_undo(self, slot: Slot, members: list[Identity]) -> Undo:
+        """It must also work if the injector dies when these processes are only frozen."""
+
+    @abstractmethod
+    def _finish(self, members: list[Identity]) -> None:
+        """Blocks. Acts on the replica's processes, which are all frozen, and returns once that has taken effect."""
+
+    def _check(self, slot: Slot, root: Identity) -> None:
+        """Blocks. Raises `Unavailable` if the fault would do nothing to this replica."""
+
+    def after_undo(self) -> None:
         for slot in self._held:
             slot.let_go()
 
@@ -44,14 +46,14 @@ class Strike(HostFault):
         order = random.Random(self._context.seed).sample(self._slots, len(self._slots))
         reason = "other faults hold its other replicas"
         for slot in order:
-            if len(self._held) < self.fault.count and not slot.held:
-                reason = await self._strike(slot, None) or reason
-        if len(self._held) < self.fault.count:
-            self._context.on_miss(f"hit {len(self._held)} of {self.fault.count}: {reason}")
+            if len(self._held) < self.spec.count and not slot.held:
+                reason = await self._take_replica(slot, None) or reason
+        if len(self._held) < self.spec.count:
+            self._context.on_miss(f"hit {len(self._held)} of {self.spec.count}: {reason}")
         return bool(self._held)
 
     async def _fire(self, peer: Peer, write: Hit) -> bool:
-        if len(self._held) >= self.fault.count and not self._firing.locked():
+        if len(self._held) >= self.spec.count and not self._firing.locked():
             return False
         slot = await asyncio.to_thread(
             lambda: sockets.owner(running_now(self._slots), peer.host, peer.port, peer.local_port)
@@ -60,40 +62,39 @@ class Strike(HostFault):
             return False
         # A second write of the same replica waits here too, until the replica is down.
         async with self._firing:
-            if len(self._held) >= self.fault.count or slot.held:
+            if len(self._held) >= self.spec.count or slot.held:
                 return False
-            cap = self._context.site.target.live.limits.replicas_down
-            if cap is not None and await count_down(self._context.site.slots) >= cap:
+            cap = self._context.target.live.limits.replicas_down
+            if cap is not None and await count_down(self._context.slots) >= cap:
                 raise Refused(f"limits.replicas_down is {cap}, and that many are down already")
             if slot.held:
                 return False
-            reason = await self._strike(slot, write)
+            reason = await self._take_replica(slot, write)
             self._context.on_miss(reason)
             return not reason
 
-    async def _strike(self, slot: Slot, write: Hit | None) -> str:
+    async def _take_replica(self, slot: Slot, write: Hit | None) -> str:
         """Why it did not hit, or nothing."""
         if self._ended:
             return "the fault was lifted first"
         slot.hold()
         self._held.append(slot)
-        debt = self._new_debt()
+        entry = self._context.new_entry()
         try:
-            root = await asyncio.to_thread(self._take_down, slot, debt)
+            root = await asyncio.to_thread(self._take_down, slot, entry)
         except (Unavailable, OSError) as error:
             # What was half done is undone now: a fault that has not hit must not harm.
-            await self._context.journal.pay([debt])
+            await entry.undo_now()
             self._held.remove(slot)
             slot.let_go()
             return str(error)
         self._hit(f"{slot} (pid {root.pid})", write)
         return ""
 
-    def _take_down(self, slot: Slot, debt: Debt) -> Identity:
-        """Blocks until the whole family is frozen or dead. A kill freezes first, so that no new child escapes."""
+    def _take_down(self, slot: Slot, entry: JournalEntry) -> Identity:
+        """Blocks. Freezes the replica and its children first, so that none can start a child that escapes the fault."""
         root = slot.find()
-        if self.fault.kind == "pause" and root.frozen():
-            raise Unavailable(f"process {slot} is paused already")
+        self._check(slot, root)
         members: list[Identity] = []
         while fresh := [member for member in Table().family(root) if member not in members]:
             if any(member.pid in (os.getpid(), os.getppid()) for member in fresh):
@@ -101,15 +102,12 @@ class Strike(HostFault):
             # Asked first: an undo that is not permitted either would be a leftover of a fault that never was.
             identity.send_all(fresh, 0)
             members = members + fresh
-            killing = self.fault.kind == "kill"
-            undo = Restart(members=members, process=slot.process) if killing else Continue(members=members)
-            debt.write(self._entry(f"{self.fault.kind} of process {slot} (pid {root.pid})", undo))
+            entry.write(f"{self.spec.kind} of process {slot} (pid {root.pid})", self._plan_undo(slot, members))
             identity.send_all(fresh, signal.SIGSTOP)
             # `D` waits in the kernel, as a parent does for a frozen vfork child, and stops on its way out.
             if not identity.wait_until(lambda: all(m.states() <= {"T", "t", "D"} for m in fresh), _FREEZE_SECONDS):
                 raise Unavailable(f"process {slot} did not stop within {_FREEZE_SECONDS:g}s")
         if not (members and root.alive()):
             raise Unavailable(f"process {slot} ended by itself")
-        if self.fault.kind == "kill":
-            identity.kill(members)
+        self._finish(members)
         return root

@@ -146,7 +146,7 @@ async def test_a_python_job_that_cannot_be_loaded_is_refused_before_any_load(ben
 
 
 def test_the_injector_imports_nothing_heavy():
-    script = "import sys, drillyard.targets.injector.guardian; print(*sys.modules)"
+    script = "import sys, drillyard.targets.injector.control.guardian; print(*sys.modules)"
 
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "temporalio", "httpx"} & set(imported)
