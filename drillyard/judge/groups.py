@@ -6,7 +6,7 @@ from typing import Literal
 
 from drillyard.judge import pooling
 from drillyard.judge.checkers import checks
-from drillyard.judge.checkers.remarks import MOST_NAMED, worst
+from drillyard.judge.checkers.statements import MOST_NAMED, worst
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import counted
 from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from scipy import special
 
 from drillyard.judge.checkers import checks
-from drillyard.judge.checkers.remarks import worst
+from drillyard.judge.checkers.statements import worst
 from drillyard.judge.metrics.estimates import SHARES, Estimate
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount

@@ -7,8 +7,8 @@ import numpy as np
 from drillyard.judge import live
 from drillyard.judge.checkers.effects import Ledger
 from drillyard.judge.checkers.invariants import judge_invariants
-from drillyard.judge.checkers.remarks import Remarks
 from drillyard.judge.checkers.stages import StageJudge
+from drillyard.judge.checkers.statements import Remarks
 from drillyard.judge.history import stories
 from drillyard.judge.history.jobs import ORPHAN
 from drillyard.judge.history.run import History

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from drillyard.judge.checkers.remarks import MOST_NAMED
+from drillyard.judge.checkers.statements import MOST_NAMED
 from drillyard.judge.metrics import links
 from drillyard.judge.metrics.estimates import QUANTILES, SHARES, Estimate
 from drillyard.judge.metrics.phase import Phase

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from drillyard.judge.checkers.remarks import MOST_NAMED, Remarks
-from drillyard.judge.checkers.tallies import Tally, tally
+from drillyard.judge.checkers.statements import MOST_NAMED, Remarks
 from drillyard.judge.history import stories
 from drillyard.judge.history.jobs import FAILED, OK, UNSENT
 from drillyard.judge.history.run import History
 from drillyard.judge.history.series import Reading
+from drillyard.judge.history.tallies import Tally, tally
 from drillyard.judge.stats.columns import MISSING, Codes, Flags
 from drillyard.judge.wording import counted, listed
 from drillyard.records.evidence import Section

@@ -2,7 +2,7 @@
 
 import re
 
-from drillyard.judge.checkers.remarks import MOST_NAMED, Remarks
+from drillyard.judge.checkers.statements import MOST_NAMED, Remarks
 from drillyard.judge.history.run import History
 from drillyard.judge.wording import counted
 from drillyard.records.result import Finding

@@ -7,7 +7,7 @@ import numpy as np
 
 from drillyard.judge import live
 from drillyard.judge.checkers import checks
-from drillyard.judge.checkers.remarks import Remarks
+from drillyard.judge.checkers.statements import Remarks
 from drillyard.judge.history.jobs import UNSENT
 from drillyard.judge.history.run import Attempt, History
 from drillyard.judge.history.stories import Steps
