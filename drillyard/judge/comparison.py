@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from drillyard.judge.metrics.estimates import SHARES
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
 from drillyard.records.result import Finding, Interval, Result, StageResult, Summary
-from drillyard.spec.checks import Unit
+from drillyard.spec.metrics import HEADLINE, Metric, Unit
 from drillyard.spec.model import Model
 
 # Bounds cover chance within a run. Latency also drifts from one run to the next, which they cannot see.
@@ -94,13 +93,13 @@ def _disproved(finding: Finding, after: Result) -> bool:
 
 def _changes(drill: str, stage: str, old: Summary, new: Summary) -> list[Change]:
     changes = []
-    for metric in (*SHARES, "p50", "p95", "p99"):
-        first, second = getattr(old, metric), getattr(new, metric)
+    for metric in HEADLINE:
+        first, second = getattr(old, str(metric)), getattr(new, str(metric))
         if first is None and second is None:
             continue
         was, now = _interval(old, metric), _interval(new, metric)
         rose, fell = _above(now, was), _above(was, now)
-        if (rose or fell) and metric not in SHARES:
+        if (rose or fell) and metric.unit == "seconds":
             less, more = sorted((first, second))
             if more < less * _LEAST_RATIO or more - less < _LEAST_SECONDS:
                 rose = fell = False
@@ -108,13 +107,13 @@ def _changes(drill: str, stage: str, old: Summary, new: Summary) -> list[Change]
             Change(
                 drill=drill,
                 stage=stage,
-                metric=metric,
-                unit="share" if metric in SHARES else "seconds",
+                metric=str(metric),
+                unit=metric.unit,
                 before=first,
                 after=second,
                 before_interval=was,
                 after_interval=now,
-                direction="unclear" if rose == fell else "better" if rose == (metric == "success_rate") else "worse",
+                direction="unclear" if rose == fell else "better" if rose == metric.kind.higher_is_better else "worse",
             )
         )
     if isinstance(old, StageResult) and isinstance(new, StageResult):
@@ -126,11 +125,11 @@ def _changes(drill: str, stage: str, old: Summary, new: Summary) -> list[Change]
     return changes
 
 
-def _interval(summary: Summary, metric: str) -> Interval | None:
-    share = getattr(summary, metric)
-    if metric not in summary.intervals and metric in SHARES and share is not None:
+def _interval(summary: Summary, metric: Metric) -> Interval | None:
+    share = getattr(summary, str(metric))
+    if str(metric) not in summary.intervals and metric.unit == "share" and share is not None:
         return bounds.share_bounds(share, summary.jobs, 0.95)
-    return summary.intervals.get(metric)
+    return summary.intervals.get(str(metric))
 
 
 def _above(one: Interval | None, other: Interval | None) -> bool:

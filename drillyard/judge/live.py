@@ -4,9 +4,10 @@ import numpy as np
 
 from drillyard.judge.history.jobs import ORPHAN, PENDING
 from drillyard.judge.history.run import Attempt, History
-from drillyard.judge.metrics.estimates import SHARES
-from drillyard.judge.metrics.phase import Phase, baseline_phase, threshold_of, watchable
+from drillyard.judge.metrics.phase import Phase, baseline_phase, watchable
 from drillyard.judge.metrics.recovery import recovery
+from drillyard.judge.metrics.registry import measure, threshold_of
+from drillyard.judge.metrics.summary import summary
 from drillyard.judge.stats.columns import MISSING
 from drillyard.judge.wording import amount, counted, seconds
 from drillyard.records.result import Summary
@@ -32,7 +33,7 @@ def baseline_decided(history: History) -> bool:
     checks = watchable(history, drill.steady_state)
     if any(check.baseline_factor is not None for check in (*checks, *drill.stop_when)):
         return False
-    outcomes = {phase.measure(check.metric).outcome(check, check.offset) for check in checks}
+    outcomes = {measure(phase, check.metric).outcome(check, check.offset) for check in checks}
     return "fail" in outcomes or "inconclusive" not in outcomes
 
 
@@ -44,7 +45,7 @@ def baseline_problem(history: History) -> str | None:
     if history.load and not len(phase.jobs):
         return "no job was sent in the baseline"
     for check in watchable(history, history.drill.steady_state):
-        found, threshold = phase.measure(check.metric), threshold_of(check, phase)
+        found, threshold = measure(phase, check.metric), threshold_of(check, phase)
         if found.value is None or threshold is None:
             return f"the baseline could not show {check}: {found.note}"
         outcome = found.outcome(check, threshold)
@@ -80,18 +81,24 @@ def breach(history: History, stage: int, attempt: int, now: float) -> str | None
     ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
     baseline = baseline_phase(history) if any(check.baseline_factor is not None for check in checks) else None
     for check in checks:
-        found = (ended if check.metric.statistic in SHARES else window).measure(check.metric)
+        kind = check.metric.kind
+        # A pending job is already as slow as its age, but it has neither succeeded nor failed.
+        found = measure(ended if kind.unit == "share" else window, check.metric)
         threshold = threshold_of(check, baseline)
-        of_jobs = check.metric.scope in ("jobs", "tenant")
-        if found.value is None or threshold is None or (of_jobs and found.count < FEWEST_JOBS):
-            continue
-        if check.metric.scope == "link" and len(window.jobs) < FEWEST_JOBS:
+        jobs = found.count if kind.of_job_outcomes else len(window.jobs)
+        if found.value is None or threshold is None or (kind.needs_load and jobs < FEWEST_JOBS):
             continue
         # A probe that could not always be read still stops the drill on what was read.
-        if found.outcome(check, threshold) == "pass" or (not of_jobs and check.holds(found.value, threshold)):
+        on_value_alone = not kind.of_job_outcomes and check.holds(found.value, threshold)
+        if on_value_alone or found.outcome(check, threshold) == "pass":
             measured = f"{check.metric} was {amount(found.value, check.metric.unit)}"
             return f"{check} ({measured} over the last {seconds(history.drill.window)})"
     return None
+
+
+def condition_in(breach_text: str) -> str:
+    """The stop condition that a text from `breach` names. The evidence of every release holds it only in this form."""
+    return breach_text.partition(" (")[0]
 
 
 def recovered_at(history: History, stage: int, attempt: int, now: float) -> float | None:
@@ -114,7 +121,7 @@ def snapshot(history: History, now: float) -> Summary:
         return Summary()
     window = _window(history, now, 0.0)
     ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
-    return ended.summary(None, of_links=False)
+    return summary(ended, None, skip_costly=True)
 
 
 def _window(history: History, now: float, since: float) -> Phase:

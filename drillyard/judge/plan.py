@@ -6,9 +6,8 @@ from typing import Any
 
 from scipy import special
 
-from drillyard.judge.checkers.checks import is_sampled, share_wanted
+from drillyard.judge.checkers.checks import share_wanted
 from drillyard.judge.live import FEWEST_JOBS
-from drillyard.judge.metrics.estimates import SHARES
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount, counted, seconds
 from drillyard.spec.checks import Condition
@@ -111,23 +110,23 @@ def _jobs(load: Load | None, start: float, duration: float) -> float | None:
 
 def _part(check: Condition, target: Target, jobs: float | None) -> int | None:
     """How many of these jobs the check is about."""
-    if jobs is None or check.metric.scope not in ("jobs", "tenant"):
+    if jobs is None or not check.metric.kind.of_job_outcomes:
         return None
-    if check.metric.scope == "tenant":
+    if check.metric.tenant is not None:
         mix = target.job.mix if target.job else []
-        own = sum(entry.weight for entry in mix if entry.tenant == check.metric.name)
+        own = sum(entry.weight for entry in mix if entry.tenant == check.metric.tenant)
         jobs *= own / sum(entry.weight for entry in mix) if mix else 0
     return math.floor(jobs + 1e-9)
 
 
 def _plan_check(check: Condition, drill: Drill, target: Target, sent: float | None) -> PlannedCheck:
-    if not is_sampled(check):
+    if not check.metric.kind.sampled:
         return PlannedCheck(check=check.text)
     needs: int | None = 1
     if drill.confidence != "none":
-        is_share = check.metric.statistic in SHARES
+        is_share = check.metric.unit == "share"
         # The best baseline that there can be makes the hardest threshold.
-        threshold = check.threshold(float(check.metric.statistic == "success_rate")) or 0.0
+        threshold = check.threshold(float(check.metric.kind.higher_is_better)) or 0.0
         flawless = float(check.op.startswith(">") == is_share)
         wanted = share_wanted(check, threshold)
         needs = None if check.op == "==" else bounds.size_to_decide(flawless, wanted, drill.confidence)
@@ -161,17 +160,17 @@ def _of_load(drill: Drill, target: Target, load: Load, elapsed: float) -> list[s
         jobs = _part(check, target, _jobs(load, 0, drill.baseline))
         if jobs == 0:
             warnings.append(f"the baseline may have no job for {check}")
-        elif jobs and check.metric.statistic in SHARES and check.baseline_factor is None:
+        elif jobs and check.metric.unit == "share" and check.baseline_factor is None:
             warnings += _headroom(check, jobs)
     for check in (*drill.expect, *(check for stage in drill.stages for check in stage.expect)):
         beyond = check.metric.unit == "seconds" and check.op.startswith("<") and check.offset > load.deadline
-        if beyond and check.metric.scope in ("jobs", "tenant") and check.metric.statistic != "recovery_time":
+        if beyond and check.metric.kind.of_job_outcomes:
             warnings.append(f"{check} can never fail: jobs are given up at their deadline of {seconds(load.deadline)}")
     return list(dict.fromkeys(warnings))
 
 
 def _headroom(check: Condition, jobs: int) -> list[str]:
-    wanted = check.offset if check.metric.statistic == "success_rate" else 1 - check.offset
+    wanted = check.offset if check.metric.kind.higher_is_better else 1 - check.offset
     allowed = math.floor((1 - wanted) * jobs + 1e-9)
     # A system one point above its steady state is healthy too, and the chance that it misses shows the headroom.
     healthy = min(wanted + 0.01, _HEALTHY) if wanted > 0.9 else _HEALTHY
@@ -216,13 +215,13 @@ def not_checked(drill: Drill, target: Target) -> list[str]:
     """What no result of this drill says anything about."""
     loaded = isinstance(drill.load, Load)
     unexpected = [stage.name for stage in drill.stages if not stage.expect and not drill.expect]
-    steady = [check for check in drill.steady_state if loaded or check.metric.scope == "probe"]
+    steady = [check.metric.kind for check in drill.steady_state if loaded or not check.metric.kind.needs_load]
     gaps = {
         "jobs and their effects: the drill sends no load": not loaded,
         "duplicate, lost and partial effects: the target declares no effects": loaded and not target.effects,
         "the system's state: the target declares no invariants": not target.invariants,
         "whether a job's actions can be reconstructed: the target declares no steps": loaded and not target.steps,
-        "recovery: the drill has no steady state of jobs or probes": all(it.metric.scope == "link" for it in steady),
+        "recovery: the drill has no steady state of jobs or probes": not any(it.shows_recovery for it in steady),
         f"behaviour under the faults of {', '.join(unexpected)}: there is no expect": bool(unexpected),
         "harm while a fault is on: the drill has no stop_when": not drill.stop_when,
         "sampling error: confidence is none": drill.confidence == "none" and loaded,

@@ -8,13 +8,12 @@ from scipy import special
 
 from drillyard.judge.checkers import checks
 from drillyard.judge.checkers.statements import worst
-from drillyard.judge.metrics.estimates import SHARES, Estimate
+from drillyard.judge.metrics.estimates import Estimate
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
 from drillyard.records.result import CheckResult, FaultResult, Interval, StageResult, Summary
 from drillyard.spec.checks import parse_check
-
-_FIGURES = (*SHARES, "p50", "p95", "p99")
+from drillyard.spec.metrics import HEADLINE
 
 
 def _spread(values: Sequence[float], confidence: float, *, is_share: bool) -> Estimate:
@@ -84,13 +83,14 @@ def summary(runs: Sequence[Summary], confidence: float | None) -> Summary:
     """Means over the runs. An interval covers their spread, and is never narrower than their jobs allow."""
     figures: dict[str, float] = {}
     intervals: dict[str, Interval] = {}
-    for name in _FIGURES:
+    for metric in HEADLINE:
+        name, is_share = str(metric), metric.unit == "share"
         if values := [value for run in runs if (value := getattr(run, name)) is not None]:
             figures[name] = mean = statistics.fmean(values)
             if confidence and len(values) > 1:
-                spread = _spread(values, confidence, is_share=name in SHARES)
+                spread = _spread(values, confidence, is_share=is_share)
                 jobs = sum(run.jobs for run in runs)
-                low, high = bounds.share_bounds(mean, jobs, confidence) if name in SHARES else (mean, mean)
+                low, high = bounds.share_bounds(mean, jobs, confidence) if is_share else (mean, mean)
                 intervals[name] = (max(min(low, spread.low), 0.0), max(high, spread.high))
     names = [name for name in runs[0].metrics if all(name in run.metrics for run in runs)]
     metrics = {name: statistics.fmean(run.metrics[name] for run in runs) for name in names}

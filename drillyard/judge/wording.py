@@ -1,6 +1,21 @@
-"""Numbers as people read them."""
+"""Numbers and phrases that several parts of the judge put into their messages."""
 
-from drillyard.spec.checks import Unit
+from drillyard.records.evidence import Ending
+from drillyard.spec.metrics import Unit
+
+_CUT_SHORT: dict[Ending, str] = {
+    "completed": "",
+    "stop_condition": "a stop condition cut {stage} short",
+    "invariant": "a broken invariant cut {stage} short",
+    "stopped": "{stage} was stopped",
+    "interrupted": "{stage} was interrupted, and never ran whole",
+    "refused": "the injector refused {stage}",
+}
+
+
+def cut_short(ending: Ending, stage: str = "the stage") -> str:
+    """Why an attempt ended early. Empty if it did not."""
+    return _CUT_SHORT[ending].format(stage=stage)
 
 
 def amount(value: float, unit: Unit) -> str:

@@ -3,42 +3,17 @@
 import operator
 import re
 from dataclasses import dataclass
-from typing import Annotated, Literal, cast
+from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from drillyard.spec.messages import nearest
+from drillyard.spec.metrics import METRICS, Metric, Unit
 from drillyard.spec.units import parse_duration, parse_share
 
-Scope = Literal["jobs", "tenant", "probe", "step", "link"]
-Unit = Literal["share", "seconds", "number"]
+__all__ = ["OPERATORS", "Check", "Condition", "Unit", "parse_check"]
 
-_OF_JOBS = ("success_rate", "timeout_rate", "p50", "p95", "p99", "oldest_job")
-STATISTICS: dict[Scope, tuple[str, ...]] = {
-    "jobs": (*_OF_JOBS, "recovery_time"),
-    "tenant": _OF_JOBS,
-    "probe": ("max", "mean", "last", "delta"),
-    "step": ("p50", "p95", "p99"),
-    "link": ("requests_per_job", "deadline_overruns"),
-}
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
-
-
-@dataclass(frozen=True)
-class Metric:
-    scope: Scope
-    name: str
-    """Of the tenant, probe, step or link. Empty for all jobs."""
-    statistic: str
-
-    @property
-    def unit(self) -> Unit:
-        if self.scope in ("probe", "link"):
-            return "number"
-        return "share" if self.statistic.endswith("_rate") else "seconds"
-
-    def __str__(self) -> str:
-        return self.statistic if self.scope == "jobs" else f"{self.scope}.{self.name}.{self.statistic}"
 
 
 @dataclass(frozen=True)
@@ -64,11 +39,12 @@ class Condition:
 
 def _parse_metric(text: str) -> Metric:
     scope, name, statistic = text.split(".") if text.count(".") == 2 else ("jobs", "", text)
-    if statistic not in STATISTICS.get(cast(Scope, scope), ()) or (scope == "jobs") != (not name):
+    kind = METRICS.get((scope, statistic))
+    if not kind or (scope == "jobs") != (not name):
         name = text.split(".")[1] if "." in text else "NAME"
-        known = [str(Metric(scope, name, each)) for scope, statistics in STATISTICS.items() for each in statistics]
+        known = [str(Metric(each.scope, name, each.statistic)) for each in METRICS.values()]
         raise ValueError(f"{text!r} is not a metric{nearest(text, known)}")
-    return Metric(cast(Scope, scope), name, statistic)
+    return Metric(kind.scope, name, statistic)
 
 
 def _parse_literal(text: str, unit: Unit) -> float:

@@ -88,12 +88,11 @@ class Drill(Model):
             raise Misplaced(("steady_state",), "needs a check: without one, neither health nor recovery can be shown")
         for at, check in self.checks():
             metric, live = check.metric, at[0] in ("steady_state", "stop_when")
-            if live and (metric.scope == "step" or metric.statistic == "recovery_time"):
+            if live and not metric.kind.live:
                 raise Misplaced(at, f"{metric} is known only afterwards, so it belongs in `expect`")
-            if metric.statistic == "recovery_time":
-                if check.baseline_factor is not None:
-                    raise Misplaced(at, "the baseline has no recovery_time: compare it with a duration")
-            elif self.load == "none" and metric.scope != "probe":
+            if metric.kind.after_stage and check.baseline_factor is not None:
+                raise Misplaced(at, f"the baseline has no {metric}: compare it with a duration")
+            if self.load == "none" and metric.kind.needs_load:
                 advice = "give `steady_state` a check" if at[0] == "steady_state" else "use a check"
                 raise Misplaced(at, f"with `load: none` there is no {metric}: {advice} such as probe.NAME.max < 10")
         return self

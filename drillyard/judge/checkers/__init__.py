@@ -1,1 +1,1 @@
-"""The rules of the judge. Each looks at a run's history for one kind of harm."""
+"""The rules of the judge. Each checker looks at a run's history for one thing, and `registry` lists them."""

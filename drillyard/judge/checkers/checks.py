@@ -3,24 +3,16 @@
 import math
 from dataclasses import replace
 
-from drillyard.judge.checkers.statements import MOST_NAMED
-from drillyard.judge.metrics import links
-from drillyard.judge.metrics.estimates import QUANTILES, SHARES, Estimate
-from drillyard.judge.metrics.phase import Phase
+from drillyard.judge.metrics.estimates import Estimate
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount, counted
 from drillyard.records.result import CheckResult
 from drillyard.spec.checks import Condition, parse_check
 
 
-def is_sampled(check: Condition) -> bool:
-    """Shares and percentiles are judged on bounds, and all else on the value itself."""
-    return check.metric.statistic in (*SHARES, "p50", "p95", "p99")
-
-
 def share_wanted(check: Condition, threshold: float) -> float:
     """A percentile is under its threshold if this share of the jobs is."""
-    return QUANTILES.get(check.metric.statistic, threshold)
+    return check.metric.kind.quantile or threshold
 
 
 def decide(
@@ -56,21 +48,9 @@ def decide(
 
 def of_part(found: Estimate, check: Condition) -> Estimate:
     """What a stage that was cut short still proves of the whole stage."""
-    if is_sampled(check):
+    if check.metric.kind.sampled:
         return found
-    only_grows = check.metric.statistic in ("oldest_job", "max", "deadline_overruns")
-    return replace(found, low=found.low if only_grows else -math.inf, high=math.inf)
-
-
-def offenders(phase: Phase, check: Condition, threshold: float) -> list[str]:
-    history, metric, jobs = phase.history, check.metric, phase.jobs
-    if metric.statistic == "deadline_overruns":
-        return history.ids(links.deadline_overruns(history, metric.name, jobs)[1][:MOST_NAMED])
-    if metric.scope not in ("jobs", "tenant") or metric.statistic == "recovery_time":
-        return []
-    jobs = phase.jobs_for(metric)
-    wrong = {"success_rate": ~jobs.ok & ~jobs.undecided, "timeout_rate": jobs.timed_out}
-    return history.ids(jobs[wrong.get(metric.statistic, jobs.latency > threshold)][:MOST_NAMED])
+    return replace(found, low=found.low if check.metric.kind.only_grows else -math.inf, high=math.inf)
 
 
 def describe(result: CheckResult) -> str:

@@ -1,26 +1,59 @@
-"""What the parts of the judge have to say, gathered on the way to a verdict."""
+"""What a checker can say about a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from drillyard.records.result import CheckOutcome, Finding, Measure
+from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, StageResult, Summary
 
 MOST_NAMED = 1000
-"""Job ids in one list of a result."""
+"""The most job ids in one list of a result."""
 
-_GRAVITY = ("pass", "inconclusive", "fail")
+_SEVERITY = ("pass", "inconclusive", "fail")
 
 
 def worst(*outcomes: CheckOutcome) -> CheckOutcome:
-    return max(outcomes, key=_GRAVITY.index)
+    return max(outcomes, key=_SEVERITY.index)
 
 
-@dataclass
-class Remarks:
-    findings: list[Finding] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    measures: dict[Measure, CheckOutcome] = field(default_factory=dict)
+@dataclass(frozen=True)
+class Doubt:
+    """A reason why the run cannot pass."""
 
-    def measure(self, measure: Measure, *, failed: bool = False, proved: bool = False) -> None:
-        outcome: CheckOutcome = "fail" if failed else "pass" if proved else "inconclusive"
-        self.measures[measure] = worst(outcome, self.measures.get(measure, "pass"))
+    text: str
+    stage: int | None = None
+    """If set, the text must contain `stage NAME`: a result keeps only the text, and `explore` looks for that."""
+    root_cause: bool = False
+    """If no fault was injected, only these doubts are reported. The rest would only be their consequences."""
+
+
+@dataclass(frozen=True)
+class Warn:
+    """Something that a reader should know, and that does not change the verdict."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Interruption:
+    """A time when Drillyard itself was not working. It does not change the verdict."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The outcome of one measure. If it is stated more than once, the result keeps the worst."""
+
+    measure: Measure
+    outcome: CheckOutcome
+
+    @staticmethod
+    def of(measure: Measure, *, failed: bool = False, proved: bool = False) -> "Measured":
+        return Measured(measure, "fail" if failed else "pass" if proved else "inconclusive")
+
+
+@dataclass(frozen=True)
+class BaselineFigures:
+    summary: Summary
+
+
+Statement = Finding | Doubt | Warn | Interruption | Measured | BaselineFigures | StageResult | CheckResult | Effects

@@ -1,4 +1,4 @@
-"""One effect's rows, counted against what each job owed."""
+"""One effect's rows, counted against the rows that each job should have."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ class Tally:
     applies: Flags
     """The rest of `when` holds."""
     joined: Flags
-    owes: Flags
-    """False where `each` names an empty list."""
+    expected: Flags
+    """The job should have at least one row. False where `each` names an empty list."""
     present: Flags
     missing: Flags
     extra: Flags
@@ -58,12 +58,12 @@ def tally(history: History, name: str, effect: Effect, reading: Reading) -> Tall
     job = pairs // width
     asked, which = np.unique(group[job] * width + pairs % width, return_inverse=True)
     due = np.array([(baskets[it // width] or {}).get(items[it % width], 0) for it in asked.tolist()], np.int64)[which]
-    owed = np.array([basket.total() if basket else 0 for basket in baskets], np.int64)[group]
+    wanted = np.array([basket.total() if basket else 0 for basket in baskets], np.int64)[group]
     delivered = np.bincount(job, np.minimum(found, due), len(jobs))
     extra, duplicate = (
         joined & (np.bincount(job[wrong], minlength=len(jobs)) > 0) for wrong in (due == 0, found > np.maximum(due, 1))
     )
-    return Tally(name, states, applies, joined, owed > 0, rows > 0, delivered < owed, extra, duplicate)
+    return Tally(name, states, applies, joined, wanted > 0, rows > 0, delivered < wanted, extra, duplicate)
 
 
 def _distinct(columns: list[Codes], size: int) -> tuple[Positions, list[tuple[int, ...]]]:

@@ -5,29 +5,42 @@ import numpy as np
 from drillyard.judge.history.jobs import Jobs
 from drillyard.judge.history.run import History
 from drillyard.judge.history.series import LinkTraffic
+from drillyard.judge.metrics.base import Meter
 from drillyard.judge.metrics.estimates import Estimate
+from drillyard.judge.metrics.phase import Phase
 from drillyard.judge.stats.columns import MISSING, Floats, Positions
 from drillyard.judge.wording import counted
+from drillyard.spec.metrics import Metric
 
 SLACK = 0.25
 """Seconds that a deadline may age between the sender's clock reading and the link's."""
 
 
-def requests_per_job(history: History, link: str, jobs: Jobs, start: float, end: float) -> Estimate:
-    traffic = history.traffic.get(link)
-    if not len(jobs):
-        return Estimate(None, note="there were no jobs")
-    if not traffic or not (traffic.requests.values.any() or len(traffic.job)):
-        return Estimate(None, note=f"no request was seen on link {link}")
-    if len(traffic.job) and not traffic.dropped.values.any():
-        return Estimate.exactly(len(_sightings(traffic, jobs)[0]) / len(jobs))
-    # The requests name no job, so all of them count, each record's spread evenly over the time that it covers.
-    at = np.maximum.accumulate(traffic.at.values)
-    before, after = np.interp([start, end], at, traffic.requests.values.cumsum(), left=0)
-    return Estimate.exactly(float(after - before) / len(jobs))
+class RequestsPerJob(Meter):
+    def measure(self, phase: Phase, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
+        history, link, jobs = phase.history, metric.name, phase.jobs
+        traffic = history.traffic.get(link)
+        if not len(jobs):
+            return Estimate(None, note="there were no jobs")
+        if not traffic or not (traffic.requests.values.any() or len(traffic.job)):
+            return Estimate(None, note=f"no request was seen on link {link}")
+        if len(traffic.job) and not traffic.dropped.values.any():
+            return Estimate.exactly(len(_sightings(traffic, jobs)[0]) / len(jobs))
+        # The requests name no job, so all of them count, each record's spread evenly over the time that it covers.
+        at = np.maximum.accumulate(traffic.at.values)
+        before, after = np.interp([phase.start, phase.end], at, traffic.requests.values.cumsum(), left=0)
+        return Estimate.exactly(float(after - before) / len(jobs))
 
 
-def deadline_overruns(history: History, link: str, jobs: Jobs) -> tuple[Estimate, Jobs]:
+class DeadlineOverruns(Meter):
+    def measure(self, phase: Phase, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
+        return _deadline_overruns(phase.history, metric.name, phase.jobs)[0]
+
+    def offenders(self, phase: Phase, metric: Metric, threshold: float) -> Jobs:
+        return _deadline_overruns(phase.history, metric.name, phase.jobs)[1]
+
+
+def _deadline_overruns(history: History, link: str, jobs: Jobs) -> tuple[Estimate, Jobs]:
     """Requests that claim more time than their job has left, or than any earlier hop had; and their jobs."""
     traffic = history.traffic.get(link) or LinkTraffic()
     owner, at, claimed = _sightings(traffic, jobs)

@@ -1,0 +1,32 @@
+"""The times when Drillyard itself was interrupted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from drillyard.judge.checkers.analysis import Analysis
+from drillyard.judge.checkers.statements import (
+    Interruption,
+    Statement,
+)
+from drillyard.judge.history.jobs import ORPHAN
+from drillyard.judge.wording import counted, seconds
+
+
+def check(run: Analysis) -> Iterator[Statement]:
+    history = run.history
+    events = [(note.at, note.text) for note in history.notes if note.about == "interruption"]
+    for attempt in history.attempts:
+        if attempt.lifted and attempt.lifted.why == "interrupted":
+            name, detail = history.drill.stages[attempt.stage].name, attempt.lifted.detail
+            text = f"attempt {attempt.number} of stage {name} was interrupted{': ' if detail else ''}{detail}"
+            events.append((attempt.lifted.at, text))
+    for start, end in history.log.gaps():
+        events.append((start, f"the load generator was replaced, after a gap of {seconds(end - start)}"))
+    yield from (Interruption(text) for _, text in sorted(events))
+    # Jobs that were still running when a run ended early are orphans too, but not because of an interruption.
+    replaced = history.jobs.generator < max(history.generators, default=0)
+    if orphans := int(np.count_nonzero((history.jobs.outcome == ORPHAN) & replaced)):
+        yield Interruption(
+            f"{counted(orphans, 'job')} had no recorded outcome: left out of the rates, with effects counted"
+        )

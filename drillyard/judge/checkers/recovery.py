@@ -1,0 +1,33 @@
+"""Whether the system returned to its steady state in time after each stage."""
+
+from collections.abc import Iterator
+
+from drillyard.judge.checkers.analysis import Analysis
+from drillyard.judge.checkers.statements import (
+    Doubt,
+    Measured,
+    Statement,
+)
+from drillyard.judge.metrics.phase import signs_of_recovery
+from drillyard.judge.wording import seconds
+from drillyard.records.result import Finding
+
+
+def check(run: Analysis) -> Iterator[Statement]:
+    signs, limit = signs_of_recovery(run.history), run.history.drill.recover_within
+    if not signs:
+        return
+    steady = " and ".join(map(str, signs))
+    for stage in run.stages:
+        name = stage.planned.name
+        for attempt in stage.injected:
+            found, must_prove = attempt.recovery, attempt is stage.last
+            failed = found.earliest > limit or (found.always_broken and found.earliest >= limit - 0.05)
+            proved = found.proved is not None and found.proved <= limit
+            if failed:
+                text = f"the system did not return to {steady} within {seconds(limit)} of the end of stage {name}"
+                yield Finding(kind="no_recovery", text=text, subject=steady, stage=name)
+            elif must_prove and not proved:
+                yield Doubt(f"the evidence does not show recovery within {seconds(limit)} of stage {name}", stage.index)
+            if failed or must_prove:
+                yield Measured.of("recovery", failed=failed, proved=proved)

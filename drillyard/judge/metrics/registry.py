@@ -1,0 +1,52 @@
+"""The implementation of each metric that `drillyard.spec.metrics` describes."""
+
+from drillyard.judge.metrics import jobs, links, probes
+from drillyard.judge.metrics.base import Meter, WindowMeter
+from drillyard.judge.metrics.estimates import Estimate
+from drillyard.judge.metrics.phase import Phase
+from drillyard.judge.metrics.recovery_time import RecoveryTime
+from drillyard.judge.metrics.steps import StepDuration
+from drillyard.spec.checks import Condition
+from drillyard.spec.metrics import Metric
+
+_OF_JOBS = {
+    "success_rate": jobs.SuccessRate(),
+    "timeout_rate": jobs.TimeoutRate(),
+    "p50": jobs.Latency(),
+    "p95": jobs.Latency(),
+    "p99": jobs.Latency(),
+    "oldest_job": jobs.OldestJob(),
+}
+METERS: dict[tuple[str, str], Meter] = {
+    **{(scope, statistic): meter for scope in ("jobs", "tenant") for statistic, meter in _OF_JOBS.items()},
+    ("jobs", "recovery_time"): RecoveryTime(),
+    ("probe", "max"): probes.Max(),
+    ("probe", "mean"): probes.Mean(),
+    ("probe", "last"): probes.Last(),
+    ("probe", "delta"): probes.Delta(),
+    ("step", "p50"): StepDuration(),
+    ("step", "p95"): StepDuration(),
+    ("step", "p99"): StepDuration(),
+    ("link", "requests_per_job"): links.RequestsPerJob(),
+    ("link", "deadline_overruns"): links.DeadlineOverruns(),
+}
+
+
+def meter(metric: Metric) -> Meter:
+    return METERS[metric.scope, metric.statistic]
+
+
+def window_meter(metric: Metric) -> WindowMeter:
+    found = meter(metric)
+    assert isinstance(found, WindowMeter), f"{metric} is described as showing recovery, and has no `holds_in`"
+    return found
+
+
+def measure(phase: Phase, metric: Metric, confidence: float | None = None, threshold: float | None = None) -> Estimate:
+    return meter(metric).measure(phase, metric, confidence, threshold)
+
+
+def threshold_of(check: Condition, baseline: Phase | None) -> float | None:
+    """`baseline` in a check is the value that was measured in this run's baseline."""
+    relative = check.baseline_factor is not None
+    return check.threshold(measure(baseline, check.metric).value if relative and baseline else None)
