@@ -14,13 +14,13 @@ from drillyard.system.terminal import say
 
 # In the order of `--help`.
 MODULES = [
-    "running",
-    "inspecting",
-    "evidence",
-    "scheduling",
+    "run",
+    "list_runs",
+    "bundle",
+    "schedule",
     "services",
-    "starting",
-    "exploring",
+    "init",
+    "explore",
 ]
 
 

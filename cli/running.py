@@ -2,12 +2,12 @@
 
 import asyncio
 
-from drillyard.cli.outputs import Outputs, show_json
+from drillyard.cli.views.outputs import Outputs, show_json
 from drillyard.client import regressions
-from drillyard.client.interrupts import stop_requests
-from drillyard.client.orders import Order
 from drillyard.client.session import evidence, session
 from drillyard.client.starting import OUTAGE_PATIENCE, check, conclude, start
+from drillyard.client.stop_requests import stop_requests
+from drillyard.client.submissions import Order
 from drillyard.errors import Invalid
 from drillyard.stack.connections import patiently
 from drillyard.system.terminal import say, show

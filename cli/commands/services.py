@@ -22,21 +22,21 @@ Logs = Annotated[LogFormat, typer.Option(envvar="DRILLYARD_LOG_FORMAT", help="Ho
 
 def up(target: Targets = None) -> None:
     """Start the local stack and keep it running, with any targets' links and processes."""
-    from drillyard.cli import upkeep
+    from drillyard.client import stack_up
 
-    upkeep.up(target or [])
+    stack_up.up(target or [])
 
 
 def down() -> None:
     """Stop running drills, undo every fault, and stop the local stack."""
-    from drillyard.cli import clearing
+    from drillyard.client import stack_down
 
-    raise typer.Exit(clearing.down())
+    raise typer.Exit(stack_down.down())
 
 
 def ps(as_json: Json = False) -> None:
     """List the local stack's processes."""
-    from drillyard.cli import listing
+    from drillyard.stack import listing
 
     listing.ps(as_json)
 
@@ -51,16 +51,17 @@ def worker(
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Run drills from the task queue, on the targets given."""
-    from drillyard.cli import arguments, serving
+    from drillyard.cli import arguments
+    from drillyard.stack import standalone_injector
     from drillyard.worker.service import Options, work
 
     options = Options(
-        health=health and serving.address("--health", health),
-        metrics=metrics and serving.address("--metrics", metrics),
+        health=health and standalone_injector.address("--health", health),
+        metrics=metrics and standalone_injector.address("--metrics", metrics),
         grace=arguments.duration("--grace", grace).total_seconds(),
         json_logs=log_format is LogFormat.JSON,
     )
-    work(serving.targets(target or []), options)
+    work(standalone_injector.targets(target or []), options)
 
 
 def injector(
@@ -77,16 +78,18 @@ def injector(
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its PEM private key.")] = None,
 ) -> None:
     """Serve the targets' links and processes on this host, and inject faults for workers."""
-    from drillyard.cli import serving
 
-    serving.injector(serving.targets(target), listen, tls_cert, tls_key)
+    from drillyard.stack import standalone_injector
+
+    standalone_injector.injector(standalone_injector.targets(target), listen, tls_cert, tls_key)
 
 
 def sweep() -> None:
     """Undo whatever faults are left on this host. Exits 4 if some remain."""
-    from drillyard.cli import clearing
 
-    raise typer.Exit(clearing.sweep())
+    from drillyard.client import stack_down
+
+    raise typer.Exit(stack_down.sweep())
 
 
 def prune(
@@ -95,14 +98,15 @@ def prune(
     ],
 ) -> None:
     """Delete the evidence of old runs that ended with their cleanup confirmed."""
-    from drillyard.cli import upkeep
 
-    upkeep.prune(before)
+    from drillyard.client import stack_up
+
+    stack_up.prune(before)
 
 
 def doctor(target: Targets = None, as_json: Json = False) -> None:
     """Check each connection, and say how to mend those that fail. Starts nothing."""
-    from drillyard.cli import doctor
+    from drillyard.client import doctor
 
     raise typer.Exit(doctor.doctor(target or [], as_json))
 

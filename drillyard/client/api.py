@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drillyard.client import starting
-from drillyard.client.interrupts import StopRequests
-from drillyard.client.orders import Order, read_authorizations
 from drillyard.client.session import Session, session
+from drillyard.client.stop_requests import StopRequests
+from drillyard.client.submissions import Order, read_authorizations
 from drillyard.errors import Invalid
 from drillyard.records.result import Result
 from drillyard.report import text

@@ -4,8 +4,8 @@ import asyncio
 import time
 from contextlib import suppress
 
-from drillyard.client.interrupts import StopRequests
 from drillyard.client.session import Session
+from drillyard.client.stop_requests import StopRequests
 from drillyard.errors import Unavailable
 from drillyard.records.evidence import Opened
 from drillyard.records.result import Result

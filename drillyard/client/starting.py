@@ -1,10 +1,10 @@
 """Starts a run, and waits for its result."""
 
 from drillyard.client import regressions
-from drillyard.client.interrupts import StopRequests
-from drillyard.client.orders import Order
 from drillyard.client.runs import new_run_id
 from drillyard.client.session import Session
+from drillyard.client.stop_requests import StopRequests
+from drillyard.client.submissions import Order
 from drillyard.records.result import Result
 from drillyard.stack.connections import patiently
 from drillyard.workflows.options import check_run_id

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from drillyard.cli import arguments
-from drillyard.client.orders import Order, read_authorizations
+from drillyard.client.submissions import Order, read_authorizations
 from drillyard.errors import Refused
 from support.shop import SLOW, stage
 

@@ -7,9 +7,9 @@ import stat
 
 import pytest
 
-from drillyard.cli import listing
 from drillyard.client.session import StackDown, evidence, session
 from drillyard.errors import Invalid
+from drillyard.stack import listing
 from drillyard.stack.home import Home
 from support.service import processes_in
 from support.shop import FREEZE, stage

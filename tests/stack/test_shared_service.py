@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from drillyard.cli import serving
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.loading.files import load_target
 from drillyard.settings import Settings
+from drillyard.stack import standalone_injector
 from drillyard.stack.connections import connect_temporal, shared_temporal
 from support.programs import program
 from support.servers import free_port, running_nats, running_postgres, running_temporal
@@ -167,12 +167,12 @@ def test_an_injector_with_bad_settings_does_not_start(shop, tmp_path, monkeypatc
     monkeypatch.setenv("DRILLYARD_INJECTOR_TOKEN", token)
 
     with pytest.raises(Invalid, match=message):
-        serving.injector([load_target(shop.target_file())], listen, *tls)
+        standalone_injector.injector([load_target(shop.target_file())], listen, *tls)
 
 
 def test_two_targets_of_one_name_are_refused(shop):
     with pytest.raises(Invalid, match="2 of the targets are named"):
-        serving.targets([str(shop.target_file())] * 2)
+        standalone_injector.targets([str(shop.target_file())] * 2)
 
 
 SECRETS = ("DRILLYARD_INJECTOR_TOKEN", "EVIDENCE_DB_PASSWORD", "MESH_DB_PASSWORD", "TEMPORAL_DB_PASSWORD")

@@ -34,53 +34,58 @@ def add(
     """Run a snapshot of a drill or suite at set times."""
     from dataclasses import replace
 
-    from drillyard.cli import arguments, scheduling, timetable
-    from drillyard.client import orders
+    from drillyard.cli import arguments
+    from drillyard.client import schedules, submissions, timetable
 
     order = replace(
-        orders.Order.read(drill, target, overrides or []),
+        submissions.Order.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
         labels=arguments.labels(labels or []),
-        authorizations=orders.read_authorizations(authorization or []),
+        authorizations=submissions.read_authorizations(authorization or []),
     )
     times = timetable.Timetable(cron, timezone, every, start, until, jitter)
-    scheduling.add(name, order, times, timetable.recipients(webhook or [], slack or []), as_json)
+    schedules.add(name, order, times, timetable.recipients(webhook or [], slack or []), as_json)
 
 
 def list_schedules(as_json: Json = False) -> None:
     """List the schedules and their next runs."""
-    from drillyard.cli import scheduling
 
-    scheduling.list_schedules(as_json)
+    from drillyard.client import schedules
+
+    schedules.list_schedules(as_json)
 
 
 def pause(name: Name, as_json: Json = False) -> None:
     """Start no more runs. One that is going goes on."""
-    from drillyard.cli import scheduling
 
-    scheduling.change(name, "pause", as_json)
+    from drillyard.client import schedules
+
+    schedules.change(name, "pause", as_json)
 
 
 def resume(name: Name, as_json: Json = False) -> None:
     """Undo a pause. Runs missed meanwhile do not fire."""
-    from drillyard.cli import scheduling
 
-    scheduling.change(name, "resume", as_json)
+    from drillyard.client import schedules
+
+    schedules.change(name, "resume", as_json)
 
 
 def trigger(name: Name, as_json: Json = False) -> None:
     """Fire it now, even if it is paused."""
-    from drillyard.cli import scheduling
 
-    scheduling.change(name, "trigger", as_json)
+    from drillyard.client import schedules
+
+    schedules.change(name, "trigger", as_json)
 
 
 def remove(name: Name, as_json: Json = False) -> None:
     """Delete it. Its runs are kept."""
-    from drillyard.cli import scheduling
 
-    scheduling.change(name, "remove", as_json)
+    from drillyard.client import schedules
+
+    schedules.change(name, "remove", as_json)
 
 
 def register(app: typer.Typer) -> None:

@@ -26,7 +26,7 @@ def init(
     force: Force = False,
 ) -> None:
     """Write a commented target and drill that run as they are against URL."""
-    from drillyard.cli import starters
+    from drillyard.client import starters
 
     starters.init(url, folder, body, force=force)
 
@@ -38,7 +38,7 @@ def examples(
     as_json: Json = False,
 ) -> None:
     """List the built-in drills, suites and targets, or copy one out to adapt."""
-    from drillyard.cli import starters
+    from drillyard.client import starters
 
     if name is None:
         starters.list_examples(as_json=as_json)
@@ -48,7 +48,7 @@ def examples(
 
 def schema(kind: Annotated[Kind, typer.Argument(help="The kind of file.")] = Kind.drill) -> None:
     """Print a file's JSON Schema, which gives an editor completion."""
-    from drillyard.cli import starters
+    from drillyard.client import starters
 
     print(starters.schema_text(kind), end="")
 

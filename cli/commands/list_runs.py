@@ -20,12 +20,13 @@ def list_runs(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    from drillyard.cli import arguments, inspecting
+    from drillyard.cli import arguments
+    from drillyard.client import queries
 
     first = None if since is None else arguments.moment("--since", since, ahead=False)
     last = None if until is None else arguments.moment("--until", until, ahead=False, end_of_day=True)
-    wanted = inspecting.Filter(drill, target, verdict, arguments.labels(labels or []), first, last)
-    inspecting.list_runs(wanted, limit, as_json)
+    wanted = queries.Filter(drill, target, verdict, arguments.labels(labels or []), first, last)
+    queries.list_runs(wanted, limit, as_json)
 
 
 def show(
@@ -34,16 +35,18 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print a run's result."""
-    from drillyard.cli import inspecting
 
-    inspecting.show_run(run, job, as_json)
+    from drillyard.client import queries
+
+    queries.show_run(run, job, as_json)
 
 
 def watch(
     run: RunId, as_json: Json = False, junit: Junit = None, summary: Summary = None, report: Report = None
 ) -> None:
     """Follow a run to its end, and exit with its verdict."""
-    from drillyard.cli import outputs, running
+    from drillyard.cli import running
+    from drillyard.cli.views import outputs
 
     raise typer.Exit(running.watch(run, outputs.Outputs(as_json, junit, summary, report)))
 

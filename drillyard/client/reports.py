@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drillyard.cli import arguments
-from drillyard.cli.inspecting import as_it_stands
-from drillyard.cli.outputs import show_json
+from drillyard.cli.views.outputs import show_json
+from drillyard.client.queries import as_it_stands
 from drillyard.client.session import evidence
 from drillyard.errors import Invalid
 from drillyard.evidence import members

@@ -27,9 +27,9 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run one drill on the naive and the hardened reference mesh."""
-    from drillyard.cli import demo
+    from drillyard.cli.views import side_by_side
 
-    raise typer.Exit(demo.demo(report, seed, as_json))
+    raise typer.Exit(side_by_side.demo(report, seed, as_json))
 
 
 def run(
@@ -57,15 +57,16 @@ def run(
     """Run a drill or a suite, and exit with its verdict."""
     from dataclasses import replace
 
-    from drillyard.cli import arguments, outputs, running
-    from drillyard.client import orders, regressions
+    from drillyard.cli import arguments, running
+    from drillyard.cli.views import outputs
+    from drillyard.client import regressions, submissions
 
     order = replace(
-        orders.Order.read(drill, target, overrides or []),
+        submissions.Order.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
         labels=arguments.labels(labels or []) | (regressions.LABEL if no_regression else {}),
-        authorizations=orders.read_authorizations(authorization or []),
+        authorizations=submissions.read_authorizations(authorization or []),
     )
     raise typer.Exit(running.run(order, run_id, outputs.Outputs(as_json, junit, summary, report), detach=detach))
 
@@ -74,9 +75,9 @@ def validate(
     drill: DrillSource, target: TargetSource = None, overrides: Overrides = None, as_json: Json = False
 ) -> None:
     """Check a drill and print its plan. Starts nothing."""
-    from drillyard.cli import planning
+    from drillyard.client import validation
 
-    planning.validate(drill, target, overrides or [], as_json)
+    validation.validate(drill, target, overrides or [], as_json)
 
 
 def stop(
@@ -87,7 +88,7 @@ def stop(
     """Stop a run, or all of them, and wait for the rollback."""
     if everything == bool(run):
         raise typer.BadParameter("give either RUN or --all")
-    from drillyard.cli import stopping
+    from drillyard.client import stopping
 
     raise typer.Exit(stopping.stop(run, as_json) if run else stopping.stop_all(as_json))
 
@@ -98,7 +99,7 @@ def resume(
     """Allow drills again after `stop --all`."""
     if not everything:
         raise typer.BadParameter("give --all; one stopped run cannot be resumed, only run again")
-    from drillyard.cli import stopping
+    from drillyard.client import stopping
 
     stopping.resume(as_json)
 
@@ -120,17 +121,18 @@ def authorize(
     ] = False,
 ) -> None:
     """Sign leave for one exact drill on one production target."""
-    from drillyard.cli import arguments, authorizing
+    from drillyard.cli import arguments
+    from drillyard.client import authorizations
     from drillyard.loading.files import load
 
     if public_key:
-        authorizing.print_key(key)
+        authorizations.print_key(key)
         return
     if not (drill and owner and reason and expires):
         raise typer.BadParameter("an authorization needs DRILL, --owner, --reason and --expires")
     subject = load(drill, target=target, overrides=overrides or [])
     until = arguments.moment("--expires", expires, ahead=True, end_of_day=True)
-    authorizing.authorize(subject, owner, reason, until, authorizing.key_file(key), output)
+    authorizations.authorize(subject, owner, reason, until, authorizations.key_file(key), output)
 
 
 def register(app: typer.Typer) -> None:

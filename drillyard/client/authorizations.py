@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from drillyard.client.orders import with_targets
+from drillyard.client.submissions import with_targets
 from drillyard.errors import Invalid, Refused
 from drillyard.report import words
 from drillyard.settings import Settings

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from drillyard.cli import arguments, listing, serving
-from drillyard.client.interrupts import stop_requests
+from drillyard.cli import arguments
 from drillyard.client.session import evidence, session
+from drillyard.client.stop_requests import stop_requests
 from drillyard.errors import Invalid
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
+from drillyard.stack import listing, standalone_injector
 from drillyard.stack.connections import patiently, shared_temporal
 from drillyard.system.terminal import say, show
 
@@ -17,7 +18,7 @@ from drillyard.system.terminal import say, show
 def up(sources: Sequence[str]) -> None:
     if config := shared_temporal(Settings.read()):
         raise Invalid(f"the settings name Temporal at {config['target_host']}, so no command would use a local stack")
-    asyncio.run(_up(serving.targets(sources)))
+    asyncio.run(_up(standalone_injector.targets(sources)))
 
 
 async def _up(targets: Sequence[Target]) -> None:

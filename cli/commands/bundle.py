@@ -13,9 +13,9 @@ def report(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Ends in .html, .md or .json.")],
 ) -> None:
     """Write the report of a drill or a suite."""
-    from drillyard.cli import reporting
+    from drillyard.client import reports
 
-    reporting.report(run, output)
+    reports.report(run, output)
 
 
 def compare(
@@ -24,9 +24,10 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two runs. Exits 1 if B has regressed."""
-    from drillyard.cli import reporting
 
-    raise typer.Exit(reporting.compare_runs(before, after, as_json))
+    from drillyard.client import reports
+
+    raise typer.Exit(reports.compare_runs(before, after, as_json))
 
 
 def trend(
@@ -38,18 +39,19 @@ def trend(
     as_json: Json = False,
 ) -> None:
     """Show a drill over its runs, and since when each finding has been there."""
-    from drillyard.cli import reporting
 
-    reporting.trend(drill, target, labels or [], limit, output, as_json)
+    from drillyard.client import reports
+
+    reports.trend(drill, target, labels or [], limit, output, as_json)
 
 
 def export(
     run: RunId, output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The zip file to write.")]
 ) -> None:
     """Write a run's drill, evidence and result as a bundle."""
-    from drillyard.cli import bundling
+    from drillyard.client import bundles
 
-    bundling.export(run, output)
+    bundles.export(run, output)
 
 
 def verify(
@@ -60,9 +62,10 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check a bundle's hash chain and judge it again, with no server. Exits 1 if anything disagrees."""
-    from drillyard.cli import bundling
 
-    raise typer.Exit(bundling.verify(bundle, heads or [], as_json))
+    from drillyard.client import bundles
+
+    raise typer.Exit(bundles.verify(bundle, heads or [], as_json))
 
 
 def register(app: typer.Typer) -> None:

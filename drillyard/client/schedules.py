@@ -22,10 +22,10 @@ from temporalio.client import (
 from temporalio.service import RPCError, RPCStatusCode
 
 from drillyard.activities.webhooks import WebhookUrls
-from drillyard.cli.outputs import show_json
-from drillyard.cli.timetable import Recipient, Timetable, check_name
-from drillyard.client.orders import Order, with_targets
+from drillyard.cli.views.outputs import show_json
 from drillyard.client.session import Session, session
+from drillyard.client.submissions import Order, with_targets
+from drillyard.client.timetable import Recipient, Timetable, check_name
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.records.schedules import PREFIX, Firing
 from drillyard.spec.model import Model

@@ -74,7 +74,7 @@ class Outputs:
             with self.summary.open("a", encoding="utf-8") as page:
                 page.write(summary(result) + "\n")
         if self.report:
-            from drillyard.cli.reporting import write_report
+            from drillyard.client.reports import write_report
 
             await write_report(store, result, self.report)
             say(f"Report: {self.report}")

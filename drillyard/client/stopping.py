@@ -2,7 +2,7 @@
 
 import asyncio
 
-from drillyard.cli.outputs import show_json, show_result
+from drillyard.cli.views.outputs import show_json, show_result
 from drillyard.client.session import evidence, session
 from drillyard.client.starting import OUTAGE_PATIENCE
 from drillyard.errors import Unavailable

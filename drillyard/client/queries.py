@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from drillyard.cli.outputs import show_json, show_result
+from drillyard.cli.views.outputs import show_json, show_result
 from drillyard.client import regressions
 from drillyard.client.session import evidence
 from drillyard.errors import Invalid

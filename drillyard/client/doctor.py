@@ -18,7 +18,6 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConnectConfig
 from temporalio.service import RPCError
 
-from drillyard.cli import serving
 from drillyard.client.runs import temporal_errors
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
@@ -26,6 +25,7 @@ from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
+from drillyard.stack import standalone_injector
 from drillyard.stack.cache import COMPLETE, PACKAGES, cache_folder
 from drillyard.stack.connections import connect_temporal, database_url, missing_search_attributes, shared_temporal
 from drillyard.stack.home import Home
@@ -49,7 +49,7 @@ class Finding:
 
 def doctor(sources: Sequence[str], as_json: bool) -> int:
     async def examine() -> list[Finding]:
-        return [finding async for finding in _examine(Settings.read(), serving.targets(sources))]
+        return [finding async for finding in _examine(Settings.read(), standalone_injector.targets(sources))]
 
     findings = asyncio.run(examine())
     if as_json:

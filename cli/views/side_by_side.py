@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from drillyard.cli.outputs import Outputs, show_json
-from drillyard.cli.reporting import write_report
+from drillyard.cli.views.outputs import Outputs, show_json
 from drillyard.client import starting
-from drillyard.client.interrupts import stop_requests
-from drillyard.client.orders import Order
+from drillyard.client.reports import write_report
 from drillyard.client.runs import new_run_id
 from drillyard.client.session import session
+from drillyard.client.stop_requests import stop_requests
+from drillyard.client.submissions import Order
 from drillyard.judge.groups import suite
 from drillyard.records.result import Result
 from drillyard.report import text, words

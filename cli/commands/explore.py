@@ -34,12 +34,14 @@ def explore(
         raise typer.BadParameter("a search for the breaking point needs both --drill and --vary")
     from dataclasses import replace
 
-    from drillyard.cli import arguments, exploring, outputs
+    from drillyard.cli import arguments
+    from drillyard.cli.views import outputs
+    from drillyard.client import explorations
 
-    order, exploration = exploring.read(target, drill, vary, budget, overrides or [])
+    order, exploration = explorations.read(target, drill, vary, budget, overrides or [])
     order = replace(order, seed=seed, labels=arguments.labels(labels or []))
     where = outputs.Outputs(as_json, junit, summary, report)
-    raise typer.Exit(exploring.explore(order, exploration, run_id, exploring.Findings(out, target), where))
+    raise typer.Exit(explorations.explore(order, exploration, run_id, explorations.Findings(out, target), where))
 
 
 def register(app: typer.Typer) -> None:
