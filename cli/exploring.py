@@ -1,5 +1,10 @@
 """Kept until tests/explore imports `drillyard.client.explorations`."""
 
-from drillyard.client.explorations import read
+from collections.abc import Sequence
 
-__all__ = ["read"]
+from drillyard.client import explorations
+
+
+def read(target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]) -> tuple[object, ...]:
+    submission = explorations.read(target, drill, vary, budget, overrides)
+    return submission, submission.exploration

@@ -1,5 +1,5 @@
 """Kept until tests/activities imports `drillyard.cli.commands.validate`."""
 
-from drillyard.client.validation import validate
+from drillyard.cli.commands.validate import validate
 
 __all__ = ["validate"]

@@ -32,7 +32,7 @@ __all__ = [
     "run",
     "workflows",
 ]
-_HOMES = {
+_MODULES = {
     "Authorization": "drillyard.spec.authorization",
     "Drill": "drillyard.spec.drill",
     "DrillyardError": "drillyard.errors",
@@ -49,4 +49,4 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    return lazy.load("drillyard.workflows") if name == "workflows" else lazy.export(__name__, _HOMES, name)
+    return lazy.load("drillyard.workflows") if name == "workflows" else lazy.export(__name__, _MODULES, name)

@@ -13,8 +13,8 @@ def load(module: str) -> Any:
     return importlib.import_module(module)
 
 
-def export(package: str, homes: dict[str, str], name: str) -> Any:
+def export(package: str, modules: dict[str, str], name: str) -> Any:
     """Names load on first use, so that the command line and the mesh's agents start quickly."""
-    if name not in homes:
+    if name not in modules:
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
-    return getattr(load(homes[name]), name)
+    return getattr(load(modules[name]), name)

@@ -1,1 +1,4 @@
-"""The commands and their options. Each module imports its work lazily, so that `--help` stays fast."""
+"""One module for each command or small group of them. `main.py` lists them.
+
+A command imports its work inside its function, so that `--help` stays fast.
+"""

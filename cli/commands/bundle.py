@@ -1,73 +1,66 @@
-"""Commands that turn evidence into something to read, compare or hand over."""
+"""`export` and `verify`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from drillyard.cli.commands.options import Json, Labels, RunId
-
-
-def report(
-    run: RunId,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="Ends in .html, .md or .json.")],
-) -> None:
-    """Write the report of a drill or a suite."""
-    from drillyard.client import reports
-
-    reports.report(run, output)
-
-
-def compare(
-    before: Annotated[str, typer.Argument(metavar="A", help="The run before the change.")],
-    after: Annotated[str, typer.Argument(metavar="B", help="The run after it.")],
-    as_json: Json = False,
-) -> None:
-    """Compare two runs. Exits 1 if B has regressed."""
-
-    from drillyard.client import reports
-
-    raise typer.Exit(reports.compare_runs(before, after, as_json))
-
-
-def trend(
-    drill: Annotated[str, typer.Argument(metavar="NAME", help="The name of a drill or a suite, as `list` shows it.")],
-    target: Annotated[str | None, typer.Option(metavar="NAME", help="Only runs on this target.")] = None,
-    labels: Labels = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="The newest N runs.")] = 50,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write charts: .html.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Show a drill over its runs, and since when each finding has been there."""
-
-    from drillyard.client import reports
-
-    reports.trend(drill, target, labels or [], limit, output, as_json)
+from drillyard.cli.commands.options import (
+    Json,
+    RunId,
+)
+from drillyard.errors import Invalid
+from drillyard.system.terminal import print_err, print_out
 
 
 def export(
     run: RunId, output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The zip file to write.")]
 ) -> None:
-    """Write a run's drill, evidence and result as a bundle."""
+    """Write a run's drill, evidence and result to a zip bundle.
+
+    It prints the head of each drill's evidence: a hash that changes if any record is changed.
+    """
+    from drillyard.cli import arguments
+    from drillyard.cli.commands.database import with_store
     from drillyard.client import bundles
 
-    bundles.export(run, output)
+    arguments.prepare_output(output)
+    chains = with_store(lambda store: bundles.export(store, run, output))
+    print_err(
+        f"Wrote {output}. Store each hash below separately from the bundle. "
+        "`drillyard verify --head HASH` can then prove that the evidence is unchanged."
+    )
+    print_out(f"{chain.head}  {chain.run_id}" for chain in chains)
 
 
 def verify(
     bundle: Annotated[Path, typer.Argument(metavar="FILE", help="A bundle that `export` wrote.")],
     heads: Annotated[
-        list[str] | None, typer.Option("--head", metavar="HASH", help="A chain's head, kept apart from the bundle.")
+        list[str] | None,
+        typer.Option("--head", metavar="HASH", help="A hash that `export` printed. The evidence must match it."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check a bundle's hash chain and judge it again, with no server. Exits 1 if anything disagrees."""
+    """Check that a bundle is intact and supports its verdict.
 
-    from drillyard.client import bundles
+    It checks the hash chain and judges the evidence again. It needs no server, and exits 1 if anything disagrees.
+    """
+    from drillyard.evidence.bundle import verify
+    from drillyard.report import words
 
-    raise typer.Exit(bundles.verify(bundle, heads or [], as_json))
-
-
-def register(app: typer.Typer) -> None:
-    for command in (report, compare, trend, export, verify):
-        app.command()(command)
+    for head in heads or []:
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", head):
+            raise Invalid(f"--head {head}: give the 64 hexadecimal digits that `drillyard export` printed")
+    found = verify(bundle, [head.lower() for head in heads or []])
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        records = words.count(sum(chain.records for chain in found.chains), "record")
+        agreed = [
+            f"Verified: the {records} of run {found.run_id} are intact, and support its verdict, {found.verdict}.",
+            *(f"  head {chain.head} of {chain.run_id}" for chain in found.chains),
+        ]
+        lines = agreed if found.ok else [f"{bundle} does NOT verify:", *(f"  {it}" for it in found.problems)]
+        print_out(map(words.plain, [*lines, *(words.sentence(f"Note: {note}") for note in found.notes)]))
+    raise typer.Exit(0 if found.ok else 1)

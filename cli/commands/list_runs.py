@@ -1,10 +1,14 @@
-"""Commands that read runs."""
+"""`list`."""
 
 from typing import Annotated, Literal
 
 import typer
 
-from drillyard.cli.commands.options import Json, Junit, Labels, Report, RunId, Summary
+from drillyard.cli.commands.options import (
+    Json,
+    LabelFilter,
+)
+from drillyard.system.terminal import print_err
 
 
 def list_runs(
@@ -13,45 +17,32 @@ def list_runs(
     verdict: Annotated[
         Literal["pass", "fail", "inconclusive", "refused"] | None, typer.Option(help="Only runs with this verdict.")
     ] = None,
-    labels: Labels = None,
-    since: Annotated[str | None, typer.Option(metavar="WHEN", help="A date, a time, or an age such as 7d.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Likewise. A date counts to its end.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="At most this many.")] = 50,
+    labels: LabelFilter = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only runs started since this date, time, or age such as 7d.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only runs started before this. A date includes that day.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="List at most this many runs.")] = 50,
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
     from drillyard.cli import arguments
+    from drillyard.cli.commands.database import with_store
+    from drillyard.cli.views.json_output import print_json
+    from drillyard.cli.views.results import print_run_table
     from drillyard.client import queries
 
     first = None if since is None else arguments.moment("--since", since, ahead=False)
     last = None if until is None else arguments.moment("--until", until, ahead=False, end_of_day=True)
-    wanted = queries.Filter(drill, target, verdict, arguments.labels(labels or []), first, last)
-    queries.list_runs(wanted, limit, as_json)
-
-
-def show(
-    run: RunId,
-    job: Annotated[str | None, typer.Option(metavar="ID", help="Tell this job's story instead.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Print a run's result."""
-
-    from drillyard.client import queries
-
-    queries.show_run(run, job, as_json)
-
-
-def watch(
-    run: RunId, as_json: Json = False, junit: Junit = None, summary: Summary = None, report: Report = None
-) -> None:
-    """Follow a run to its end, and exit with its verdict."""
-    from drillyard.cli import running
-    from drillyard.cli.views import outputs
-
-    raise typer.Exit(running.watch(run, outputs.Outputs(as_json, junit, summary, report)))
-
-
-def register(app: typer.Typer) -> None:
-    app.command("list")(list_runs)
-    app.command()(show)
-    app.command()(watch)
+    wanted = queries.RunFilter(drill, target, verdict, arguments.labels(labels or []), first, last)
+    results = with_store(lambda store: queries.list_runs(store, wanted, limit + 1))
+    if as_json:
+        print_json(results[:limit])
+    elif results:
+        print_run_table(results[:limit])
+    else:
+        print_err("No runs were found.")
+    if len(results) > limit:
+        print_err(f"Only the newest {limit} runs are listed. Raise --limit to see more.")

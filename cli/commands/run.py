@@ -1,6 +1,5 @@
-"""Commands that start and stop drills."""
+"""`run` and `watch`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,25 +10,16 @@ from drillyard.cli.commands.options import (
     Json,
     Junit,
     Labels,
+    NewRunId,
     Overrides,
     Report,
+    RunId,
     Seed,
     Summary,
     TargetSource,
 )
-
-
-def demo(
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write the report; by default under DRILLYARD_HOME.")
-    ] = None,
-    seed: Seed = None,
-    as_json: Json = False,
-) -> None:
-    """Run one drill on the naive and the hardened reference mesh."""
-    from drillyard.cli.views import side_by_side
-
-    raise typer.Exit(side_by_side.demo(report, seed, as_json))
+from drillyard.errors import Invalid
+from drillyard.system.terminal import print_err, print_out
 
 
 def run(
@@ -37,104 +27,99 @@ def run(
     target: TargetSource = None,
     overrides: Overrides = None,
     repeat: Annotated[
-        int, typer.Option(min=1, max=100, metavar="N", help="Run it N times and judge the spread between runs.")
+        int, typer.Option(min=1, max=100, metavar="N", help="Run the drill N times, and judge the runs together.")
     ] = 1,
     seed: Seed = None,
-    run_id: Annotated[
-        str | None, typer.Option("--id", metavar="ID", help="The run's id. The same id attaches to the existing run.")
-    ] = None,
+    run_id: NewRunId = None,
     labels: Labels = None,
     authorization: AuthorizationFiles = None,
     no_regression: Annotated[
-        bool, typer.Option("--no-regression", help="Also fail if it is worse than the last passing run.")
+        bool, typer.Option("--no-regression", help="Also fail if this run is worse than the last one that passed.")
     ] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and leave it running.")] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Start the run, print its id, and return without waiting.")
+    ] = False,
     as_json: Json = False,
     junit: Junit = None,
     summary: Summary = None,
     report: Report = None,
 ) -> None:
-    """Run a drill or a suite, and exit with its verdict."""
+    """Run a drill or a suite of drills.
+
+    The exit code gives the verdict. Ctrl-C stops the drill and undoes its faults.
+    """
+    import asyncio
     from dataclasses import replace
 
-    from drillyard.cli import arguments, running
-    from drillyard.cli.views import outputs
-    from drillyard.client import regressions, submissions
+    from drillyard.cli import arguments
+    from drillyard.cli.signals import stop_on_signal
+    from drillyard.cli.views.json_output import print_json
+    from drillyard.cli.views.outputs import Outputs
+    from drillyard.cli.views.progress import terminal_view
+    from drillyard.client import regressions, starting
+    from drillyard.client.session import open_session
+    from drillyard.client.submissions import Submission, read_authorizations
 
-    order = replace(
-        submissions.Order.read(drill, target, overrides or []),
+    submission = replace(
+        Submission.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
         labels=arguments.labels(labels or []) | (regressions.LABEL if no_regression else {}),
-        authorizations=submissions.read_authorizations(authorization or []),
+        authorizations=read_authorizations(authorization or []),
     )
-    raise typer.Exit(running.run(order, run_id, outputs.Outputs(as_json, junit, summary, report), detach=detach))
+    outputs = Outputs(as_json, junit, summary, report)
+    if detach and outputs.files:
+        raise Invalid(
+            "--detach returns before there is a result to write. "
+            "Give --junit, --summary and --report to `drillyard watch` instead."
+        )
+    starting.check(submission, run_id)
+    outputs.prepare()
+
+    async def start_and_follow() -> int:
+        async with stop_on_signal() as stop, open_session(keep=detach, notify=print_err) as session:
+            started = await starting.start(session, submission, run_id, stop)
+            if not detach or stop.requested.is_set():
+                result = await starting.final_result(session, started, stop, terminal_view)
+                return await outputs.deliver(result, session.store)
+            if as_json:
+                print_json(await starting.result_so_far(session, started))
+            else:
+                print_out([started])
+            stays = " The local stack keeps running until you run `drillyard down`." if session.local else ""
+            print_err(f"To follow the run: `drillyard watch {started}`.{stays}")
+            return 0
+
+    raise typer.Exit(asyncio.run(start_and_follow()))
 
 
-def validate(
-    drill: DrillSource, target: TargetSource = None, overrides: Overrides = None, as_json: Json = False
+def watch(
+    run: RunId, as_json: Json = False, junit: Junit = None, summary: Summary = None, report: Report = None
 ) -> None:
-    """Check a drill and print its plan. Starts nothing."""
-    from drillyard.client import validation
+    """Follow a run until it ends.
 
-    validation.validate(drill, target, overrides or [], as_json)
+    The exit code gives the verdict. Ctrl-C stops the drill itself, and undoes its faults.
+    """
+    import asyncio
 
+    from drillyard.cli.signals import stop_on_signal
+    from drillyard.cli.views.outputs import Outputs
+    from drillyard.cli.views.progress import terminal_view
+    from drillyard.client import regressions, starting
+    from drillyard.client.session import open_evidence, open_session
 
-def stop(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Stop every run, and refuse new ones.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Stop a run, or all of them, and wait for the rollback."""
-    if everything == bool(run):
-        raise typer.BadParameter("give either RUN or --all")
-    from drillyard.client import stopping
+    outputs = Outputs(as_json, junit, summary, report)
+    outputs.prepare()
 
-    raise typer.Exit(stopping.stop(run, as_json) if run else stopping.stop_all(as_json))
+    async def follow() -> int:
+        async with open_evidence(print_err) as store:
+            run_id = await store.find(run)
+            if (result := await store.result(run_id)) and result.status != "running":
+                return await outputs.deliver(await regressions.gate(store, result), store)
+            async with stop_on_signal() as stop:
+                stop.defer_cancellation()
+                async with open_session(notify=print_err) as session:
+                    result = await starting.final_result(session, run_id, stop, terminal_view)
+                    return await outputs.deliver(result, session.store)
 
-
-def resume(
-    everything: Annotated[bool, typer.Option("--all", help="Undo `stop --all`.")] = False, as_json: Json = False
-) -> None:
-    """Allow drills again after `stop --all`."""
-    if not everything:
-        raise typer.BadParameter("give --all; one stopped run cannot be resumed, only run again")
-    from drillyard.client import stopping
-
-    stopping.resume(as_json)
-
-
-def authorize(
-    drill: Annotated[str | None, typer.Argument(metavar="DRILL", help="The drill or suite, as it will run.")] = None,
-    target: TargetSource = None,
-    overrides: Overrides = None,
-    owner: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers for it.")] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is run in production.")] = None,
-    expires: Annotated[str | None, typer.Option(metavar="WHEN", help="A date, a time, or a span such as 4h.")] = None,
-    key: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The signing key, made if missing; by default in DRILLYARD_HOME."),
-    ] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="By default, stdout.")] = None,
-    public_key: Annotated[
-        bool, typer.Option("--public-key", help="Only print the key that a target's `authorizers` must list.")
-    ] = False,
-) -> None:
-    """Sign leave for one exact drill on one production target."""
-    from drillyard.cli import arguments
-    from drillyard.client import authorizations
-    from drillyard.loading.files import load
-
-    if public_key:
-        authorizations.print_key(key)
-        return
-    if not (drill and owner and reason and expires):
-        raise typer.BadParameter("an authorization needs DRILL, --owner, --reason and --expires")
-    subject = load(drill, target=target, overrides=overrides or [])
-    until = arguments.moment("--expires", expires, ahead=True, end_of_day=True)
-    authorizations.authorize(subject, owner, reason, until, authorizations.key_file(key), output)
-
-
-def register(app: typer.Typer) -> None:
-    for command in (demo, run, validate, stop, resume, authorize):
-        app.command()(command)
+    raise typer.Exit(asyncio.run(follow()))

@@ -1,97 +1,178 @@
-"""Commands for recurring drills."""
+"""The `schedule` commands."""
 
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from drillyard.cli.commands.options import AuthorizationFiles, DrillSource, Json, Labels, Overrides, Seed, TargetSource
+from drillyard.cli.commands.options import (
+    AuthorizationFiles,
+    DrillSource,
+    Json,
+    Labels,
+    Overrides,
+    Seed,
+    TargetSource,
+)
+from drillyard.system.terminal import print_err, print_out
+
+if TYPE_CHECKING:
+    from drillyard.client.schedules import ScheduleStatus
+    from drillyard.client.session import Session
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
+_Answer = TypeVar("_Answer")
 
 
 def add(
     drill: DrillSource,
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Adding the same name again updates it.")],
-    cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help='As in "0 9,15 * * MON-FRI".')] = None,
-    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="As in Europe/Berlin; by default UTC.")] = None,
-    every: Annotated[str | None, typer.Option(metavar="DURATION", help="In place of --cron, as in 12h.")] = None,
-    start: Annotated[str | None, typer.Option(metavar="WHEN", help="A date, a time, or a span from now.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Likewise, as in 14d.")] = None,
-    jitter: Annotated[str | None, typer.Option(metavar="DURATION", help="Delay each run by up to this.")] = None,
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="The schedule's name. An existing one is replaced.")
+    ],
+    cron: Annotated[
+        str | None, typer.Option(metavar="EXPRESSION", help='When to run, as in "0 9,15 * * MON-FRI".')
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The time zone, as in Europe/Berlin. The default is UTC.")
+    ] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Run at this interval, as in 12h, instead of using --cron.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Start no run before this date, time, or duration from now.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Start no run after this date, time, or duration such as 14d.")
+    ] = None,
+    jitter: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Delay each run by a random time, up to this long.")
+    ] = None,
     webhook: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Post JSON to the URL in DRILLYARD_WEBHOOK_NAME; locally, a URL will do."),
+        typer.Option(
+            metavar="NAME",
+            help="Post failures and changes of verdict as JSON to the URL in the variable DRILLYARD_WEBHOOK_<NAME>. "
+            "On the local stack you can give the URL itself.",
+        ),
     ] = None,
-    slack: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Likewise, in Slack's form.")] = None,
+    slack: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Like --webhook, but posts in Slack's format.")
+    ] = None,
     target: TargetSource = None,
     overrides: Overrides = None,
-    repeat: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Run it N times at each firing.")] = 1,
+    repeat: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="Run the drill N times at each scheduled time.")
+    ] = 1,
     seed: Seed = None,
     labels: Labels = None,
     authorization: AuthorizationFiles = None,
     as_json: Json = False,
 ) -> None:
-    """Run a snapshot of a drill or suite at set times."""
+    """Run a drill or a suite at set times.
+
+    The schedule keeps a copy of the drill. To use an edited file, add the schedule again.
+    """
     from dataclasses import replace
 
     from drillyard.cli import arguments
-    from drillyard.client import schedules, submissions, timetable
+    from drillyard.cli.views.schedule_status import print_schedule
+    from drillyard.client import schedules
+    from drillyard.client.submissions import Submission, read_authorizations
+    from drillyard.client.timetable import recipients
 
-    order = replace(
-        submissions.Order.read(drill, target, overrides or []),
+    submission = replace(
+        Submission.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
         labels=arguments.labels(labels or []),
-        authorizations=submissions.read_authorizations(authorization or []),
+        authorizations=read_authorizations(authorization or []),
     )
-    times = timetable.Timetable(cron, timezone, every, start, until, jitter)
-    schedules.add(name, order, times, timetable.recipients(webhook or [], slack or []), as_json)
+    timetable = arguments.timetable(cron, timezone, every, start, until, jitter)
+    new = schedules.prepare(name, submission, timetable, recipients(webhook or [], slack or []))
+    print_schedule(_with_session(lambda session: schedules.add(session, new), keep=True), as_json)
+    if new.authorized_until:
+        expiry = new.authorized_until.isoformat(timespec="seconds")
+        print_err(f"The schedule will pause itself after its authorization expires, at {expiry}.")
 
 
 def list_schedules(as_json: Json = False) -> None:
     """List the schedules and their next runs."""
-
+    from drillyard.cli.views.json_output import print_json
+    from drillyard.cli.views.schedule_status import print_schedule
     from drillyard.client import schedules
 
-    schedules.list_schedules(as_json)
+    statuses = _with_session(schedules.list_schedules)
+    if as_json:
+        print_json(statuses)
+    elif statuses:
+        for status in statuses:
+            print_schedule(status, as_json=False)
+    else:
+        print_err("There are no schedules.")
 
 
 def pause(name: Name, as_json: Json = False) -> None:
-    """Start no more runs. One that is going goes on."""
-
+    """Start no more runs. A run in progress continues."""
+    from drillyard.cli.views.schedule_status import print_schedule
     from drillyard.client import schedules
 
-    schedules.change(name, "pause", as_json)
+    print_schedule(_change(schedules.pause, name), as_json)
 
 
 def resume(name: Name, as_json: Json = False) -> None:
-    """Undo a pause. Runs missed meanwhile do not fire."""
-
+    """Undo a pause. Runs that were missed are not made up."""
+    from drillyard.cli.views.schedule_status import print_schedule
     from drillyard.client import schedules
 
-    schedules.change(name, "resume", as_json)
+    print_schedule(_change(schedules.resume, name, keep=True), as_json)
 
 
 def trigger(name: Name, as_json: Json = False) -> None:
-    """Fire it now, even if it is paused."""
-
+    """Start a run now, even if the schedule is paused."""
+    from drillyard.cli.views.schedule_status import print_schedule
     from drillyard.client import schedules
 
-    schedules.change(name, "trigger", as_json)
+    status = _change(schedules.trigger, name, keep=True)
+    print_err(f"A run is starting. `drillyard list --label schedule={name}` lists this schedule's runs.")
+    print_schedule(status, as_json)
 
 
 def remove(name: Name, as_json: Json = False) -> None:
-    """Delete it. Its runs are kept."""
-
+    """Delete a schedule. Its runs are kept."""
+    from drillyard.cli.views.json_output import print_json
     from drillyard.client import schedules
 
-    schedules.change(name, "remove", as_json)
+    status = _change(schedules.remove, name)
+    if as_json:
+        print_json(status)
+    else:
+        print_out([f"Removed schedule {name}. Its runs and their evidence are kept."])
 
 
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Recurring drills.", no_args_is_help=True, rich_markup_mode=None)
-    group.command()(add)
-    group.command("list")(list_schedules)
-    for command in (pause, resume, trigger, remove):
-        group.command()(command)
-    app.add_typer(group, name="schedule")
+def _change(
+    change: Callable[["Session", str], Awaitable["ScheduleStatus"]], name: str, *, keep: bool = False
+) -> "ScheduleStatus":
+    from drillyard.client.timetable import check_name
+
+    check_name(name)  # Before any server is started.
+    return _with_session(lambda session: change(session, name), keep=keep)
+
+
+def _with_session(work: Callable[["Session"], Awaitable[_Answer]], *, keep: bool = False) -> _Answer:
+    import asyncio
+
+    from drillyard.client.session import open_session
+
+    async def connected() -> _Answer:
+        async with open_session(keep=keep, notify=print_err) as session:
+            answer = await work(session)
+            if session.stack and (keep or session.stack.home.plan().keep):
+                print_err(
+                    "Schedules start runs only while the local stack is up. "
+                    "It stays up until you run `drillyard down` or restart this machine."
+                )
+            elif session.stack:
+                print_err("The local stack stops after this command, so no schedule will run until `drillyard up`.")
+            return answer
+
+    return asyncio.run(connected())

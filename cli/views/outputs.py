@@ -1,34 +1,16 @@
 """Where a result goes: the terminal, and the files that a CI job keeps."""
 
-import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
-
+from drillyard.cli import arguments
+from drillyard.cli.views.results import print_result
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.records.result import Result
-from drillyard.report import text
 from drillyard.report.junit import junit
 from drillyard.report.markdown import summary
-from drillyard.system.terminal import say, show
-
-
-def show_json(value: BaseModel | Iterable[BaseModel] | dict[str, bool]) -> None:
-    if isinstance(value, BaseModel):
-        plain: object = value.model_dump(mode="json")
-    else:
-        plain = value if isinstance(value, dict) else [item.model_dump(mode="json") for item in value]
-    print(json.dumps(plain, indent=2), flush=True)
-
-
-def show_result(result: Result, as_json: bool) -> None:
-    if as_json:
-        show_json(result)
-    else:
-        show(text.lines(result))
+from drillyard.system.terminal import print_err
 
 
 @dataclass(frozen=True)
@@ -43,28 +25,26 @@ class Outputs:
         return [path for path in (self.junit, self.summary, self.report) if path]
 
     def prepare(self) -> None:
-        """Finds a bad path before the drill has been sat through."""
+        """Finds a bad path before the drill runs, and not after it."""
         for path in self.files:
-            if path.is_dir():
-                raise Invalid(f"{path} is a folder, where a file's name is needed")
-            path.parent.mkdir(parents=True, exist_ok=True)
+            arguments.prepare_output(path)
         if self.report:
             from drillyard.report.files import check_path
 
             check_path(self.report)
 
     async def deliver(self, result: Result, store: Store) -> int:
-        """Returns the exit code. A file that cannot be written spoils a pass, and hides nothing worse."""
+        """Returns the exit code. If a file cannot be written, a pass becomes 3, and any other code is kept."""
         try:
             await self._write(result, store)
             code = result.exit_code
         except (OSError, Invalid, Unavailable) as error:
-            say(f"drillyard: a file was not written: {error}")
+            print_err(f"drillyard: could not write an output file: {error}")
             code = result.exit_code or 3
         try:
-            show_result(result, self.as_json)
+            print_result(result, self.as_json)
         except BrokenPipeError:
-            say(f"drillyard: stdout is closed; `drillyard show {result.run_id}` prints the result")
+            print_err(f"drillyard: stdout is closed. To see the result, run `drillyard show {result.run_id}`.")
         return code
 
     async def _write(self, result: Result, store: Store) -> None:
@@ -77,4 +57,4 @@ class Outputs:
             from drillyard.client.reports import write_report
 
             await write_report(store, result, self.report)
-            say(f"Report: {self.report}")
+            print_err(f"Report: {self.report}")

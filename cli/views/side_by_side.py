@@ -1,69 +1,51 @@
-"""`demo`: one drill on both profiles of the reference mesh."""
+"""The demo's two results next to each other, and what they come to in plain sentences."""
 
-import asyncio
-import secrets
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
-from drillyard.cli.views.outputs import Outputs, show_json
-from drillyard.client import starting
-from drillyard.client.reports import write_report
-from drillyard.client.runs import new_run_id
-from drillyard.client.session import session
-from drillyard.client.stop_requests import stop_requests
-from drillyard.client.submissions import Order
-from drillyard.judge.groups import suite
-from drillyard.records.result import Result
+from drillyard.client.demo import PROFILES, Orders
+from drillyard.records.result import Finding, Harm, Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
-from drillyard.system.terminal import say, show
 
-_PROFILES = {
-    "procurement-naive": "waits for each checkpoint on the handoff path, has fixed timeouts, and retries blindly",
-    "procurement": "checkpoints in the background, hedges within a retry budget, and passes its deadline on",
+
+def _lost(result: Result, finding: Finding, orders: Orders) -> str:
+    # The subject lists the missing effects, as in "purchase, payment and booking".
+    missing = finding.subject.replace(" and ", " or ")
+    return f"lost {result.effects.counts['omissions']} of {orders.accepted} accepted orders: no {missing} was made"
+
+
+def _duplicated(result: Result, finding: Finding, orders: Orders) -> str:
+    return f"made a duplicate {finding.subject} for {len(finding.jobs)} of {orders.sent} orders"
+
+
+def _partial(result: Result, finding: Finding, orders: Orders) -> str:
+    count = result.effects.counts["partial"]
+    return f"left {count} of {orders.sent} orders with records that do not match how the order ended"
+
+
+# These findings are about single orders. The others are quoted in the judge's own words.
+_ORDER_FINDINGS: dict[Harm, Callable[[Result, Finding, Orders], str]] = {
+    "omission": _lost,
+    "duplicate": _duplicated,
+    "partial": _partial,
+}
+_VERDICTS = {
+    "pass": "passed",
+    "fail": "failed",
+    "inconclusive": "neither passed nor failed",
+    "refused": "was not allowed to run",
+    "running": "is still running",
 }
 
 
-def demo(report: Path | None, seed: int | None, as_json: bool) -> int:
-    Outputs(report=report).prepare()
-    seed = secrets.randbelow(10**9) if seed is None else seed
-    orders = [replace(Order.read("demo", profile, []), seed=seed) for profile in _PROFILES]
-    return asyncio.run(_demo(orders, report, as_json))
-
-
-async def _demo(orders: Sequence[Order], report: Path | None, as_json: bool) -> int:
-    name, results = f"demo-{new_run_id()}", list[Result]()
-    async with stop_requests() as asked, session(say=say) as place:
-        for number, (order, (profile, design)) in enumerate(zip(orders, _PROFILES.items(), strict=True), 1):
-            say(f"\n{number} of {len(orders)}: {profile}, which {design}.")
-            run_id = await starting.start(place, order, f"{name}-{profile}", asked)
-            results.append(await starting.conclude(place, run_id, asked))
-            if asked.stop.is_set() or results[-1].cleanup == "unconfirmed":
-                break
-        both = suite(name, "demo", results)
-        if as_json:
-            show_json(results)
-        else:
-            show(_side_by_side(results))
-        if any(result.status == "finished" and result.verdict == "inconclusive" for result in results):
-            say("The mesh needs most of two cores. If this machine was busy, try again when it is quiet.")
-        report = report or place.settings.home.expanduser() / "reports" / f"{name}.html"
-        report.parent.mkdir(parents=True, exist_ok=True)
-        await write_report(place.store, both, report)
-        if as_json:
-            say(f"Report: {report}")
-        else:
-            show(["", f"Report: {report}"])
-    return _exit_code(results)
-
-
-def _exit_code(results: Sequence[Result]) -> int:
-    """The naive mesh is expected to fail, so the verdicts do not count: only that both were drilled."""
-    if worst := {result.exit_code for result in results} & {2, 4}:
-        return max(worst)
-    drilled = [each for each in results if each.status == "finished" and any(stage.attempts for stage in each.stages)]
-    return 0 if len(drilled) == len(_PROFILES) else 3
+def conclusion(result: Result, orders: Orders) -> str:
+    """What happened to one profile, in a sentence for each kind of harm."""
+    harms = [_ORDER_FINDINGS[it.kind](result, it, orders) for it in result.findings if it.kind in _ORDER_FINDINGS]
+    if harms:
+        return f"{result.target} {'. It also '.join(dict.fromkeys(harms))}."
+    verdict = words.verdict(result)
+    reason = f": {result.reason}" if result.reason and verdict != "pass" else ""
+    return words.sentence(f"{result.target} {_VERDICTS[verdict]}{reason}")
 
 
 def _figures(result: Result) -> dict[str, str]:
@@ -72,24 +54,24 @@ def _figures(result: Result) -> dict[str, str]:
         figures[f"{phase}: orders done in time"] = (
             f"{words.share(summary.success_rate)} of {summary.jobs}" if summary and summary.jobs else words.NOTHING
         )
-        figures[f"{phase}: p50"] = words.seconds(summary.p50 if summary else None)
-        figures[f"{phase}: p95"] = words.seconds(summary.p95 if summary else None)
-    figures["recovery"] = words.seconds(result.stages[0].recovery_time if result.stages else None)
+        figures[f"{phase}: p50 latency"] = words.seconds(summary.p50 if summary else None)
+        figures[f"{phase}: p95 latency"] = words.seconds(summary.p95 if summary else None)
+    figures["time to recover"] = words.seconds(result.stages[0].recovery_time if result.stages else None)
     for label, kind in (("duplicated", "duplicates"), ("lost", "omissions"), ("half done", "partial")):
         figures[f"orders {label}"] = str(result.effects.counts.get(kind, words.NOTHING))
     return figures | {"cleanup": result.cleanup, "verdict": words.marked(words.verdict(result))}
 
 
-def _side_by_side(results: Sequence[Result]) -> Iterator[str]:
+def lines(results: Sequence[Result]) -> Iterator[str]:
     columns = [_figures(result) for result in results]
     rows = [[Cell(label), *(Cell(column[label]) for column in columns)] for label in columns[0]]
     yield ""
     yield from text.columns(Table(["", *(result.target for result in results)], rows))
     for result in results:
         yield ""
-        yield f"{result.target} {_PROFILES[result.target]}."
+        yield f"{result.target} {PROFILES[result.target]}."
         yield f"  {words.verdict(result).upper()}: {result.reason}"
         yield from (f"  - {finding.text}" for finding in result.findings[:4] if finding.text not in result.reason)
         if result.cleanup == "unconfirmed":
             yield f"  {words.cleanup(result)}"
-        yield f"  drillyard show {result.run_id}"
+        yield f"  Details: drillyard show {result.run_id}"

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drillyard.client import starting
-from drillyard.client.session import Session, session
+from drillyard.client.session import Session, open_session
 from drillyard.client.stop_requests import StopRequests
-from drillyard.client.submissions import Order, read_authorizations
+from drillyard.client.submissions import Submission, read_authorizations
 from drillyard.errors import Invalid
 from drillyard.records.result import Result
 from drillyard.report import text
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
-from drillyard.system.terminal import say
+from drillyard.system.terminal import print_err
 
 
 async def run(
@@ -30,25 +30,31 @@ async def run(
     A failed drill is a result, not an exception. Cancelling the call stops the drill and waits for its rollback.
     """
     if not isinstance(drill, Drill | Suite):
-        raise Invalid(f"run takes what drillyard.load returns, not a {type(drill).__name__}")
+        raise Invalid(
+            f"drillyard.run needs a Drill or a Suite, but got a {type(drill).__name__}. "
+            "Read the file with drillyard.load first."
+        )
     if isinstance(authorization, str | Path):
         authorization = read_authorizations([Path(authorization)])
     elif isinstance(authorization, Authorization):
         authorization = [authorization]
-    order = Order(drill, seed, repeat, labels or {}, authorization)
-    starting.check(order, run_id)
-    async with session(say=say) as place:
-        asked = StopRequests()
-        work = asyncio.create_task(_run(place, order, run_id, asked))
+    submission = Submission(drill, seed, repeat, labels or {}, authorization)
+    starting.check(submission, run_id)
+    async with open_session(notify=print_err) as session:
+        stop = StopRequests()
+        work = asyncio.create_task(_run(session, submission, run_id, stop))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
-            asked.stop.set()
+            stop.requested.set()
             await work
             raise
 
 
-async def _run(place: Session, order: Order, run_id: str | None, asked: StopRequests) -> Result:
-    result = await starting.conclude(place, await starting.start(place, order, run_id, asked), asked)
-    say("\n".join(text.lines(result)))
+async def _run(session: Session, submission: Submission, run_id: str | None, stop: StopRequests) -> Result:
+    started = await starting.start(session, submission, run_id, stop)
+    from drillyard.report.live.views import view  # Slow to load, so the run is started first.
+
+    result = await starting.final_result(session, started, stop, view)
+    print_err("\n".join(text.lines(result)))
     return result

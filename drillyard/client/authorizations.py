@@ -1,49 +1,39 @@
-"""`authorize`."""
+"""Signs authorizations for drills on production targets."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
-from drillyard.client.submissions import with_targets
+from drillyard.client.submissions import refuse_if_any, with_targets
 from drillyard.errors import Invalid, Refused
 from drillyard.report import words
 from drillyard.settings import Settings
-from drillyard.spec.authorization import public_key, sign
+from drillyard.spec.authorization import Authorization, public_key, sign
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.policy import standing_objections
 from drillyard.spec.target import Target
-from drillyard.system.terminal import say, show
 
 
-def key_file(given: Path | None) -> Path:
-    return given or Settings.read().home.expanduser() / "authorizer.pem"
+def default_key_file() -> Path:
+    return Settings.read().home.expanduser() / "authorizer.pem"
 
 
-def print_key(key: Path | None) -> None:
-    show([public_key(key_file(key))])
-
-
-def authorize(
-    subject: Drill | Suite, owner: str, reason: str, expires: datetime, key: Path, output: Path | None
-) -> None:
+def authorize(subject: Drill | Suite, owner: str, reason: str, expires: datetime, key: Path) -> list[Authorization]:
+    """Returns one authorization for each drill."""
     if expires <= datetime.now(UTC):
-        raise Invalid(f"--expires: {words.moment(expires)} has passed")
-    lines = []
+        raise Invalid(f"--expires: {words.moment(expires)} has passed. Give a time in the future.")
+    signed = []
     for drill, target in with_targets(subject):
         _check(drill, target, public_key(key))
-        lines.append(sign(drill, owner=owner, reason=reason, expires=expires, key_file=key).model_dump_json())
-    if output:
-        output.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    else:
-        print(*lines, sep="\n")
-    say(f"{owner} authorizes {subject.name} until {words.moment(expires)}. Any change to the drill or target voids it.")
+        signed.append(sign(drill, owner=owner, reason=reason, expires=expires, key_file=key))
+    return signed
 
 
 def _check(drill: Drill, target: Target, key: str) -> None:
-    """Signs nothing that the injector would refuse."""
-    if objections := list(standing_objections(drill, target)):
-        raise Refused(f"drill {drill.name} may not run on target {target.name}: {'; '.join(objections)}")
+    """Nothing is signed that the injector would refuse."""
+    refuse_if_any(drill, target, standing_objections(drill, target))
     if target.environment == "production" and key not in target.authorizers:
         raise Refused(
-            f"target {target.name} does not list your key. Its owner must add this to the target file:\n"
+            f"target {target.name} does not list your public key, so it would not accept your authorization. "
+            "Ask its owner to add this line to the target file:\n"
             f'authorizers: ["{key}"]'
         )

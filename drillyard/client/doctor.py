@@ -1,11 +1,10 @@
-"""`doctor`: tries each connection that the settings and targets name, and says how to mend those that fail."""
+"""Tries each connection that the settings and targets name, and says how to fix those that fail."""
 
 import asyncio
-import json
 import os
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -25,13 +24,11 @@ from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
-from drillyard.stack import standalone_injector
 from drillyard.stack.cache import COMPLETE, PACKAGES, cache_folder
 from drillyard.stack.connections import connect_temporal, database_url, missing_search_attributes, shared_temporal
 from drillyard.stack.home import Home
 from drillyard.stack.local import is_supplied
 from drillyard.stack.servers import postgres_url
-from drillyard.system.terminal import show
 from drillyard.targets.injector.control.client import InjectorClient
 
 _TIMEOUT = 5.0
@@ -40,73 +37,66 @@ _LAST_POLL_WITHIN = timedelta(seconds=90)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     status: Literal["ok", "warning", "failed"]
     detail: str
     advice: str = ""
 
 
-def doctor(sources: Sequence[str], as_json: bool) -> int:
-    async def examine() -> list[Finding]:
-        return [finding async for finding in _examine(Settings.read(), standalone_injector.targets(sources))]
-
-    findings = asyncio.run(examine())
-    if as_json:
-        print(json.dumps({"checks": [asdict(finding) for finding in findings]}))
-    else:
-        for finding in findings:
-            show([f"{finding.status:<8}{finding.name}: {finding.detail}"])
-            show([f"{'':<8}{finding.advice}"] if finding.advice else [])
-    return 3 if any(finding.status == "failed" for finding in findings) else 0
-
-
-async def _examine(settings: Settings, targets: Sequence[Target]) -> AsyncIterator[Finding]:
+async def diagnose(targets: Sequence[Target]) -> list[Diagnosis]:
+    """Starts no server."""
+    settings = Settings.read()
     config = shared_temporal(settings)
-    for finding in await (_shared(config, settings) if config else _local(settings)):
-        yield finding
+    found = await (_shared(config, settings) if config else _local(settings))
     for target in targets:
-        async for finding in _target(target, local=config is None):
-            yield finding
+        found += [each async for each in _target(target, local=config is None)]
+    return found
 
 
-async def _shared(config: ClientConnectConfig, settings: Settings) -> list[Finding]:
+async def _shared(config: ClientConnectConfig, settings: Settings) -> list[Diagnosis]:
     async def database() -> str:
         return await _database(database_url(settings))
 
-    findings = await _temporal(
+    diagnoses = await _temporal(
         config,
         settings.task_queue,
         "Check TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE, and the TLS and API key settings",
         "Start `drillyard worker` with the same DRILLYARD_TASK_QUEUE",
     )
-    findings.append(await _check("evidence", database(), "Check DRILLYARD_DATABASE_URL; its role must own the tables"))
+    diagnoses.append(
+        await _check(
+            "evidence", database(), "Check DRILLYARD_DATABASE_URL. Its database user must own Drillyard's tables"
+        )
+    )
     if settings.injector_address:
         token = settings.injector_token.get_secret_value() if settings.injector_token else ""
         advice = "Start `drillyard injector`, and check DRILLYARD_INJECTOR_ADDRESS and DRILLYARD_INJECTOR_TOKEN"
-        findings.append(await _check("injector", _injector(settings.injector_address, token), advice))
-    return findings
+        diagnoses.append(await _check("injector", _injector(settings.injector_address, token), advice))
+    return diagnoses
 
 
-async def _local(settings: Settings) -> list[Finding]:
+async def _local(settings: Settings) -> list[Diagnosis]:
     home, cache = Home(settings.home), cache_folder(settings.cache)
-    findings = [_writable("home", home.root, "DRILLYARD_HOME"), _writable("cache", cache, "DRILLYARD_CACHE")]
+    diagnoses = [_writable("home", home.root, "DRILLYARD_HOME"), _writable("cache", cache, "DRILLYARD_CACHE")]
     for name, package in PACKAGES.items():
-        present = (package.prefix(cache) / COMPLETE).exists() or (name == "nats" and shutil.which("nats-server"))
-        findings.append(Finding(f"{name} program", "ok", "present" if present else "will be fetched on first use"))
+        present = (package.prefix(cache) / COMPLETE).exists() or package.on_path()
+        diagnoses.append(
+            Diagnosis(f"{name} program", "ok", "installed" if present else "will be downloaded on first use")
+        )
     if not any(home.running(name) for name in ("temporal", "worker", "guardian")):
-        return [*findings, Finding("local stack", "ok", "not running; commands start it")]
+        return [*diagnoses, Diagnosis("local stack", "ok", "not running; a command that needs it will start it")]
 
     def advice(name: str) -> str:
-        return f"Read {home.log(name)}; `drillyard down` and `drillyard up` restart the stack"
+        return f"Read {home.log(name)}. To restart the stack, run `drillyard down` and then `drillyard up`"
 
     plan = home.plan()
     config: ClientConnectConfig = {"target_host": plan.address("temporal")}
-    supervisor = Finding("supervisor", "ok", "running")
+    supervisor = Diagnosis("supervisor", "ok", "running")
     if not home.running("supervisor"):
-        supervisor = Finding("supervisor", "failed", "not running", "`drillyard up` starts a new one")
+        supervisor = Diagnosis("supervisor", "failed", "not running", "Run `drillyard up` to start it again")
     return [
-        *findings,
+        *diagnoses,
         supervisor,
         *await _temporal(config, plan.task_queue, advice("temporal"), advice("worker")),
         await _check("evidence", _database(postgres_url(plan.ports["postgres"], plan.password)), advice("postgres")),
@@ -114,28 +104,28 @@ async def _local(settings: Settings) -> list[Finding]:
     ]
 
 
-def _writable(name: str, folder: Path, setting: str) -> Finding:
+def _writable(name: str, folder: Path, setting: str) -> Diagnosis:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-        return Finding(name, "ok", f"{folder}, {shutil.disk_usage(nearest).free / 1e9:.1f} GB free")
-    return Finding(name, "failed", f"{folder} cannot be written", f"Set {setting} to a folder that can")
+        return Diagnosis(name, "ok", f"{folder}, {shutil.disk_usage(nearest).free / 1e9:.1f} GB free")
+    return Diagnosis(name, "failed", f"{folder} cannot be written", f"Set {setting} to a folder that you can write to")
 
 
-async def _check(name: str, attempt: Awaitable[str], advice: str) -> Finding:
+async def _check(name: str, attempt: Awaitable[str], advice: str) -> Diagnosis:
     try:
         with temporal_errors():
-            return Finding(name, "ok", await attempt)
+            return Diagnosis(name, "ok", await attempt)
     except DrillyardError as error:
-        return Finding(name, "failed", str(error), advice)
+        return Diagnosis(name, "failed", str(error), advice)
 
 
-async def _temporal(config: ClientConnectConfig, queue: str, advice: str, worker_advice: str) -> list[Finding]:
+async def _temporal(config: ClientConnectConfig, queue: str, advice: str, worker_advice: str) -> list[Diagnosis]:
     try:
         client = await connect_temporal(config)
     except DrillyardError as error:
-        return [Finding("temporal", "failed", str(error), advice)]
+        return [Diagnosis("temporal", "failed", str(error), advice)]
     return [
-        Finding("temporal", "ok", f"{config['target_host']}, namespace {client.namespace}"),
+        Diagnosis("temporal", "ok", f"{config['target_host']}, namespace {client.namespace}"),
         await _check("workers", _workers(client, queue), worker_advice),
         await _search_attributes(client),
     ]
@@ -151,19 +141,19 @@ async def _workers(client: Client, queue: str) -> str:
     since = datetime.now(UTC) - _LAST_POLL_WITHIN
     recent = sorted(poller.identity for poller in answer.pollers if poller.last_access_time.ToDatetime(UTC) > since)
     if not recent:
-        raise Unavailable(f"no worker polls task queue {queue}")
-    return f"task queue {queue} was lately polled by {', '.join(recent)}"
+        raise Unavailable(f"no worker has polled task queue {queue} in the last {_LAST_POLL_WITHIN.seconds} s")
+    return f"task queue {queue} was recently polled by {', '.join(recent)}"
 
 
-async def _search_attributes(client: Client) -> Finding:
-    advice = "To search runs in Temporal's UI, have an operator add them with the type Keyword"
+async def _search_attributes(client: Client) -> Diagnosis:
+    advice = "To search runs in Temporal's UI, ask its operator to add these attributes with the type Keyword"
     try:
         missing = await missing_search_attributes(client)
     except RPCError as error:
-        return Finding("search attributes", "warning", f"cannot be listed: {error.message}", advice)
+        return Diagnosis("search attributes", "warning", f"cannot be listed: {error.message}", advice)
     if missing:
-        return Finding("search attributes", "warning", f"missing {', '.join(missing)}", advice)
-    return Finding("search attributes", "ok", "registered")
+        return Diagnosis("search attributes", "warning", f"missing {', '.join(missing)}", advice)
+    return Diagnosis("search attributes", "ok", "registered")
 
 
 async def _database(url: str) -> str:
@@ -180,29 +170,30 @@ async def _injector(address: str, token: str, ca_file: str | None = None, target
     async with InjectorClient(address, token, ca_file) as client:
         status = await client.status()
     if status.leftovers:
-        raise Unavailable(f"not undone: {'; '.join(status.leftovers)}; run `drillyard sweep` on its host")
+        raise Unavailable(f"faults were not undone: {'; '.join(status.leftovers)}. Run `drillyard sweep` on its host")
     if target and f"{target.name}@{target.digest}" not in {served.reference for served in status.targets}:
-        raise Refused(f"it does not serve this version of {target.name}")
-    return f"reachable, with {len(status.faults)} stages under fault"
+        raise Refused(f"the injector was not started with this version of target {target.name}")
+    return f"reachable; stages with active faults: {len(status.faults)}"
 
 
-async def _target(target: Target, *, local: bool) -> AsyncIterator[Finding]:
+async def _target(target: Target, *, local: bool) -> AsyncIterator[Diagnosis]:
     name = f"target {target.name}"
     unset = {variable for variable in needed(target) if not os.environ.get(variable)}
     if local and unset and all(map(is_supplied, unset)):
-        yield Finding(name, "ok", "valid; the local stack supplies its servers and ports")
+        yield Diagnosis(name, "ok", "valid; the local stack supplies its servers and ports")
         return
     try:
         registered = resolve(target, os.environ)
     except DrillyardError as error:
-        yield Finding(name, "failed", str(error), "Set them where the worker and the injector run")
+        yield Diagnosis(name, "failed", str(error), "Set these variables for the worker and the injector")
         return
-    yield Finding(name, "ok", "valid, and its variables are set")
+    yield Diagnosis(name, "ok", "valid, and its variables are set")
     if remote := registered.live.injector:
         ca_file = remote.ca_file and str(Path(target.folder or ".") / remote.ca_file)
-        advice = "Start `drillyard injector` there with the same file; check injector.address, token and ca_file"
-        finding = await _check(f"{name}: injector", _injector(remote.address, remote.token, ca_file, target), advice)
-        yield Finding(finding.name, finding.status, registered.scrub(finding.detail), finding.advice)
+        advice = "Start `drillyard injector` on that host with the same target file. "
+        advice += "If it is running, check injector.address, injector.token and injector.ca_file"
+        diagnosis = await _check(f"{name}: injector", _injector(remote.address, remote.token, ca_file, target), advice)
+        yield Diagnosis(diagnosis.name, diagnosis.status, registered.scrub(diagnosis.detail), diagnosis.advice)
     elif local and not any(process.command for process in target.processes.values()):
         # Upstreams are this host's concern only with the local injector, and exist only if it does not start them.
         for link in target.links:

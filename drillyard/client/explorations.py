@@ -1,24 +1,19 @@
-"""`explore`: reading what is asked, and writing a drill file for each finding."""
+"""Builds the request for an exploration, and writes a drill file for each of its findings."""
 
-import asyncio
 import io
 import json
 import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from drillyard.cli.views.outputs import Outputs
-from drillyard.client import starting
-from drillyard.client.following import follow
-from drillyard.client.runs import new_run_id
-from drillyard.client.session import session
-from drillyard.client.stop_requests import stop_requests
-from drillyard.client.submissions import Order
+from drillyard.client.session import RETRY_OUTAGE_FOR
+from drillyard.client.submissions import Submission
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
 from drillyard.explore.cases import confined
@@ -34,70 +29,72 @@ from drillyard.spec.faults import Latency
 from drillyard.spec.messages import nearest
 from drillyard.spec.target import Target
 from drillyard.spec.units import format_duration, parse_duration
-from drillyard.stack.connections import patiently
-from drillyard.system.terminal import say
-from drillyard.workflows.options import check_run_id
+from drillyard.stack.connections import retry_unavailable
 
-_WATCH = 3.0
+_OBSERVE_FOR = 3.0
 
 
-def read(
-    target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]
-) -> tuple[Order, Exploration]:
+def read(target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]) -> Submission:
+    """With `drill` and `vary`, it searches for that drill's breaking point. Otherwise it tries every write."""
     try:
         exploration = Exploration.model_validate({"budget": format_duration(parse_duration(budget))})
     except ValueError:
         raise Invalid(f"--budget: {budget!r} is not a duration above zero, such as 90s or 10m") from None
     for override in overrides:
         if override.startswith("target.") or (not drill and override.startswith("stages")):
-            raise Invalid(f"--set {override.partition('=')[0]}: the drills that explore writes could not repeat that")
+            raise Invalid(
+                f"--set {override.partition('=')[0]}: the drills that explore writes could not repeat that change. "
+                "Make it in the target file, or in a drill that you give with --drill."
+            )
     refuse_production(declared := load_target(target))
     command = ["explore", target, "--budget", budget]
     if drill and vary:
-        order, search = Order.read(drill, target, overrides), _search(vary)
-        if not isinstance(order.subject, Drill):
-            raise Invalid(f"--drill: {drill} is a suite, and a search needs one drill")
+        submission, search = Submission.read(drill, target, overrides), _search(vary)
+        if not isinstance(submission.subject, Drill):
+            raise Invalid(f"--drill: {drill} is a suite. Give a single drill to search for its breaking point.")
         for level in (search.mild, search.harsh):
-            extreme = at_level(order.subject, search.setting, level)
+            extreme = at_level(submission.subject, search.setting, level)
             validation.check(extreme, declared)
-            replace(order, subject=extreme).admit()
+            replace(submission, subject=extreme).admit()
         exploration = exploration.model_copy(update={"search": search})
         command += ["--drill", drill, "--vary", vary]
     else:
         with tempfile.TemporaryDirectory() as folder:
             pattern = Path(folder, "explore.json")
-            pattern.write_text(json.dumps(_watching_drill(declared)))
-            order = Order.read(str(pattern), target, overrides)
-        order.admit()
+            pattern.write_text(json.dumps(_observing_drill(declared)))
+            submission = Submission.read(str(pattern), target, overrides)
+        submission.admit()
     # What follows `run DRILL --target TARGET` are the overrides, with their secrets masked.
     words = [os.fsencode(word).decode(errors="replace") for word in command]
-    return replace(order, command=[*words, *order.command[4:]]), exploration
+    return replace(submission, command=[*words, *submission.command[4:]], exploration=exploration)
 
 
 def _search(text: str) -> Search:
     name, _, span = text.partition("=")
     setting = next((known for known in SCALES if known == name), None)
     if setting is None:
-        raise Invalid(f"--vary: {name!r} cannot be searched{nearest(name, list(SCALES))}")
+        raise Invalid(f"--vary: {name!r} is not a setting that explore can vary{nearest(name, list(SCALES))}")
     try:
         mild, harsh = sorted(map(SCALES[setting].parse, span.split("..")), reverse=SCALES[setting].less_is_harsher)
         if mild != harsh:
             return Search(setting=setting, mild=mild, harsh=harsh)
     except ValueError:
         pass
-    raise Invalid(f"--vary: write two different levels above zero, with their units, as in delay=50ms..2s, not {text}")
+    raise Invalid(
+        f"--vary: {text} is not a range. Give two different levels above zero, with their units, as in delay=50ms..2s."
+    )
 
 
-def _watching_drill(target: Target) -> dict[str, object]:
+def _observing_drill(target: Target) -> dict[str, object]:
     """The first drill, which learns the writes. A drill needs a fault, so it delays one request by a millisecond."""
     links = [name for name, link in target.links.items() if link.protocol != "tcp"]
     if not links or not target.job:
-        lack = "a `job`" if links else "a link whose protocol is http, nats or postgres"
-        raise Invalid(f"target {target.name} needs {lack}, for explore to see its writes")
+        missing = "a `job`" if links else "a link whose protocol is http, nats or postgres"
+        raise Invalid(f"target {target.name} needs {missing}. Without it, explore cannot see what the system writes.")
     link = max(links, key=lambda name: confined(target, name)["tenant"] is not None)
     slight = Latency.model_validate({"kind": "latency", "link": link, "delay": "1ms", "max_hits": 1})
     fault = slight.model_copy(update=confined(target, link)).model_dump(mode="json", exclude_defaults=True)
-    duration = format_duration(min(_WATCH, target.limits.fault_duration or _WATCH))
+    duration = format_duration(min(_OBSERVE_FOR, target.limits.fault_duration or _OBSERVE_FOR))
     return {
         "name": "explore",
         "target": target.name,
@@ -110,24 +107,36 @@ def _watching_drill(target: Target) -> dict[str, object]:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SavedDrill:
+    run_id: str
+    """The run that confirmed the finding."""
+    path: Path | None = None
+    error: OSError | None = None
+
+
+@dataclass(frozen=True)
+class FindingsFolder:
+    """Where the drills that reproduce an exploration's findings are written."""
+
     folder: Path
     target: str
-    """As the command line named it."""
+    """The target's file or built-in name, as the user gave it."""
 
-    def prepare(self) -> None:
+    def check_writable(self) -> None:
         nearest_existing = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest_existing.is_dir() or not os.access(nearest_existing, os.W_OK):
             raise Invalid(f"--out: {nearest_existing} is not a folder that can be written to")
 
-    async def write(self, store: Store, result: Result) -> None:
+    async def write(self, store: Store, result: Result) -> list[SavedDrill]:
         """Each file is the drill of the run that confirmed its finding, as that run's evidence has it."""
+        saved = []
         for run_id in dict.fromkeys(finding.run_id for finding in result.findings if finding.run_id):
-            opened = (await store.history(run_id)).opened
+            history = await retry_unavailable(partial(store.history, run_id), RETRY_OUTAGE_FOR)
             try:
-                say(f"Drill that reproduces run {run_id}: {self._save(opened)}")
+                saved.append(SavedDrill(run_id, path=self._save(history.opened)))
             except OSError as error:
-                say(f"drillyard: the drill of run {run_id} was not written: {error}")
+                saved.append(SavedDrill(run_id, error=error))
+        return saved
 
     def _save(self, opened: Opened) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -144,23 +153,3 @@ class Findings:
         path = next(it for it in paths if not it.exists() or it.read_bytes() == text.getvalue().encode())
         path.write_text(text.getvalue(), encoding="utf-8")
         return path
-
-
-def explore(order: Order, exploration: Exploration, run_id: str | None, findings: Findings, outputs: Outputs) -> int:
-    request = order.request().model_copy(update={"exploration": exploration})
-    chosen = check_run_id(run_id or new_run_id())
-    findings.prepare()
-    outputs.prepare()
-
-    async def run() -> int:
-        async with stop_requests() as asked, session(say=say) as place:
-            await place.register(order.subject)
-            asked.hold()
-            await patiently(lambda: place.runs.start(request, chosen), starting.OUTAGE_PATIENCE)
-            result = await follow(place, chosen, asked)
-            for case in result.coverage:
-                say(f"{case.outcome.replace('_', ' '):11}  {case.case}{f': {case.note}' if case.note else ''}")
-            await patiently(lambda: findings.write(place.store, result), starting.OUTAGE_PATIENCE)
-            return await outputs.deliver(result, place.store)
-
-    return asyncio.run(run())

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Protocol
 
 from drillyard.client.session import Session
 from drillyard.client.stop_requests import StopRequests
@@ -10,23 +12,38 @@ from drillyard.errors import Unavailable
 from drillyard.records.evidence import Opened
 from drillyard.records.result import Result
 from drillyard.report.live.progress import Progress
-from drillyard.report.live.views import PlainView, view
 
 _REFRESH = 0.25
-_WORKER_PATIENCE = 15.0
-_LEFT = "left before the rollback was confirmed; `drillyard show` tells how the run stands"
+_WORKER_EXPECTED_WITHIN = 15.0
+_ROLLBACK_NOT_AWAITED = (
+    "the command was interrupted before it could confirm that the faults were undone; "
+    "`drillyard show` gives the run's current state"
+)
+
+
+class View(Protocol):
+    """Where a run's progress is shown."""
+
+    def tell(self, line: str) -> None:
+        """Called once for each event."""
+
+    def update(self, progress: Progress | None) -> None:
+        """Called several times a second. `progress` is None until a drill has begun."""
+
+
+OpenView = Callable[[], AbstractContextManager[View]]
 
 
 class _Feed:
     """Tails the drill that is running: the run itself, or one member after another."""
 
-    def __init__(self, session: Session, run_id: str, shown: PlainView) -> None:
+    def __init__(self, session: Session, run_id: str, view: View) -> None:
         self._store, self._task_queue = session.store, session.settings.task_queue
-        self._run_id, self._view = run_id, shown
+        self._run_id, self._view = run_id, view
         self._drill: str | None = None
         self._seen = 0
         self._progress: Progress | None = None
-        self._worker_due: float | None = time.monotonic() + _WORKER_PATIENCE
+        self._worker_due: float | None = time.monotonic() + _WORKER_EXPECTED_WITHIN
 
     async def run(self) -> None:
         lost = False
@@ -36,11 +53,11 @@ class _Feed:
                 lost = False
             except Unavailable as error:
                 if not lost:
-                    self._view.tell(f"waiting: {error}")
+                    self._view.tell(f"waiting for the evidence database to answer again: {error}")
                 lost = True
             if self._worker_due and time.monotonic() > self._worker_due:
                 self._worker_due = None
-                self._view.tell(f"waiting for a worker on task queue {self._task_queue}")
+                self._view.tell(f"no worker has started this run yet; waiting on task queue {self._task_queue}")
             self._view.update(self._progress)
             await asyncio.sleep(_REFRESH)
 
@@ -69,30 +86,30 @@ class _Feed:
         return run.run_id if run else None
 
 
-async def _stop_when_asked(session: Session, run_id: str, asked: StopRequests, shown: PlainView) -> None:
-    """Returns only if the person will not wait."""
-    await asked.stop.wait()
-    shown.tell("stopping, and waiting for the rollback")
-    while not asked.leave.is_set():
+async def _stop_when_requested(session: Session, run_id: str, stop: StopRequests, view: View) -> None:
+    """Returns only if the caller will not wait."""
+    await stop.requested.wait()
+    view.tell("stopping the run, and waiting until its faults are undone")
+    while not stop.skip_rollback_wait.is_set():
         with suppress(Unavailable):
             await session.runs.stop(run_id)
             break
         await asyncio.sleep(_REFRESH)
-    await asked.leave.wait()
+    await stop.skip_rollback_wait.wait()
 
 
-async def follow(session: Session, run_id: str, asked: StopRequests) -> Result:
-    asked.hold()
+async def follow(session: Session, run_id: str, stop: StopRequests, open_view: OpenView) -> Result:
+    stop.defer_cancellation()
     known = None
     with suppress(Unavailable):
         known = await session.store.result(run_id)
     if known and known.status != "running":
         return known
-    with view() as shown:
-        feed = _Feed(session, run_id, shown)
+    with open_view() as view:
+        feed = _Feed(session, run_id, view)
         ending = asyncio.create_task(session.runs.wait(run_id))
         feeding = asyncio.create_task(feed.run())
-        tasks = [ending, feeding, asyncio.create_task(_stop_when_asked(session, run_id, asked, shown))]
+        tasks = [ending, feeding, asyncio.create_task(_stop_when_requested(session, run_id, stop, view))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -104,5 +121,10 @@ async def follow(session: Session, run_id: str, asked: StopRequests) -> Result:
                 await feed.refresh()
             return ending.result()
         done.pop().result()
-    leaving = {"status": "stopped", "verdict": "inconclusive", "reason": _LEFT, "leftovers": ["any fault of this run"]}
-    return (known or Result(run_id=run_id, drill="", status="running")).model_copy(update=leaving)
+    unconfirmed = {
+        "status": "stopped",
+        "verdict": "inconclusive",
+        "reason": _ROLLBACK_NOT_AWAITED,
+        "leftovers": ["any fault of this run"],
+    }
+    return (known or Result(run_id=run_id, drill="", status="running")).model_copy(update=unconfirmed)

@@ -29,7 +29,7 @@ def _regressions(before: Result, after: Result) -> list[Finding]:
 async def _last_passing(store: Store, result: Result) -> Result | None:
     """The stored verdict is the evidence's alone, so a run that this gate failed is stored as a pass.
 
-    Such runs are passed over. Otherwise a retry would be compared with the regression itself, and get through.
+    Such runs are skipped. Otherwise a retry would be compared with the regression itself, and get through.
     """
     earlier = await store.results(
         drill=result.drill, target=result.target, verdict="pass", until=result.started, members=False, limit=500
@@ -47,13 +47,15 @@ async def gate(store: Store, result: Result) -> Result:
         return result
     before = await _last_passing(store, result)
     if before is None:
-        return _unchecked(result, "no earlier run of this drill passed on this target")
+        return _unchecked(
+            result, "no earlier run of this drill passed on this target, so there is nothing to compare with"
+        )
     comparison = _compare(before, result)
-    if comparison.not_comparable:
-        return _unchecked(result, f"run {before.run_id} is not comparable: {'; '.join(comparison.not_comparable)}")
+    if differences := "; ".join(comparison.not_comparable):
+        return _unchecked(result, f"the last passing run, {before.run_id}, is not comparable: {differences}")
     if not comparison.regressions:
-        return result.model_copy(update={"reason": f"{result.reason}; no regression from run {before.run_id}"})
-    reason = f"worse than run {before.run_id}: {comparison.regressions[0].text}"
+        return result.model_copy(update={"reason": f"{result.reason}; no regression compared with run {before.run_id}"})
+    reason = f"worse than the last passing run, {before.run_id}: {comparison.regressions[0].text}"
     return result.model_copy(update={"verdict": "fail", "reason": reason, "findings": comparison.regressions})
 
 

@@ -19,7 +19,7 @@ from drillyard.workflows.options import TASK_TIMEOUT, check_run_id, undertaker_i
 
 _RPC_TIMEOUT = timedelta(seconds=15)
 _POLL = 0.1
-_POLLS_BETWEEN_INQUIRIES = 10
+_ASK_TEMPORAL_EVERY_POLLS = 10
 _LONGEST_OUTAGE = 600.0
 
 
@@ -32,7 +32,7 @@ def temporal_errors() -> Iterator[None]:
     try:
         yield
     except RPCError as error:
-        raise Unavailable(f"Temporal cannot be used: {error.message}") from None
+        raise Unavailable(f"a request to Temporal failed: {error.message}") from None
 
 
 class Runs:
@@ -63,7 +63,7 @@ class Runs:
         return heading.run_id
 
     async def result(self, run_id: str) -> Result:
-        """The result as it stands. A run that nothing is left to finish is ended here."""
+        """The current result. If no workflow is left to finish the run, it is recorded as abandoned."""
         result = await self._stored(run_id)
         if (
             result.status != "running"
@@ -72,12 +72,12 @@ class Runs:
         ):
             return result
         untouched = (await self._store.control(run_id)).records == 0 and not await self._store.results(parent=run_id)
-        reason = f"its workflow ended without a result: {await self._cause_of_end(run_id)}"
+        reason = f"the run's Temporal workflow ended without a result: {await self._cause_of_end(run_id)}"
         await self._store.finish(abandoned(result, reason, untouched=untouched))
         return await self._stored(run_id)
 
-    async def end_the_dead(self) -> None:
-        """Does that for runs that nobody asks after. One unknown to Temporal may be another namespace's, and stays."""
+    async def finish_abandoned(self) -> None:
+        """Ends the runs whose workflow has ended. One that Temporal does not know may be another namespace's."""
         for listed in await self._store.results(running=True):
             if await self._status(listed.run_id) not in (None, WorkflowExecutionStatus.RUNNING):
                 await self.result(listed.run_id)
@@ -89,7 +89,7 @@ class Runs:
         while True:
             polls += 1
             try:
-                result = await (self._stored(run_id) if polls % _POLLS_BETWEEN_INQUIRIES else self.result(run_id))
+                result = await (self._stored(run_id) if polls % _ASK_TEMPORAL_EVERY_POLLS else self.result(run_id))
             except Unavailable:
                 if clock() - last_contact > _LONGEST_OUTAGE:
                     raise

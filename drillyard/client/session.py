@@ -1,9 +1,9 @@
-"""What a command works with: the shared service that the settings name, or else the local stack."""
+"""Connections to the servers: the shared service that the settings name, or else the local stack."""
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from pydantic import SecretStr
@@ -17,19 +17,16 @@ from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import mentioned
-from drillyard.stack.connections import connect_temporal, database_url, patiently, shared_temporal
-from drillyard.stack.home import CORE, Plan
-from drillyard.stack.local import START_WITHIN, LocalStack, StackDown
+from drillyard.stack.connections import connect_temporal, database_url, retry_unavailable, shared_temporal
+from drillyard.stack.home import Plan
+from drillyard.stack.local import START_WITHIN, LocalStack
+from drillyard.stack.notices import Notify, ignore
 from drillyard.stack.servers import postgres_url
+from drillyard.stack.services import CORE
 from drillyard.targets.injector.control.client import InjectorClient
 
-__all__ = ["Session", "StackDown", "evidence", "session"]
-
-Say = Callable[[str], None]
-
-
-def _quiet(_text: str) -> None:
-    """For callers that have nowhere to show progress."""
+RETRY_OUTAGE_FOR = 60.0
+"""Seconds for which a request to a server that has stopped answering is tried again."""
 
 
 @dataclass(frozen=True)
@@ -62,22 +59,22 @@ class Session:
 
 
 @asynccontextmanager
-async def session(*, start: bool = True, keep: bool = False, say: Say = _quiet) -> AsyncIterator[Session]:
+async def open_session(*, start: bool = True, keep: bool = False, notify: Notify = ignore) -> AsyncIterator[Session]:
     """Without `start`, a local stack that is down raises `StackDown`. `keep` takes effect if the block succeeds."""
     settings = Settings.read()
     if config := shared_temporal(settings):
         url = database_url(settings)
-        say(f"Using Temporal at {config['target_host']}, namespace {config.get('namespace', 'default')}")
+        notify(f"Using Temporal at {config['target_host']}, namespace {config.get('namespace', 'default')}")
         client = await connect_temporal(config)
         async with _store(url) as store:
             yield Session(settings, store, client)
         return
-    stack = LocalStack(settings, say)
+    stack = LocalStack(settings, notify)
     async with stack.joined(CORE, start=start) as plan:
         await stack.ready(CORE)
         address = plan.address("temporal")
-        say(f"Using the local stack: Temporal at {address}, its UI at http://{plan.address('ui')}")
-        client = await patiently(lambda: connect_temporal({"target_host": address}), START_WITHIN)
+        notify(f"Using the local stack: Temporal at {address}, its UI at http://{plan.address('ui')}")
+        client = await retry_unavailable(lambda: connect_temporal({"target_host": address}), START_WITHIN)
         async with _local_store(stack, plan) as store, InjectorClient(plan.address("guardian"), plan.token) as injector:
             yield Session(_local_settings(settings, plan), store, client, stack, injector)
             if keep:
@@ -85,15 +82,20 @@ async def session(*, start: bool = True, keep: bool = False, say: Say = _quiet) 
                     kept.keep = True
 
 
+def session(say: Notify = ignore) -> AbstractAsyncContextManager[Session]:
+    """Until tests/support and benchmarks call `open_session`."""
+    return open_session(notify=say)
+
+
 @asynccontextmanager
-async def evidence(say: Say = _quiet) -> AsyncIterator[Store]:
+async def open_evidence(notify: Notify = ignore) -> AsyncIterator[Store]:
     """The evidence alone. Of a local stack that is down, it starts only PostgreSQL."""
     settings = Settings.read()
     if settings.database_url or shared_temporal(settings):
         async with _store(database_url(settings)) as store:
             yield store
         return
-    stack = LocalStack(settings, say)
+    stack = LocalStack(settings, notify)
     async with stack.joined(["postgres"]) as plan:
         await stack.ready(["postgres"])
         async with _local_store(stack, plan) as store:
@@ -101,8 +103,8 @@ async def evidence(say: Say = _quiet) -> AsyncIterator[Store]:
 
 
 @asynccontextmanager
-async def _store(url: str, patience: float = 0.0) -> AsyncIterator[Store]:
-    store = await patiently(lambda: Store.connect(url), patience)
+async def _store(url: str, retry_for: float = 0.0) -> AsyncIterator[Store]:
+    store = await retry_unavailable(lambda: Store.connect(url), retry_for)
     try:
         yield store
     finally:

@@ -1,38 +1,45 @@
-"""`down` and `sweep`. They load the servers' clients only if there is something to ask them."""
+"""Stops the local stack, and undoes leftover faults. A server's client is loaded only if it has to be asked."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from drillyard.errors import DrillyardError
 from drillyard.settings import Settings
 from drillyard.stack.home import Home
 from drillyard.stack.local import is_up, shut_down
+from drillyard.stack.notices import Notify, ignore
 from drillyard.stack.servers import postgres_url
 from drillyard.stack.supervisor import clear_injector
 from drillyard.system.locks import locked
-from drillyard.system.terminal import say
 
-UNCONFIRMED = 4
 _RUNS_END_WITHIN = 30.0
 
 
-def down() -> int:
+@dataclass(frozen=True)
+class Shutdown:
+    home: Path
+    was_up: bool
+    leftovers: list[str]
+
+
+def down(notify: Notify = ignore) -> Shutdown:
+    """Stops the running drills first. It blocks, so call it outside an event loop."""
     home, leftovers = Home(Settings.read().home), []
     was_up = is_up(home)
     # The stack must come down even if its servers cannot be asked; the injector undoes the faults either way.
     with suppress(DrillyardError, TimeoutError):
         if home.running("temporal") and home.running("postgres"):
-            asyncio.run(_stop_runs(home))
+            asyncio.run(_stop_runs(home, notify))
     if home.folder.exists():
         with locked(home.gate):
             shut_down(home)
             leftovers = clear_injector(home)
-    say(f"The local stack in {home.root} {'has stopped' if was_up else 'is not running'}")
-    return _report(leftovers)
+    return Shutdown(home.root, was_up, leftovers)
 
 
-async def _stop_runs(home: Home) -> None:
+async def _stop_runs(home: Home, notify: Notify) -> None:
     """Otherwise they would go on injecting whenever the stack next starts."""
     from drillyard.evidence.store import Store
 
@@ -44,7 +51,7 @@ async def _stop_runs(home: Home) -> None:
                 from drillyard.client.runs import Runs
                 from drillyard.stack.connections import connect_temporal
 
-                say(f"Stopping {', '.join(running)}")
+                notify(f"Stopping these runs first: {', '.join(running)}")
                 runs = Runs(await connect_temporal({"target_host": plan.address("temporal")}), store, plan.task_queue)
                 await asyncio.gather(*map(runs.stop, running))
                 if home.running("worker") or home.running("supervisor"):
@@ -53,20 +60,10 @@ async def _stop_runs(home: Home) -> None:
             await store.close()
 
 
-def sweep() -> int:
-    from drillyard.targets.injector.control import sweep as sweeping
+def sweep() -> list[str]:
+    """Undoes the faults that this home's injectors left behind. Returns those that could not be undone."""
+    from drillyard.targets.injector.control import sweep as injector
 
     home = Home(Settings.read().home)
     states = (home.injector_state, home.standalone_state)
-    leftovers = [leftover for state in states for leftover in sweeping.sweep(state, stop_processes=False)]
-    if not leftovers:
-        say("No fault is left")
-    return _report(leftovers)
-
-
-def _report(leftovers: Sequence[str]) -> int:
-    for leftover in leftovers:
-        say(f"Not undone: {leftover}")
-    if leftovers:
-        say("Mend the cause, then run `drillyard sweep`")
-    return UNCONFIRMED if leftovers else 0
+    return [leftover for state in states for leftover in injector.sweep(state, stop_processes=False)]

@@ -1,49 +1,43 @@
-"""`up` and `prune`."""
+"""Starts the local stack and keeps it running."""
 
-import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from drillyard.cli import arguments
-from drillyard.client.session import evidence, session
-from drillyard.client.stop_requests import stop_requests
+from drillyard.client.session import open_session
 from drillyard.errors import Invalid
+from drillyard.records.wire import Status
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
-from drillyard.stack import listing, standalone_injector
-from drillyard.stack.connections import patiently, shared_temporal
-from drillyard.system.terminal import say, show
+from drillyard.stack.connections import retry_unavailable, shared_temporal
+from drillyard.stack.listing import RunningService, running_services
+from drillyard.stack.notices import Notify, ignore
+
+_INJECTOR_ANSWERS_WITHIN = 30.0
 
 
-def up(sources: Sequence[str]) -> None:
+@dataclass(frozen=True)
+class RunningStack:
+    services: list[RunningService]
+    injector: Status
+
+
+async def up(targets: Sequence[Target], notify: Notify = ignore) -> RunningStack:
+    """The targets' links and processes then stay up between drills."""
     if config := shared_temporal(Settings.read()):
-        raise Invalid(f"the settings name Temporal at {config['target_host']}, so no command would use a local stack")
-    asyncio.run(_up(standalone_injector.targets(sources)))
-
-
-async def _up(targets: Sequence[Target]) -> None:
-    async with stop_requests(), session(keep=True, say=say) as local:
-        assert local.stack is not None and local.injector is not None
-        injector = local.injector
+        raise Invalid(
+            f"`up` starts the local stack, but your settings point to Temporal at {config['target_host']}, "
+            "so no command would use it. Unset TEMPORAL_ADDRESS, or the Temporal profile that gives this address."
+        )
+    async with open_session(keep=True, notify=notify) as session:
+        stack, injector = session.stack, session.injector
+        assert stack is not None and injector is not None
         for target in targets:
-            await local.register(target)
+            await session.register(target)
             reference = f"{target.name}@{target.digest}"
-            say(f"Opening target {target.name}")
-            await patiently(partial(injector.open, reference), 30)
-            async with local.stack.changing() as plan:
+            notify(f"Starting the links and processes of target {target.name}")
+            await retry_unavailable(partial(injector.open, reference), _INJECTOR_ANSWERS_WITHIN)
+            async with stack.changing() as plan:
                 plan.opened[target.name] = reference
-        status = await patiently(injector.status, 30)
-        show(listing.table(listing.services(local.stack.home)))
-        for opened in status.targets:
-            show(f"{opened.name}: link {link.name} listens on {link.listen}" for link in opened.links)
-
-
-def prune(before: str) -> None:
-    moment = arguments.moment("--older-than", before, ahead=False)
-
-    async def delete() -> int:
-        async with evidence(say) as store:
-            return await store.prune(moment)
-
-    count = asyncio.run(delete())
-    show([f"Deleted {count} {'run' if count == 1 else 'runs'} that began before {moment:%Y-%m-%d %H:%M} UTC"])
+        status = await retry_unavailable(injector.status, _INJECTOR_ANSWERS_WITHIN)
+        return RunningStack(running_services(stack.home), status)

@@ -4,8 +4,8 @@ import io
 import json
 import os
 import re
-import shlex
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 from urllib.parse import quote, urlsplit
@@ -19,12 +19,11 @@ from drillyard.loading.schema import schema
 from drillyard.spec import addresses, templates
 from drillyard.spec.messages import nearest
 from drillyard.spec.validation import OWN_VARIABLES
-from drillyard.system.terminal import say, show
 
 _FILES = Path(__file__).with_name("starter_files")
 
 
-class _Form(Template):
+class _FileTemplate(Template):
     # The files are full of `$` and `{}`, with meanings of their own.
     delimiter = "@"
 
@@ -33,14 +32,18 @@ def schema_text(kind: str) -> str:
     return json.dumps(schema(kind), indent=2) + "\n"
 
 
-def init(url: str, folder: Path, body: str | None, *, force: bool) -> None:
+def init(url: str, folder: Path, body: str | None, *, force: bool) -> tuple[Path, Path]:
+    """Returns the target file and the drill file that it wrote."""
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         addresses.check_url(parts.geturl())
         host = parts.netloc.encode("idna").decode()
         address = host if parts.port else f"{host}:{443 if parts.scheme == 'https' else 80}"
         if "@" in host:
-            raise Invalid("give init a URL with no user or password, then add an Authorization header to target.yaml")
+            raise Invalid(
+                "give init a URL with no user or password in it. "
+                "Afterwards, add an Authorization header to target.yaml."
+            )
         addresses.split(address)
     except ValueError:
         raise Invalid("init needs an http or https URL, as in http://127.0.0.1:8000/orders") from None
@@ -64,52 +67,55 @@ def init(url: str, folder: Path, body: str | None, *, force: bool) -> None:
     drill = _fill("drill", name=f"slow-{name}")
     _write({folder / "target.yaml": target, folder / "drill.yaml": drill}, force=force)
     _write({folder / ".schemas" / f"{kind}.json": schema_text(kind) for kind in ("drill", "target")}, force=True)
-    show([f"Wrote {folder / 'target.yaml'} and {folder / 'drill.yaml'}."])
-    say(f"Next: drillyard run {shlex.quote(str(folder / 'drill.yaml'))}")
+    return folder / "target.yaml", folder / "drill.yaml"
 
 
 def _body(text: str | None) -> str:
     if text is None:
-        return '#json: {ref: "{job_id}"}                         # with a body, the method is POST'
+        return '#json: {ref: "{job_id}"}                         # adding a body makes the request a POST'
     try:
         value = json.loads(text)
         line = f"json: {json.dumps(value, allow_nan=False)}"
     except ValueError as error:
         raise Invalid(f"--body is not JSON: {error}") from None
     if unknown := sorted(templates.names(value) - OWN_VARIABLES):
-        raise Invalid(f"--body: {{{unknown[0]}}} has no value{nearest(unknown[0], sorted(OWN_VARIABLES))}")
+        raise Invalid(
+            f"--body: {{{unknown[0]}}} is not a variable that a job has{nearest(unknown[0], sorted(OWN_VARIABLES))}"
+        )
     return line
 
 
 def _fill(kind: str, **values: str) -> str:
-    return _Form((_FILES / f"{kind}.yaml.in").read_text("utf-8")).substitute(values)
+    return _FileTemplate((_FILES / f"{kind}.yaml.in").read_text("utf-8")).substitute(values)
 
 
 def _write(files: Mapping[Path, str], *, force: bool) -> None:
     if not force and (taken := [str(path) for path in files if os.path.lexists(path)]):
-        raise Invalid(f"{taken[0]} exists: choose another place, or give --force to replace it")
+        raise Invalid(f"{taken[0]} exists. Write to another folder, or give --force to replace it.")
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
 
 
-def list_examples(*, as_json: bool) -> None:
-    entries = []
+@dataclass(frozen=True)
+class Example:
+    name: str
+    kind: str
+    about: str
+
+
+def list_examples() -> list[Example]:
+    examples = []
     for name, path in builtin.drills().items():
         content = Document.read(path).value
         kind = "suite" if "drills" in content else "drill"
         about = f"{len(content['drills'])} drills" if kind == "suite" else content.get("hypothesis", "")
-        entries.append({"name": name, "kind": kind, "about": " ".join(about.split())})
-    entries += [{"name": name, "kind": "target", "about": "The reference mesh."} for name in builtin.TARGETS]
-    if as_json:
-        print(json.dumps(entries))
-        return
-    width = max(len(entry["name"]) for entry in entries)
-    show(f"{entry['name']:{width}}  {entry['kind']:6}  {entry['about']}" for entry in entries)
-    say("Run one with `drillyard run NAME`, or copy it out with `drillyard examples NAME`.")
+        examples.append(Example(name, kind, " ".join(about.split())))
+    return examples + [Example(name, "target", "The reference mesh.") for name in builtin.TARGETS]
 
 
-def copy_example(name: str, out: Path, *, force: bool, as_json: bool) -> None:
+def copy_example(name: str, out: Path, *, force: bool) -> list[Path]:
+    """Returns the files that it wrote. A suite brings its drills with it."""
     drills = builtin.drills()
     if name not in drills and name not in builtin.TARGETS:
         raise Invalid(f"{name} is not a built-in drill or target{nearest(name, [*drills, *builtin.TARGETS])}")
@@ -125,4 +131,4 @@ def copy_example(name: str, out: Path, *, force: bool, as_json: bool) -> None:
         yaml.dump(builtin.target(name, {}), text)
         files = {file: text.getvalue()}
     _write(files, force=force)
-    show([json.dumps([str(path) for path in files])] if as_json else (f"Wrote {path}" for path in files))
+    return list(files)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from drillyard.errors import Invalid
+from drillyard.errors import Invalid, Refused
 from drillyard.loading.files import load
+from drillyard.records.exploration import Exploration
 from drillyard.records.requests import RunRequest
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
@@ -21,6 +22,11 @@ def with_targets(subject: Drill | Suite) -> list[tuple[Drill, Target]]:
     """Leaves out a drill that only names its target, which the worker checks instead."""
     drills = subject.drills if isinstance(subject, Suite) else [subject]
     return [(drill, drill.target) for drill in drills if isinstance(drill.target, Target)]
+
+
+def refuse_if_any(drill: Drill, target: Target, objections: Iterable[str]) -> None:
+    if reasons := "; ".join(objections):
+        raise Refused(f"drill {drill.name} may not run on target {target.name}: {reasons}")
 
 
 def read_authorizations(paths: Iterable[Path]) -> list[Authorization]:
@@ -35,21 +41,25 @@ def read_authorizations(paths: Iterable[Path]) -> list[Authorization]:
         except OSError as error:
             raise Invalid(f"{path}: {error.strerror}") from None
         except ValueError:
-            raise Invalid(f"{path} is not an authorization, as `drillyard authorize` writes one") from None
+            raise Invalid(f"{path} is not an authorization file. Create one with `drillyard authorize`.") from None
     return found
 
 
 @dataclass(frozen=True)
-class Order:
+class Submission:
+    """A drill or a suite, with the options that it is to run with."""
+
     subject: Drill | Suite
     seed: int | None = None
     repeat: int = 1
     labels: Mapping[str, str] = field(default_factory=dict)
     authorizations: Sequence[Authorization] = ()
     command: Sequence[str] = ()
+    exploration: Exploration | None = None
+    """If set, the drill is only the starting point of an exploration."""
 
     @classmethod
-    def read(cls, source: str, target: str | None, overrides: Sequence[str]) -> "Order":
+    def read(cls, source: str, target: str | None, overrides: Sequence[str]) -> "Submission":
         subject = load(source, target=target, overrides=overrides)
         command = ["run", source, *(["--target", target] if target else [])]
         secrets = {secret for _, each in with_targets(subject) for secret in each.literals.values()}
@@ -60,7 +70,7 @@ class Order:
         return cls(subject, command=[os.fsencode(word).decode(errors="replace") for word in command])
 
     def authorization_of(self, drill: Drill) -> Authorization | None:
-        """The one that fits; failing that any, so that the refusal can say what is wrong with it."""
+        """The one that fits. If none does, any other, so that the refusal can say what is wrong with it."""
         return max(
             self.authorizations, key=lambda each: (each.drill_digest == drill.digest, each.expires), default=None
         )
@@ -79,6 +89,7 @@ class Order:
                 labels=dict(self.labels),
                 authorizations=list(self.authorizations),
                 command=list(self.command),
+                exploration=self.exploration,
             )
         except ValidationError as error:
             problem = error.errors()[0]

@@ -1,4 +1,4 @@
-"""Which servers the settings name, and connections to them whose errors say what to mend."""
+"""Which servers the settings name, and connections to them whose errors say what to fix."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from drillyard.errors import Invalid, Unavailable
 from drillyard.settings import Settings
 from drillyard.stack.servers import SEARCH_ATTRIBUTES
 
-_Connection = TypeVar("_Connection")
+_Answer = TypeVar("_Answer")
 _TIMEOUT = 10.0
 
 
@@ -32,18 +32,23 @@ def shared_temporal(settings: Settings) -> ClientConnectConfig | None:
         return config
     if not settings.local_stack:
         raise Invalid(
-            "no Temporal address is set, and DRILLYARD_LOCAL_STACK forbids the local stack: set TEMPORAL_ADDRESS"
+            "no Temporal address is set, and DRILLYARD_LOCAL_STACK=false turns the local stack off. "
+            "Set TEMPORAL_ADDRESS."
         )
     if settings.database_url:
         raise Invalid(
-            "DRILLYARD_DATABASE_URL is set without TEMPORAL_ADDRESS: set both, or neither for the local stack"
+            "DRILLYARD_DATABASE_URL is set, but TEMPORAL_ADDRESS is not. "
+            "Set both to use a shared service, or neither to use the local stack."
         )
     return None
 
 
 def database_url(settings: Settings) -> str:
     if settings.database_url is None:
-        raise Invalid("a Temporal address is set, so DRILLYARD_DATABASE_URL must name the evidence database too")
+        raise Invalid(
+            "a Temporal address is set, but DRILLYARD_DATABASE_URL is not. "
+            "Set it to the URL of the PostgreSQL database that holds the evidence."
+        )
     url = settings.database_url.get_secret_value()
     if not url.startswith(("postgresql://", "postgres://")):
         raise Invalid("DRILLYARD_DATABASE_URL must be written as postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
@@ -62,8 +67,8 @@ async def connect_temporal(config: ClientConnectConfig, runtime: Runtime | None 
             namespace = config.get("namespace", "default")
             raise Invalid(f"Temporal at {address} has no namespace {namespace}: check TEMPORAL_NAMESPACE") from None
         if error.status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED):
-            raise Invalid(f"Temporal at {address} refused: {error.message}; check TEMPORAL_API_KEY") from None
-        raise Unavailable(f"Temporal at {address} cannot be used: {error.message}") from None
+            raise Invalid(f"Temporal at {address} denied access: {error.message}. Check TEMPORAL_API_KEY.") from None
+        raise Unavailable(f"a request to Temporal at {address} failed: {error.message}") from None
     except ValueError as error:
         raise Invalid(f"Temporal's settings for {address} are wrong: {error}") from None
     except (RuntimeError, TimeoutError) as error:
@@ -77,14 +82,17 @@ async def missing_search_attributes(client: Client) -> list[str]:
     return [name for name in SEARCH_ATTRIBUTES if name not in known.custom_attributes]
 
 
-async def patiently(connect: Callable[[], Awaitable[_Connection]], seconds: float) -> _Connection:
+async def retry_unavailable(call: Callable[[], Awaitable[_Answer]], seconds: float) -> _Answer:
     """Tries again while the server is unavailable, as it is while it starts."""
     began = time.monotonic()
     while True:
         try:
-            return await connect()
+            return await call()
         except Unavailable:
             waited = time.monotonic() - began
             if waited > seconds:
                 raise
             await asyncio.sleep(min(0.05 + waited / 20, 1.0))
+
+
+patiently = retry_unavailable  # Until benchmarks/torture.py uses the new name.

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import rattler
@@ -13,7 +14,7 @@ from rattler import exceptions
 from rattler.package.build_string import BuildString
 
 from drillyard.errors import Unavailable
-from drillyard.stack.cache import COMPLETE, Package
+from drillyard.stack.cache import COMPLETE, PACKAGES, Package
 from drillyard.system.locks import locked
 
 CHANNEL = "conda-forge"
@@ -25,13 +26,13 @@ def fetch(package: Package, cache: Path) -> None:
     with locked(cache / f"{package.name}.lock"):
         if (prefix / COMPLETE).exists():
             return
-        print(f"Fetching {package.name} into {cache} (first use only)", file=sys.stderr, flush=True)
+        print(f"Downloading {package.name} into {cache} (first use only)", file=sys.stderr, flush=True)
         try:
             asyncio.run(_from_conda(package, prefix))
         except Unavailable as error:
-            if package.name != "nats":
+            if not package.from_system:
                 raise
-            _from_debian("nats-server", prefix, str(error))
+            _from_debian(package.program, prefix, str(error))
         finally:
             shutil.rmtree(prefix.with_name(f"{prefix.name}.index"), ignore_errors=True)
         (prefix / COMPLETE).touch()
@@ -81,9 +82,9 @@ async def _from_conda(package: Package, prefix: Path) -> None:
 
 def _from_debian(name: str, prefix: Path, why: str) -> None:
     """Unpacks the distribution's package, which apt checks against its signed index. Needs no root."""
-    advice = f"put {name} on PATH"
+    advice = f"Install {name} yourself and put it on PATH."
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
-        raise Unavailable(f"{why}; {advice}")
+        raise Unavailable(f"{why}. {advice}")
     with tempfile.TemporaryDirectory(dir=prefix.parent) as scratch:
         work = Path(scratch)
 
@@ -97,18 +98,19 @@ def _from_debian(name: str, prefix: Path, why: str) -> None:
             apt = ("apt-get", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}")
             run(*apt, "-o", "Acquire::Retries=3", "update")
             if (done := run(*apt, "-o", "Acquire::Retries=3", "download", name)).returncode:
-                raise Unavailable(f"{why}; apt-get: {done.stderr.strip()}; {advice}")
+                raise Unavailable(f"{why}. apt-get failed too: {done.stderr.strip()}. {advice}")
         run("dpkg", "-x", str(next(work.glob("*.deb"))), "unpacked")
         program = next(work.glob(f"unpacked/usr/*bin/{name}"), None)
         if program is None:
-            raise Unavailable(f"the distribution's package holds no {name}; {advice}")
+            raise Unavailable(f"the distribution's package does not contain {name}. {advice}")
         (prefix / "bin").mkdir(parents=True, exist_ok=True)
         os.replace(program, prefix / "bin" / name)
 
 
 def main() -> None:
+    name, spec, cache = sys.argv[1:4]
     try:
-        fetch(Package(sys.argv[1], sys.argv[2]), Path(sys.argv[3]))
+        fetch(replace(PACKAGES.get(name, Package(name, spec)), spec=spec), Path(cache))
     except (Unavailable, OSError) as failure:
         print(failure)
         sys.exit(1)

@@ -10,13 +10,10 @@ import psutil
 
 from drillyard.errors import Invalid
 from drillyard.stack.ports import HOST
+from drillyard.stack.services import PROCESSES
 from drillyard.system import files
 from drillyard.system.identity import Identity
 from drillyard.system.locks import locked
-
-# The guardian runs the injector, so the stack starts and stops the guardian alone.
-CORE = ("temporal", "worker", "guardian", "postgres")
-SERVICES = (*CORE, "nats")
 
 
 @dataclass
@@ -38,7 +35,7 @@ class Plan:
     def address(self, service: str) -> str:
         return f"{HOST}:{self.ports[service]}"
 
-    def want_nothing(self) -> None:
+    def clear_wanted(self) -> None:
         self.wanted, self.opened, self.keep = [], {}, False
 
 
@@ -61,7 +58,7 @@ class Home:
             for folder in (self.root, self.folder, self.folder / "pids", self.root / "logs"):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise Invalid(f"DRILLYARD_HOME: cannot make {error.filename}: {error.strerror}") from None
+            raise Invalid(f"DRILLYARD_HOME: cannot create the folder {error.filename}: {error.strerror}") from None
 
     def exists(self) -> bool:
         return self._plan.exists()
@@ -72,7 +69,7 @@ class Home:
         except FileNotFoundError:
             return Plan()
         except (ValueError, TypeError):
-            raise Invalid(f"{self._plan} is damaged: restore it, or use another DRILLYARD_HOME") from None
+            raise Invalid(f"{self._plan} is damaged. Restore it, or set DRILLYARD_HOME to another folder.") from None
 
     def save(self, plan: Plan) -> None:
         if not self.exists() or plan != self.plan():
@@ -116,15 +113,15 @@ class Home:
             return None
         return Identity.of(pid) if ours else None
 
-    def unattended(self) -> bool:
+    def unused(self) -> bool:
         """Whether nobody uses or keeps the stack. Ask only while holding the gate."""
         with locked(self.clients, wait=False) as alone:
             return alone and not self.plan().keep
 
     def log(self, name: str) -> Path:
-        return self.root / "logs" / f"{'injector' if name == 'guardian' else name}.log"
+        return self.root / "logs" / f"{PROCESSES[name].log_name or name}.log"
 
     def log_tail(self, name: str) -> str:
         log = self.log(name)
         lines = log.read_text(errors="replace").splitlines()[-12:] if log.exists() else []
-        return "\n".join([f"the end of {log}:", *(f"  {line[:400]}" for line in lines)])
+        return "\n".join([f"The last lines of {log} are:", *(f"  {line[:400]}" for line in lines)])

@@ -16,13 +16,14 @@ _TIMEOUT = 10.0
 
 
 @dataclass(frozen=True)
-class Occupation:
-    reason: str
-    lasting: bool
-    """False for what a run that has just ended is still tidying up."""
+class PendingWork:
+    until: str
+    """Completes the sentence "The stack will keep running until ..."."""
+    long_running: bool
+    """False for what a run that has just ended is still finishing."""
 
 
-async def occupation(plan: Plan, unfinished: Iterable[str] = ()) -> Occupation | None:
+async def pending_work(plan: Plan, unfinished: Iterable[str] = ()) -> PendingWork | None:
     """`unfinished` are runs that may be too new for Temporal's search to list. Raises `Unavailable` if in doubt."""
     if "temporal" not in plan.wanted:
         return None
@@ -31,19 +32,19 @@ async def occupation(plan: Plan, unfinished: Iterable[str] = ()) -> Occupation |
             client = await connect_temporal({"target_host": plan.address("temporal")})
             for run_id in unfinished:
                 if await _is_running(client, run_id):
-                    return Occupation(f"run {run_id} has ended", lasting=True)
+                    return PendingWork(f"run {run_id} has ended", long_running=True)
             # Targets run their own workflows on this server, on other queues.
             queue = plan.task_queue.replace("\\", "\\\\").replace("'", "\\'")
             async for workflow in client.list_workflows(f"TaskQueue = '{queue}' and ExecutionStatus = 'Running'"):
                 if await _is_running(client, workflow.id):
-                    return Occupation(f"workflow {workflow.id} has ended", lasting=False)
+                    return PendingWork(f"workflow {workflow.id} has ended", long_running=False)
             status = await injector.status()
     except (RPCError, TimeoutError) as error:
         raise Unavailable(f"the local stack does not answer: {error}") from None
     if status.leftovers:
-        return Occupation("cleanup is confirmed: see `drillyard sweep`", lasting=True)
+        return PendingWork("its leftover faults are undone. Run `drillyard sweep` to undo them.", long_running=True)
     if status.faults or status.claims:
-        return Occupation("the injector has released its targets", lasting=False)
+        return PendingWork("the injector has released its targets", long_running=False)
     return None
 
 

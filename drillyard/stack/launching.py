@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from drillyard.stack import servers
@@ -12,27 +13,21 @@ from drillyard.stack.servers import Launch
 PYTHON = (sys.executable, "-P", "-m")
 
 
-def launch(name: str, home: Home, plan: Plan) -> Launch:
-    cache, folder, port = Path(plan.cache), home.folder / name, plan.ports[name]
-    if name == "temporal":
-        return servers.temporal(cache, folder, port, plan.ports["ui"])
-    if name == "postgres":
-        return servers.postgres(cache, folder, port, plan.password)
-    if name == "nats":
-        return servers.nats(cache, folder, port)
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
-    if name == "worker":
-        command = [*PYTHON, "drillyard.worker", plan.address("worker")]
-        return Launch(command, home.folder, inherited | _worker_environment(home, plan))
-    command = [*PYTHON, "drillyard.targets.injector", "--state", str(home.injector_state)]
-    command += ["--registry", str(home.registry), "--listen", plan.address("guardian")]
-    command += [word for reference in plan.opened.values() for word in ("--open", reference)]
-    return Launch(command, home.folder, inherited | {"DRILLYARD_INJECTOR_TOKEN": plan.token})
+def _temporal(home: Home, plan: Plan) -> Launch:
+    return servers.temporal(Path(plan.cache), home.folder / "temporal", plan.ports["temporal"], plan.ports["ui"])
 
 
-def _worker_environment(home: Home, plan: Plan) -> dict[str, str]:
-    """The same settings that a worker of a shared service is given."""
-    return {
+def _postgres(home: Home, plan: Plan) -> Launch:
+    return servers.postgres(Path(plan.cache), home.folder / "postgres", plan.ports["postgres"], plan.password)
+
+
+def _nats(home: Home, plan: Plan) -> Launch:
+    return servers.nats(Path(plan.cache), home.folder / "nats", plan.ports["nats"])
+
+
+def _worker(home: Home, plan: Plan) -> Launch:
+    """It gets the same settings as a worker of a shared service."""
+    settings = {
         "TEMPORAL_ADDRESS": plan.address("temporal"),
         "TEMPORAL_CONFIG_FILE": os.devnull,
         "DRILLYARD_HOME": str(home.root),
@@ -41,3 +36,28 @@ def _worker_environment(home: Home, plan: Plan) -> dict[str, str]:
         "DRILLYARD_INJECTOR_ADDRESS": f"http://{plan.address('guardian')}",
         "DRILLYARD_INJECTOR_TOKEN": plan.token,
     }
+    return Launch([*PYTHON, "drillyard.worker", plan.address("worker")], home.folder, _inherited() | settings)
+
+
+def _guardian(home: Home, plan: Plan) -> Launch:
+    command = injector_command(home.injector_state, home.registry, plan.address("guardian"), plan.opened.values())
+    return Launch(command, home.folder, _inherited() | {"DRILLYARD_INJECTOR_TOKEN": plan.token})
+
+
+LAUNCHERS: dict[str, Callable[[Home, Plan], Launch]] = {
+    "temporal": _temporal,
+    "postgres": _postgres,
+    "nats": _nats,
+    "worker": _worker,
+    "guardian": _guardian,
+}
+
+
+def injector_command(state: Path, registry: Path, listen: str, opened: Iterable[str]) -> list[str]:
+    """Starts a guardian, which starts its injector. `opened` are the references of the targets to open at once."""
+    command = [*PYTHON, "drillyard.targets.injector", "--state", str(state), "--registry", str(registry)]
+    return [*command, "--listen", listen, *(word for reference in opened for word in ("--open", reference))]
+
+
+def _inherited() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}

@@ -13,7 +13,7 @@ _FIRST, _COUNT = 12000, 20000
 
 
 def pick(cache: Path) -> int:
-    """A counter in the cache deals ports in turn, so homes that start together never pick the same."""
+    """A counter in the cache hands out ports in turn, so homes that start together never pick the same."""
     counter = cache / "ports"
     with locked(counter):
         last = counter.read_text()

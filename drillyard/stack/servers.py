@@ -58,13 +58,14 @@ class Launch:
             extra_groups=[] if self.user else None,
         )
 
-    def complete(self, text: str = "") -> None:
+    def run_to_end(self, text: str = "") -> None:
         try:
             process = self.start(subprocess.PIPE, subprocess.PIPE)
         except PermissionError:
             raise Unavailable(
-                f"PostgreSQL refuses to run as root, and the user nobody cannot run {self.command[0]}; "
-                "set DRILLYARD_CACHE to a folder that any user can enter"
+                f"PostgreSQL refuses to run as root, so Drillyard runs it as the user `nobody`. "
+                f"That user cannot run {self.command[0]}. "
+                "Set DRILLYARD_CACHE to a folder that any user can enter."
             ) from None
         output, _ = process.communicate(text.encode())
         if process.returncode:
@@ -97,7 +98,7 @@ def postgres(cache: Path, folder: Path, port: int, password: str) -> Launch:
         draft = folder.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         shutil.copytree(_template(program), draft, copy_function=shutil.copy)
-        _hand_over(draft)
+        _give_to_postgres_user(draft)
         quoted = password.replace("'", "''")
         _single_user(program, draft, f"ALTER ROLE {ROLE} PASSWORD '{quoted}'")
         draft.rename(folder)
@@ -119,10 +120,10 @@ def _template(program: Path) -> Path:
             draft = template.with_suffix(".new")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(mode=0o700)
-            _hand_over(draft)
+            _give_to_postgres_user(draft)
             options = ["--auth=reject", "--encoding=UTF8", "--no-locale", "--wal-segsize=1", "--no-sync"]
             command = [str(program.with_name("initdb")), "-D", str(draft), "-U", ROLE, *options]
-            Launch(command, prefix, {"TZ": "UTC"}, _postgres_user()).complete()
+            Launch(command, prefix, {"TZ": "UTC"}, _postgres_user()).run_to_end()
             (draft / "pg_hba.conf").write_text(f"host all all {HOST}/32 scram-sha-256\n")
             _single_user(program, draft, f"CREATE DATABASE {DATABASE} STRATEGY FILE_COPY")
             draft.rename(template)
@@ -132,7 +133,7 @@ def _template(program: Path) -> Path:
 def _single_user(program: Path, data: Path, statement: str) -> None:
     options = ["-F", "--exit_on_error=on", "--log_min_error_statement=panic", "--shared_buffers=1MB"]
     command = [str(program), "--single", "-D", _reachable(data), *options, "postgres"]
-    Launch(command, data, user=_postgres_user()).complete(f"{statement}\n")
+    Launch(command, data, user=_postgres_user()).run_to_end(f"{statement}\n")
 
 
 def _postgres_user() -> pwd.struct_passwd | None:
@@ -140,7 +141,7 @@ def _postgres_user() -> pwd.struct_passwd | None:
     return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 
-def _hand_over(folder: Path) -> None:
+def _give_to_postgres_user(folder: Path) -> None:
     if user := _postgres_user():
         for path in (folder, *folder.rglob("*")):
             os.chown(path, user.pw_uid, user.pw_gid)

@@ -8,18 +8,22 @@ from contextlib import suppress
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Shows control characters as escapes, so that a name or a reply cannot drive the terminal."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def say(text: str) -> None:
+def print_err(text: str) -> None:
     # A closed terminal or pipe must not abort a rollback that is being waited for.
     with suppress(OSError):
-        print(harmless(text), file=sys.stderr, flush=True)
+        print(escape_controls(text), file=sys.stderr, flush=True)
 
 
-def show(lines: Iterable[str]) -> None:
+def print_out(lines: Iterable[str]) -> None:
     for line in lines:
-        print(harmless(line))
+        print(escape_controls(line))
     sys.stdout.flush()
+
+
+# Until report/live/views.py uses the new names.
+harmless, say = escape_controls, print_err

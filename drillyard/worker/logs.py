@@ -1,15 +1,15 @@
-"""The logs of the two services, on stderr: lines of text, or one JSON object a line."""
+"""The worker's log, on stderr: lines of text, or one JSON object a line."""
 
 import json
 import logging
 from datetime import UTC, datetime
 
-from drillyard.system.terminal import harmless
+from drillyard.system.terminal import escape_controls
 
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return harmless(super().format(record))
+        return escape_controls(super().format(record))
 
 
 class _Json(logging.Formatter):

@@ -29,7 +29,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from drillyard.client.runs import Runs
-from drillyard.client.session import session
+from drillyard.client.session import open_session
 from drillyard.errors import DrillyardError, Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.settings import Settings
@@ -40,7 +40,7 @@ from drillyard.stack.connections import (
     connect_temporal,
     database_url,
     missing_search_attributes,
-    patiently,
+    retry_unavailable,
     shared_temporal,
 )
 from drillyard.worker import logs
@@ -48,7 +48,7 @@ from drillyard.workflows.plugin import DrillyardPlugin
 
 _SERVERS_WITHIN = 120.0
 _HEALTH_TIMEOUT = 3.0
-_CHORES_EVERY = 10.0
+_HOUSEKEEPING_EVERY = 10.0
 _AFTER_GRACE = 8.0
 
 _log = logging.getLogger("drillyard.worker")
@@ -79,16 +79,16 @@ async def _work(targets: Sequence[Target], options: Options) -> None:
                 _log.info("serving target %s@%s", target.name, target.digest)
             await _serve(config, settings, options)
             return
-        async with session(say=_log.info) as local:
+        async with open_session(notify=_log.info) as session:
             for target in targets:
-                await local.register(target)
-            await _serve({"target_host": local.client.service_client.config.target_host}, local.settings, options)
+                await session.register(target)
+            await _serve({"target_host": session.client.service_client.config.target_host}, session.settings, options)
 
 
 async def _serve(config: ClientConnectConfig, settings: Settings, options: Options) -> None:
     url, runtime = database_url(settings), _runtime(options.metrics)
-    client = await patiently(lambda: connect_temporal(config, runtime), _SERVERS_WITHIN)
-    store = await patiently(lambda: Store.connect(url), _SERVERS_WITHIN)
+    client = await retry_unavailable(lambda: connect_temporal(config, runtime), _SERVERS_WITHIN)
+    store = await retry_unavailable(lambda: Store.connect(url), _SERVERS_WITHIN)
     await _add_search_attributes(client)
     worker = Worker(
         client,
@@ -106,7 +106,7 @@ async def _serve(config: ClientConnectConfig, settings: Settings, options: Optio
             await resources.enter_async_context(_health(options.health, worker, client, store))
         if options.metrics:
             resources.callback(asyncio.create_task(_count_runs(runtime, store)).cancel)
-        resources.callback(asyncio.create_task(_end_the_dead(Runs(client, store, settings.task_queue))).cancel)
+        resources.callback(asyncio.create_task(_finish_abandoned(Runs(client, store, settings.task_queue))).cancel)
         # A full collection of everything imported would stall the load generator for tens of milliseconds.
         gc.freeze()
         running = asyncio.create_task(worker.run())
@@ -118,13 +118,13 @@ async def _serve(config: ClientConnectConfig, settings: Settings, options: Optio
 
 
 async def _drain(worker: Worker, running: "asyncio.Task[None]", grace: float) -> None:
-    _log.info("stopping: steps under way have %gs to finish, and then go to another worker", grace)
+    _log.info("stopping: running steps get %gs to finish. Unfinished ones then move to another worker", grace)
     shutdown = asyncio.create_task(worker.shutdown())
     with suppress(asyncio.CancelledError):  # A second signal.
         await asyncio.wait([running, shutdown], timeout=grace + _AFTER_GRACE)
     if not running.done():
         # The SDK waits for ever on a server that has gone. Leaving is safe: it is what a crash does.
-        _log.warning("stopped without waiting for the steps under way")
+        _log.warning("stopped before the running steps had finished; Temporal will give them to another worker")
         os._exit(0)
     running.result()
     _log.info("stopped")
@@ -139,7 +139,7 @@ def _runtime(metrics: str | None) -> Runtime:
     try:
         return Runtime(telemetry=TelemetryConfig(logging=forwarded, metrics=exporter))
     except (ValueError, RuntimeError) as error:
-        raise Invalid(f"--metrics {metrics}: {error}; it takes an IP address and a free port") from None
+        raise Invalid(f"--metrics {metrics}: {error}. Give an IP address and a free port.") from None
 
 
 async def _add_search_attributes(client: Client) -> None:
@@ -149,7 +149,7 @@ async def _add_search_attributes(client: Client) -> None:
             request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=attributes)
             await client.operator_service.add_search_attributes(request, timeout=timedelta(seconds=10))
     except RPCError as error:
-        _log.warning("cannot add search attributes (%s): `drillyard doctor` says which are missing", error.message)
+        _log.warning("cannot add search attributes (%s). `drillyard doctor` lists the missing ones", error.message)
 
 
 @asynccontextmanager
@@ -187,11 +187,11 @@ async def _health(address: str, worker: Worker, client: Client, store: Store) ->
         await runner.cleanup()
 
 
-async def _end_the_dead(runs: Runs) -> None:
+async def _finish_abandoned(runs: Runs) -> None:
     while True:
-        await asyncio.sleep(_CHORES_EVERY)
+        await asyncio.sleep(_HOUSEKEEPING_EVERY)
         with suppress(Unavailable):
-            await runs.end_the_dead()
+            await runs.finish_abandoned()
 
 
 async def _count_runs(runtime: Runtime, store: Store) -> None:
@@ -202,7 +202,7 @@ async def _count_runs(runtime: Runtime, store: Store) -> None:
             counts = dict.fromkeys(("running", "pass", "fail", "inconclusive"), 0) | {row[0]: row[1] for row in rows}
             for verdict, count in counts.items():
                 gauge.set(count, {"verdict": verdict})
-        await asyncio.sleep(_CHORES_EVERY)
+        await asyncio.sleep(_HOUSEKEEPING_EVERY)
 
 
 def main() -> None:

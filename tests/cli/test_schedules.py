@@ -80,8 +80,8 @@ async def test_webhooks_tell_of_a_failure_and_a_change_and_keep_their_urls_secre
     shop.make("careful")
     until(lambda: not any(each["running"] for each in yard.json("schedule", "list") if each["name"] == name))
     yard.run("schedule", "trigger", name)
-    mended = until(lambda: [each for each in receiver.at("/secret-a") if each.id != tries[0].id], "the change")[0].body
-    assert (mended["events"], mended["previous_verdict"], mended["verdict"]) == (["verdict_changed"], "fail", "pass")
+    fixed = until(lambda: [each for each in receiver.at("/secret-a") if each.id != tries[0].id], "the change")[0].body
+    assert (fixed["events"], fixed["previous_verdict"], fixed["verdict"]) == (["verdict_changed"], "fail", "pass")
 
     recorded = [event.SerializeToString() for event in (await firing.fetch_history()).events]
     recorded += [(await schedule.describe()).raw_description.SerializeToString()]
@@ -92,15 +92,15 @@ async def test_webhooks_tell_of_a_failure_and_a_change_and_keep_their_urls_secre
 
 
 def test_an_unconfirmed_cleanup_pauses_the_schedule(yard, shop, receiver, name):
-    mended = shop.folder / "mended"
-    shop.target["commands"] = {"stuck": {"inject": ["true"], "verify": ["true"], "undo": ["test", "-e", str(mended)]}}
+    fixed = shop.folder / "fixed"
+    shop.target["commands"] = {"stuck": {"inject": ["true"], "verify": ["true"], "undo": ["test", "-e", str(fixed)]}}
     drill = shop.drill(stage({"kind": "command", "name": "stuck"}))
     yard.run("schedule", "add", drill, "--name", name, *FAR_OFF, "--webhook", f"{receiver.url}/h")
     try:
         yard.run("schedule", "trigger", name)
         notice = until(lambda: receiver.at("/h"), "the notice", within=150)[0].body
     finally:
-        mended.touch()
+        fixed.touch()
         yard.run("sweep")
     assert (notice["events"], notice["cleanup"]) == (["failure", "paused"], "unconfirmed")
     status = yard.json("schedule", "remove", name)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from drillyard.cli import arguments
-from drillyard.client.submissions import Order, read_authorizations
+from drillyard.client.submissions import Submission, read_authorizations
 from drillyard.errors import Refused
 from support.shop import SLOW, stage
 
@@ -43,6 +43,7 @@ def test_help_imports_nothing_heavy():
         (("run", "DRILL", "--authorization", "DRILL"), "is not an authorization"),
         (("run", "DRILL", "--authorization", "absent.json"), "absent.json: No such file"),
         (("list", "--since", "yesterday"), "--since: 'yesterday' is not a time"),
+        (("injector", "--target", "procurement", "--listen", "7070"), "--listen: '7070' is not an address"),
         (("stop",), "either RUN or --all"),
         (("stop", "a", "--all"), "either RUN or --all"),
         (("resume",), "give --all"),
@@ -89,12 +90,12 @@ def test_production_needs_an_authorization_for_the_exact_drill(offline, shop, tm
     assert "needs a signed authorization" in offline("run", drill, exits=2).err
     assert "needs a signed authorization" in offline(*SCHEDULE[:2], drill, *SCHEDULE[3:], "--every=1h", exits=2).err
 
-    offline("authorize", drill, *SIGNING, "-o", "leave.json")
-    changed = offline("run", drill, "--authorization", "leave.json", "--set", "stages.0.duration=1h", exits=2)
+    offline("authorize", drill, *SIGNING, "-o", "signed.json")
+    changed = offline("run", drill, "--authorization", "signed.json", "--set", "stages.0.duration=1h", exits=2)
     assert "the drill has changed" in changed.err
-    [leave] = read_authorizations([tmp_path / "leave.json"])
-    assert (leave.owner, leave.reason) == ("on-call", "game day")
-    Order(Order.read(str(drill), None, []).subject, authorizations=[leave]).admit()
+    [signed] = read_authorizations([tmp_path / "signed.json"])
+    assert (signed.owner, signed.reason) == ("on-call", "game day")
+    Submission(Submission.read(str(drill), None, []).subject, authorizations=[signed]).admit()
 
 
 def test_each_drill_of_a_suite_is_authorized(offline, shop, tmp_path):
@@ -102,16 +103,16 @@ def test_each_drill_of_a_suite_is_authorized(offline, shop, tmp_path):
     shop.target |= {"environment": "production", "sandboxed": True, "authorizers": [key]}
     drills = [str(shop.drill(name=name, stop_when=["success_rate < 50%"])) for name in ("one", "two")]
     (tmp_path / "suite.json").write_text(json.dumps({"name": "both", "drills": drills}))
-    offline("authorize", "suite.json", *SIGNING, "-o", "leave.json")
-    suite, leaves = Order.read("suite.json", None, []).subject, read_authorizations([tmp_path / "leave.json"])
-    Order(suite, authorizations=leaves).admit()
+    offline("authorize", "suite.json", *SIGNING, "-o", "signed.json")
+    suite, signed = Submission.read("suite.json", None, []).subject, read_authorizations([tmp_path / "signed.json"])
+    Submission(suite, authorizations=signed).admit()
     with pytest.raises(Refused, match="drill two"):
-        Order(suite, authorizations=leaves[:1]).admit()
+        Submission(suite, authorizations=signed[:1]).admit()
 
 
 def test_the_recorded_command_holds_no_secret(shop):
     overrides = ["load.rate=7/s", "target.job.http.headers.Authorization=Bearer s3cr3t-value"]
-    request = Order.read(str(shop.drill()), None, overrides).request()
+    request = Submission.read(str(shop.drill()), None, overrides).request()
     assert "load.rate=7/s" in request.command
     assert "s3cr3t-value" not in request.model_dump_json()
 

@@ -20,7 +20,7 @@ from drillyard.stack.cache import COMPLETE, PACKAGES, Package, cache_folder
 FILE = "noarch/tool-1.0-0.tar.bz2"
 FETCH = """
 import json, pathlib, sys
-from drillyard.cli.stack import cache, fetching
+from drillyard.stack import cache, fetching
 from drillyard.errors import Unavailable
 fetching.CHANNEL, cache.Package.pins = sys.argv[1], json.loads(sys.argv[2])
 try:
@@ -82,7 +82,7 @@ def test_concurrent_first_uses_download_once(channel, tmp_path):
     [tool] = tmp_path.glob("tool-*/bin/tool")
     assert subprocess.check_output([tool], text=True) == "it runs\n"
     assert channel.requests == [f"/channel/{FILE}"]
-    assert sum("Fetching tool" in done.stderr for done in fetches) == 1
+    assert sum("Downloading tool" in done.stderr for done in fetches) == 1
 
 
 def test_a_download_with_another_checksum_is_not_installed(channel, tmp_path):

@@ -7,10 +7,11 @@ import stat
 
 import pytest
 
-from drillyard.client.session import StackDown, evidence, session
+from drillyard.client.session import open_evidence, open_session
 from drillyard.errors import Invalid
 from drillyard.stack import listing
 from drillyard.stack.home import Home
+from drillyard.stack.local import StackDown
 from support.service import processes_in
 from support.shop import FREEZE, stage
 from support.waiting import until
@@ -20,7 +21,7 @@ ALL = {"temporal", "postgres", "worker", "injector", "guardian", "supervisor"}
 
 def pids(yard):
     """What `ps` lists, without the cost of a command."""
-    return {service.name: service.pid for service in listing.services(Home(yard.home))}
+    return {service.name: service.pid for service in listing.running_services(Home(yard.home))}
 
 
 def replaced(yard, name, pid):
@@ -109,7 +110,7 @@ def test_a_service_that_cannot_start_is_named_with_its_log(own_yard):
 
     done = own_yard.run("up", exits=3)
 
-    assert "the local stack's temporal does not start" in done.stderr
+    assert "the local stack's temporal service failed to start" in done.stderr
     assert "not a database" in done.stderr
     assert processes_in(own_yard.home) == []
 
@@ -118,12 +119,12 @@ async def test_the_last_client_to_leave_stops_the_stack(in_home):
     second_is_in, first_has_left = asyncio.Event(), asyncio.Event()
 
     async def first():
-        async with evidence():
+        async with open_evidence():
             await second_is_in.wait()
         first_has_left.set()
 
     async def second():
-        async with evidence() as store:
+        async with open_evidence() as store:
             second_is_in.set()
             await first_has_left.wait()
             assert await store.results() == []
@@ -135,22 +136,22 @@ async def test_the_last_client_to_leave_stops_the_stack(in_home):
 
 
 async def test_a_port_that_a_stranger_took_is_replaced(in_home):
-    async with evidence():
+    async with open_evidence():
         port = Home(in_home.home).plan().ports["postgres"]
-    async with evidence():
+    async with open_evidence():
         assert Home(in_home.home).plan().ports["postgres"] == port
 
     with socket.create_server(("127.0.0.1", port)):
-        async with evidence() as store:
+        async with open_evidence() as store:
             assert await store.results() == []
             assert Home(in_home.home).plan().ports["postgres"] != port
 
 
 async def test_homes_run_side_by_side_and_deleting_one_stops_it(in_home, tmp_path, monkeypatch):
     other = tmp_path / "another home"
-    async with evidence() as kept:
+    async with open_evidence() as kept:
         monkeypatch.setenv("DRILLYARD_HOME", str(other))
-        async with evidence() as doomed:
+        async with open_evidence() as doomed:
             await doomed.set_halted(True)
             other.rename(tmp_path / "bin")
             await asyncio.to_thread(until, lambda: not processes_in(tmp_path / "bin"), "the other stack to stop")
@@ -159,7 +160,7 @@ async def test_homes_run_side_by_side_and_deleting_one_stops_it(in_home, tmp_pat
 
 
 async def test_a_client_replaces_a_killed_supervisor(in_home):
-    async with evidence():
+    async with open_evidence():
         before = pids(in_home)
         os.kill(before["supervisor"], signal.SIGKILL)
         await asyncio.to_thread(replaced, in_home, "supervisor", before["supervisor"])
@@ -170,7 +171,7 @@ async def test_a_client_replaces_a_killed_supervisor(in_home):
 
 async def test_a_stack_that_is_down_is_not_started_unasked(in_home):
     with pytest.raises(StackDown, match="drillyard up"):
-        async with session(start=False):
+        async with open_session(start=False):
             pass
     assert not in_home.home.exists()
 
@@ -178,13 +179,13 @@ async def test_a_stack_that_is_down_is_not_started_unasked(in_home):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"DRILLYARD_LOCAL_STACK": "false"}, "forbids the local stack: set TEMPORAL_ADDRESS"),
+        ({"DRILLYARD_LOCAL_STACK": "false"}, "turns the local stack off. Set TEMPORAL_ADDRESS"),
         ({"DRILLYARD_LOCAL_STACK": "perhaps"}, "DRILLYARD_LOCAL_STACK"),
-        ({"TEMPORAL_ADDRESS": "127.0.0.1:1"}, "DRILLYARD_DATABASE_URL must name"),
-        ({"DRILLYARD_DATABASE_URL": "postgresql://127.0.0.1:1/x"}, "set both, or neither"),
+        ({"TEMPORAL_ADDRESS": "127.0.0.1:1"}, "but DRILLYARD_DATABASE_URL is not"),
+        ({"DRILLYARD_DATABASE_URL": "postgresql://127.0.0.1:1/x"}, "Set both .* or neither"),
         ({"TEMPORAL_ADDRESS": "127.0.0.1:1", "DRILLYARD_DATABASE_URL": "db:5432"}, "must be written as postgresql://"),
         ({"TEMPORAL_PROFILE": "missing"}, "Temporal's settings cannot be read"),
-        ({"DRILLYARD_HOME": "/dev/null/home"}, "DRILLYARD_HOME: cannot make"),
+        ({"DRILLYARD_HOME": "/dev/null/home"}, "DRILLYARD_HOME: cannot create"),
     ],
 )
 async def test_settings_that_do_not_fit_start_nothing(in_home, monkeypatch, settings, message):
@@ -192,7 +193,7 @@ async def test_settings_that_do_not_fit_start_nothing(in_home, monkeypatch, sett
         monkeypatch.setenv(name, value)
 
     with pytest.raises(Invalid, match=message):
-        async with session():
+        async with open_session():
             pass
     assert not in_home.home.exists()
 

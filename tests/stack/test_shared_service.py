@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from drillyard.cli import arguments
 from drillyard.errors import Invalid, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.loading.files import load_target
@@ -154,25 +155,24 @@ async def test_temporal_is_found_through_a_profile(temporal, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("token", "listen", "tls", "message"),
+    ("token", "tls", "message"),
     [
-        ("", None, (None, None), "needs a token"),
-        (TOKEN, "7070", (None, None), "--listen: '7070' is not an address"),
-        (TOKEN, None, (Path("cert.pem"), None), "go together"),
-        (TOKEN, None, (Path("no-cert.pem"), Path("no-key.pem")), "cannot be used"),
+        ("", (None, None), "needs a token"),
+        (TOKEN, (Path("cert.pem"), None), "must be given together"),
+        (TOKEN, (Path("no-cert.pem"), Path("no-key.pem")), "cannot be used"),
     ],
 )
-def test_an_injector_with_bad_settings_does_not_start(shop, tmp_path, monkeypatch, token, listen, tls, message):
+def test_an_injector_with_bad_settings_does_not_start(shop, tmp_path, monkeypatch, token, tls, message):
     monkeypatch.setenv("DRILLYARD_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DRILLYARD_INJECTOR_TOKEN", token)
 
     with pytest.raises(Invalid, match=message):
-        standalone_injector.injector([load_target(shop.target_file())], listen, *tls)
+        standalone_injector.exec_injector([load_target(shop.target_file())], None, *tls)
 
 
 def test_two_targets_of_one_name_are_refused(shop):
     with pytest.raises(Invalid, match="2 of the targets are named"):
-        standalone_injector.targets([str(shop.target_file())] * 2)
+        arguments.targets([str(shop.target_file())] * 2)
 
 
 SECRETS = ("DRILLYARD_INJECTOR_TOKEN", "EVIDENCE_DB_PASSWORD", "MESH_DB_PASSWORD", "TEMPORAL_DB_PASSWORD")

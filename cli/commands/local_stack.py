@@ -1,0 +1,82 @@
+"""`up`, `down`, `ps` and `sweep`."""
+
+import typer
+
+from drillyard.cli.commands.options import (
+    Json,
+    Targets,
+)
+from drillyard.system.terminal import print_err, print_out
+
+
+def up(target: Targets = None) -> None:
+    """Start the local stack and keep it running.
+
+    The local stack is Temporal, PostgreSQL, a worker and an injector on this machine.
+    With --target, that target's links (proxies) and processes also stay up between drills.
+    """
+    import asyncio
+
+    from drillyard.cli import arguments
+    from drillyard.cli.signals import stop_on_signal
+    from drillyard.cli.views.service_table import print_services
+    from drillyard.client import stack_up
+
+    targets = arguments.targets(target or [])
+
+    async def start() -> stack_up.RunningStack:
+        async with stop_on_signal():
+            return await stack_up.up(targets, print_err)
+
+    stack = asyncio.run(start())
+    print_services(stack.services)
+    for opened in stack.injector.targets:
+        print_out(f"{opened.name}: link {link.name} listens on {link.listen}" for link in opened.links)
+
+
+def down() -> None:
+    """Stop the local stack and its drills, and undo every fault."""
+    from drillyard.client import stack_down
+
+    done = stack_down.down(print_err)
+    print_err(f"The local stack in {done.home} {'has stopped' if done.was_up else 'is not running'}")
+    _exit_if_any(done.leftovers)
+
+
+def ps(as_json: Json = False) -> None:
+    """List the local stack's processes."""
+    import json
+    from dataclasses import asdict
+
+    from drillyard.cli.views.service_table import print_services
+    from drillyard.settings import Settings
+    from drillyard.stack.home import Home
+    from drillyard.stack.listing import running_services
+
+    home = Home(Settings.read().home)
+    services = running_services(home)
+    if as_json:
+        print(json.dumps({"services": [asdict(service) for service in services]}))
+    elif services:
+        print_services(services)
+    else:
+        print_err(f"The local stack in {home.root} is not running")
+
+
+def sweep() -> None:
+    """Undo any faults that are left on this host.
+
+    Exits 4 if some cannot be undone.
+    """
+    from drillyard.client import stack_down
+
+    _exit_if_any(stack_down.sweep())
+    print_err("No fault is left")
+
+
+def _exit_if_any(leftovers: list[str]) -> None:
+    for leftover in leftovers:
+        print_err(f"Could not undo a fault: {leftover}")
+    if leftovers:
+        print_err("Fix the cause, then run `drillyard sweep` to try again.")
+        raise typer.Exit(4)

@@ -1,0 +1,31 @@
+"""One result in full, and many as a table."""
+
+from collections.abc import Sequence
+
+from drillyard.cli.views.json_output import print_json
+from drillyard.records.result import Result
+from drillyard.report import text, words
+from drillyard.report.tables import Cell, Table
+from drillyard.system.terminal import print_out
+
+
+def print_result(result: Result, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print_out(text.lines(result))
+
+
+def print_run_table(results: Sequence[Result]) -> None:
+    rows = []
+    for result in results:
+        labels = " ".join(f"{key}={value}" for key, value in result.labels.items())
+        row = (result.run_id, words.moment(result.started), result.drill, result.target, _outcome(result), labels)
+        rows.append([Cell(each) for each in row])
+    table = Table(["RUN", "STARTED", "DRILL", "TARGET", "VERDICT", "LABELS"], rows)
+    print_out(line[2:] for line in text.columns(table))
+
+
+def _outcome(result: Result) -> str:
+    stopped = ", stopped" if result.status == "stopped" else ""
+    return words.verdict(result) + stopped + (", CLEANUP UNCONFIRMED" if result.exit_code == 4 else "")
