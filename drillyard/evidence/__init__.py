@@ -1,1 +1,1 @@
-"""Where evidence is kept."""
+"""Stores evidence: in PostgreSQL while a run is kept, and in bundles when it is exported."""

@@ -22,10 +22,10 @@ from drillyard.spec.drill import Drill
 from drillyard.spec.model import Model
 
 FORMAT = 1
-MOST_FILES = 10_000
-MOST_BYTES = 2 * 2**30
-MOST_BYTES_AT_ONCE = 64 * 2**20
-"""Of one record, or of a file other than the evidence."""
+MAX_FILES = 10_000
+MAX_BYTES = 2 * 2**30
+MAX_BYTES_AT_ONCE = 64 * 2**20
+"""The limit for one record, and for each file other than the evidence."""
 
 _LINE = re.compile(rb'\{"seq":(\d{1,15}),"hash":"([0-9a-f]{64})","record":(\{.*\})\}\r?\n?')
 _KIND = re.compile(rb'\{"kind":"(\w{1,20})"|.{0,100}?,"kind":"(\w{1,20})"')
@@ -52,24 +52,24 @@ class Verification(Model):
     ok: bool
     run_id: str
     verdict: str | None
-    """As the bundle states it."""
+    """The verdict in result.json."""
     chains: list[Chain]
     problems: list[str]
     notes: list[str]
 
 
-class _Broken(Exception):
-    """The bundle can be read, and does not agree with itself."""
+class _Inconsistent(Exception):
+    """The bundle can be read, but its parts contradict each other."""
 
 
-def _document(value: Model) -> bytes:
+def _json_file(value: Model) -> bytes:
     return orjson.dumps(value.model_dump(mode="json"), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
 async def export(file: IO[bytes], result: Result, entries: Callable[[str], AsyncIterator[chain.Entry]]) -> list[Chain]:
     """`entries` gives the evidence of a run by its id, as `Store.entries` does."""
     if result.status == "running":
-        raise Invalid(f"run {result.run_id} has not ended: `drillyard watch {result.run_id}` waits for it")
+        raise Invalid(f"run {result.run_id} has not ended: wait with `drillyard watch {result.run_id}`, then export it")
     if not members.drills(result):
         raise Invalid(f"run {result.run_id} has no evidence to export: none of its drills started")
     chains = []
@@ -82,11 +82,11 @@ async def export(file: IO[bytes], result: Result, entries: Callable[[str], Async
                     lines.write(f'{{"seq":{last.seq},"hash":"{last.hash}","record":{last.body}}}\n'.encode())
             if last is None or not isinstance(first, Opened):
                 raise Invalid(f"run {drill.run_id} has no evidence to export")
-            archive.writestr(f"{folder}/drill.json", _document(first.drill))
+            archive.writestr(f"{folder}/drill.json", _json_file(first.drill))
             chains.append(Chain(run_id=drill.run_id, folder=folder, records=last.seq, head=last.hash))
-        archive.writestr("result.json", _document(result))
+        archive.writestr("result.json", _json_file(result))
         archive.writestr(
-            "manifest.json", _document(_Manifest(format=FORMAT, drillyard=version("drillyard"), runs=chains))
+            "manifest.json", _json_file(_Manifest(format=FORMAT, drillyard=version("drillyard"), runs=chains))
         )
         _check_limits(archive)
     return chains
@@ -95,78 +95,84 @@ async def export(file: IO[bytes], result: Result, entries: Callable[[str], Async
 def _check_limits(archive: zipfile.ZipFile) -> None:
     """zipfile never yields more than a member's declared size, so the directory alone bounds the work."""
     members = archive.infolist()
-    if len(members) > MOST_FILES:
-        raise Invalid(f"a bundle holds at most {MOST_FILES:,} files")
-    if sum(member.file_size for member in members) > MOST_BYTES:
-        raise Invalid(f"a bundle unpacks to at most {MOST_BYTES // 2**20:,} MiB")
+    if len(members) > MAX_FILES:
+        raise Invalid(f"the bundle has {len(members):,} files, and the limit is {MAX_FILES:,}")
+    if sum(member.file_size for member in members) > MAX_BYTES:
+        raise Invalid(f"the bundle is too large: unpacked, it is over the limit of {MAX_BYTES // 2**20:,} MiB")
     if len(set(archive.namelist())) < len(members):
         raise Invalid("two files in the bundle have the same name")
     for member in members:
         if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Invalid(f"{member.filename} is encrypted, or compressed by a method other than deflate")
-        if member.file_size > MOST_BYTES_AT_ONCE and not member.filename.endswith("/evidence.jsonl"):
-            raise Invalid(f"{member.filename} is over {MOST_BYTES_AT_ONCE // 2**20} MiB")
+            raise Invalid(f"{member.filename} cannot be read: it is encrypted, or not compressed with deflate")
+        if member.file_size > MAX_BYTES_AT_ONCE and not member.filename.endswith("/evidence.jsonl"):
+            raise Invalid(f"{member.filename} is over the limit of {MAX_BYTES_AT_ONCE // 2**20} MiB")
 
 
 def _open(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     try:
         return archive.open(name)
     except KeyError:
-        raise _Broken(f"{name} was removed") from None
+        raise _Inconsistent(f"{name} is missing from the bundle") from None
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> JsonValue:
     try:
         with _open(archive, name) as file:
-            document: JsonValue = orjson.loads(file.read(MOST_BYTES_AT_ONCE))
+            document: JsonValue = orjson.loads(file.read(MAX_BYTES_AT_ONCE))
     except orjson.JSONDecodeError as error:
-        raise _Broken(f"{name} is not JSON: {error}") from None
+        raise _Inconsistent(f"{name} is not valid JSON: {error}") from None
     return document
 
 
 def _lines(file: IO[bytes]) -> Iterator[tuple[int, str, bytes]]:
-    for number, line in enumerate(iter(lambda: file.readline(MOST_BYTES_AT_ONCE + 1), b""), 1):
-        if len(line) > MOST_BYTES_AT_ONCE:
-            raise Invalid(f"line {number} of the evidence is over {MOST_BYTES_AT_ONCE // 2**20} MiB")
+    for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES_AT_ONCE + 1), b""), 1):
+        if len(line) > MAX_BYTES_AT_ONCE:
+            raise Invalid(f"line {number} of the evidence is over the limit of {MAX_BYTES_AT_ONCE // 2**20} MiB")
         if not (found := _LINE.fullmatch(line)):
-            raise _Broken(f"record {number} was changed: its line is not in the bundle's format")
+            raise _Inconsistent(f"record {number} was changed: its line is not in the bundle's format")
         yield int(found[1]), found[2].decode(), found[3]
 
 
-def _named(seq: int, body: bytes) -> str:
+def _record_name(seq: int, body: bytes) -> str:
     kind = _KIND.match(body)
     return f"record {seq} ({(kind[1] or kind[2]).decode()})" if kind else f"record {seq}"
 
 
-def _removed(first: int, last: int) -> _Broken:
-    return _Broken(f"record {first} was removed" if first == last else f"records {first} to {last} were removed")
+def _removed(first: int, last: int) -> _Inconsistent:
+    return _Inconsistent(f"record {first} was removed" if first == last else f"records {first} to {last} were removed")
 
 
 def _replay(file: IO[bytes], stated: Chain) -> History:
-    """Follows the chain, and stops at the first record that is not where or what it was."""
+    """Checks the hash chain, and raises at the first record that was changed, moved, added or removed."""
     history, head, records = History(), chain.START, 0
     lines = _lines(file)
     for seq, digest, body in lines:
         if seq <= records:
-            raise _Broken(f"{_named(seq, body)} was repeated after record {records}")
+            raise _Inconsistent(f"{_record_name(seq, body)} was repeated after record {records}")
         if seq > records + 1:
             if any(later == records + 1 for later, _, _ in lines):
-                raise _Broken(f"records were reordered: {_named(seq, body)} stands before record {records + 1}")
+                raise _Inconsistent(
+                    f"records were reordered: {_record_name(seq, body)} comes before record {records + 1}"
+                )
             raise _removed(records + 1, seq - 1)
         if seq > stated.records:
-            raise _Broken(f"{_named(seq, body)} was added")
+            raise _Inconsistent(
+                f"{_record_name(seq, body)} was added: manifest.json lists only {stated.records} records"
+            )
         text = body.decode(errors="replace")
         head, records = chain.extend(head, text), seq
         if head != digest:
-            raise _Broken(f"{_named(seq, body)} was changed: it does not have its hash")
+            raise _Inconsistent(f"{_record_name(seq, body)} was changed: its content does not match its hash")
         try:
             history.add(chain.Entry(seq, "", text, digest).record())
-        except rejudging.UNREADABLE:
-            raise _Broken(f"{_named(seq, body)} is not a record that this release of Drillyard can read") from None
+        except rejudging.JUDGING_ERRORS:
+            raise _Inconsistent(
+                f"{_record_name(seq, body)} is not a record that this release of Drillyard can read"
+            ) from None
     if records < stated.records:
         raise _removed(records + 1, stated.records)
     if head != stated.head:
-        raise _Broken("the chain was rewritten: its head is not the one in manifest.json")
+        raise _Inconsistent("the evidence was rewritten: its final hash (head) differs from the one in manifest.json")
     return history
 
 
@@ -174,9 +180,9 @@ def _manifest(archive: zipfile.ZipFile) -> _Manifest:
     try:
         document = _read(archive, "manifest.json")
         if (found := _Format.model_validate(document).format) != FORMAT:
-            raise Invalid(f"the bundle has format {found}, and this release of Drillyard reads format {FORMAT}")
+            raise Invalid(f"the bundle has format {found}, but this release of Drillyard reads only format {FORMAT}")
         return _Manifest.model_validate(document)
-    except (_Broken, ValidationError):
+    except (_Inconsistent, ValidationError):
         raise Invalid("this is not a bundle: it has no valid manifest.json") from None
 
 
@@ -186,16 +192,16 @@ def _verify_drill(
     with _open(archive, f"{stated.folder}/evidence.jsonl") as file:
         history = _replay(file, stated)
     if result.evidence_head != stated.head:
-        raise _Broken("the chain's head is not the one in result.json")
+        raise _Inconsistent("the evidence's final hash (head) differs from the one in result.json")
     try:
         judged = judge(history)
-    except rejudging.UNREADABLE as error:
-        raise _Broken(f"its evidence cannot be judged: {error}") from None
+    except rejudging.JUDGING_ERRORS as error:
+        raise _Inconsistent(f"its evidence cannot be judged: {error}") from None
     problems = rejudging.check_drill(result, judged, history.opened, notes)
     with suppress(ValidationError):
         if Drill.model_validate(_read(archive, f"{stated.folder}/drill.json")) == history.drill:
             return history.opened, problems
-    return history.opened, [*problems, f"{stated.folder}/drill.json is not the drill in record 1"]
+    return history.opened, [*problems, f"{stated.folder}/drill.json differs from the drill that the evidence records"]
 
 
 def _verify(archive: zipfile.ZipFile, heads: Sequence[str]) -> Verification:
@@ -203,8 +209,8 @@ def _verify(archive: zipfile.ZipFile, heads: Sequence[str]) -> Verification:
     chains = _manifest(archive).runs
     try:
         result = Result.model_validate(_read(archive, "result.json"))
-    except (_Broken, ValidationError):
-        problems = ["result.json was removed, or is no longer a result"]
+    except (_Inconsistent, ValidationError):
+        problems = ["result.json is missing from the bundle, or is not a valid result"]
         return Verification(ok=False, run_id="", verdict=None, chains=chains, problems=problems, notes=[])
 
     problems, drills = [], members.drills(result)
@@ -218,18 +224,24 @@ def _verify(archive: zipfile.ZipFile, heads: Sequence[str]) -> Verification:
         for stated, drill in zip(chains, drills, strict=True):
             try:
                 openings[stated.run_id], found = _verify_drill(archive, stated, drill, notes)
-            except _Broken as broken:
-                found = [str(broken)]
+            except _Inconsistent as error:
+                found = [str(error)]
             problems += [f"run {stated.run_id}: {problem}" for problem in found]
         problems = problems or rejudging.check_group(result, openings, notes)
 
     listed = {f"{stated.folder}/{name}" for stated in chains for name in ("evidence.jsonl", "drill.json")}
     extra = set(archive.namelist()) - listed - {"manifest.json", "result.json"}
-    problems += [f"{name} was added" for name in sorted(extra) if not name.endswith("/")]
+    problems += [
+        f"{name} was added: manifest.json does not list it" for name in sorted(extra) if not name.endswith("/")
+    ]
     if heads:
         found = [stated.head for stated in chains]
-        problems += [f"no chain in the bundle has the head {head}" for head in heads if head not in found]
-        problems += [f"run {c.run_id}: its head is not among those given" for c in chains if c.head not in heads]
+        problems += [f"--head {head} matches no run in the bundle" for head in heads if head not in found]
+        problems += [
+            f"run {c.run_id}: its final hash (head) matches none of those given with --head"
+            for c in chains
+            if c.head not in heads
+        ]
     return Verification(
         ok=not problems,
         run_id=result.run_id,
@@ -241,7 +253,7 @@ def _verify(archive: zipfile.ZipFile, heads: Sequence[str]) -> Verification:
 
 
 def verify(path: Path, heads: Sequence[str] = ()) -> Verification:
-    """`heads` are the chains' heads as they were kept outside the bundle. Raises `Invalid` for what is no bundle."""
+    """`heads` are final hashes that were kept outside the bundle. Raises `Invalid` if the file is not a bundle."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _verify(archive, heads)

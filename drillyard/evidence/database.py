@@ -23,7 +23,7 @@ _OUTAGES = (
     asyncpg.PostgresSystemError,
     asyncpg.ReadOnlySQLTransactionError,
 )
-_MISTAKES = (
+_USAGE_ERRORS = (
     asyncpg.ClientConfigurationError,
     asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.InvalidCatalogNameError,
@@ -75,10 +75,10 @@ class Database:
                     with suppress(asyncpg.InterfaceError):
                         connection.terminate()
                     raise
-        except _MISTAKES as error:
-            raise Invalid(f"the evidence database refused: {error}") from None
+        except _USAGE_ERRORS as error:
+            raise Invalid(f"the evidence database rejected the connection or query: {error}") from None
         except _OUTAGES as error:
-            raise Unavailable(f"the evidence database cannot be used: {str(error) or 'no answer'}") from None
+            raise Unavailable(f"the evidence database cannot be used: {str(error) or 'it did not answer'}") from None
 
     async def _read_clock(self) -> None:
         readings = []
@@ -99,7 +99,10 @@ class Database:
             await connection.execute("create table if not exists migrations (version integer primary key)")
             applied = await connection.fetchval("select coalesce(max(version), 0) from migrations")
             if applied > max(migrations):
-                raise Invalid(f"the evidence database is at version {applied}, newer than this Drillyard: upgrade it")
+                raise Invalid(
+                    f"the evidence database was written by a newer Drillyard (its schema is version {applied}): "
+                    "upgrade Drillyard on this machine"
+                )
             for version in sorted(version for version in migrations if version > applied):
                 await connection.execute(migrations[version].read_text())
                 await connection.execute("insert into migrations values ($1)", version)

@@ -44,7 +44,7 @@ class Control:
 
 class Store(Database):
     async def begin(self, heading: Heading) -> None:
-        """Lists a run. Beginning it again is fine, unless it then asks for something else."""
+        """Adds a run to the list. Repeating the call is harmless, but a different request under the same id raises."""
         await self.fetch(
             "insert into runs (run_id, kind, drill, target, request_digest, labels, parent)"
             " values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing",
@@ -61,11 +61,13 @@ class Store(Database):
     async def has(self, heading: Heading) -> bool:
         rows = await self.fetch("select request_digest from runs where run_id = $1", heading.run_id)
         if rows and rows[0][0] != heading.request_digest:
-            raise Refused(f"run {heading.run_id} exists with another drill, target or labels: choose another id")
+            raise Refused(
+                f"run {heading.run_id} already exists, with a different drill, target or labels: choose another id"
+            )
         return bool(rows)
 
     async def append(self, run_id: str, record: Record, key: str | None = None) -> bool:
-        """False where the run is closed, or has a record with this key: so a retried step records nothing twice."""
+        """False if the run is closed or already has a record with this key, so a retried step adds nothing twice."""
         body = chain.encode(record)
         try:
             return bool(
@@ -120,7 +122,7 @@ class Store(Database):
         await self.fetch("update runs set load_ended = true where run_id = $1", run_id)
 
     async def finish(self, result: Result) -> None:
-        """Stores a run's result. The first one stands."""
+        """Stores a run's result. If it already has one, that one is kept."""
         await self.fetch(
             "update runs set closed = true, verdict = $2, result = $3 where run_id = $1 and result is null",
             result.run_id,
@@ -169,7 +171,7 @@ class Store(Database):
         return [_result(row) for row in rows]
 
     async def find(self, prefix: str) -> str:
-        """The run with this id, or the only one whose id starts so. A suite stands for its members."""
+        """The run with this id, or the only one whose id starts so. A suite is preferred to its own members."""
         rows = await self.fetch(
             "select run_id from runs where starts_with(run_id, $1)"
             " and (run_id = $1 or parent is null or not starts_with(parent, $1))"
@@ -180,7 +182,7 @@ class Store(Database):
         if not found:
             raise Invalid(f"there is no run {prefix}: `drillyard list` shows the runs")
         if len(found) > 1 and found[0] != prefix:
-            raise Invalid(f"{prefix} could be any of {', '.join(found)}")
+            raise Invalid(f"several run ids start with {prefix}, such as {', '.join(found)}: give more of the id")
         return found[0]
 
     async def prune(self, before: datetime) -> int:

@@ -1,4 +1,4 @@
-"""A run's history, kept up with its evidence as that grows."""
+"""Keeps a run's history up to date as new evidence is stored."""
 
 import asyncio
 

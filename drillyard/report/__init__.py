@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""Turns results and evidence into summaries, reports and the live view."""

@@ -5,6 +5,9 @@ from drillyard.records.result import Result
 from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
 
+_HOW_TO_READ = "Brackets give a figure's plausible range. It is never marked better or worse if its two ranges overlap."
+_NO_REGRESSION = "No regression was found: the second run has no new finding, and no figure is clearly worse."
+
 
 def _row(change: Change, *, name_drill: bool) -> list[Cell]:
     sides = ((change.before, change.before_interval), (change.after, change.after_interval))
@@ -21,8 +24,8 @@ def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
     rows = [_row(change, name_drill=several) for change in comparison.changes]
     lists = [
         ("WARNING: these runs are not comparable", comparison.not_comparable),
-        ("Mended", [finding.text for finding in comparison.mended]),
-        ("Regressions", [finding.text for finding in comparison.regressions]),
+        ("Fixed since the first run", [finding.text for finding in comparison.mended]),
+        ("Regressions (worse in the second run)", [finding.text for finding in comparison.regressions]),
     ]
     blocks = [
         [
@@ -30,7 +33,8 @@ def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
             for side, run in (("Before", before), ("After", after))
         ],
         text.columns(Table(["phase", "metric", "before", "after", "change"], rows)),
+        [_HOW_TO_READ] if rows else [],
         *([f"{title}:", *(f"  - {item}" for item in items)] for title, items in lists if items),
-        [] if comparison.regressions else ["No regression is shown. A change counts where the intervals lie apart."],
+        [] if comparison.regressions else [_NO_REGRESSION],
     ]
     return text.paragraphs(blocks)

@@ -21,17 +21,17 @@ def _json(report: document.Report) -> str:
     return report.model_dump_json() + "\n"
 
 
-_FORMATS = {".html": _html, ".htm": _html, ".md": markdown_report.report_text, ".json": _json}
+FORMATS = {".html": _html, ".htm": _html, ".md": markdown_report.report_text, ".json": _json}
 
 
 def check_path(path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise Invalid(f"{path}: a report's name ends in .html, .md or .json")
+    if path.suffix.lower() not in FORMATS:
+        raise Invalid(f"{path}: cannot tell which report format to write: end the name in one of {', '.join(FORMATS)}")
 
 
 def write(path: Path, result: Result, histories: Mapping[str, History]) -> None:
     """`histories` are those of the result's drills, by run id."""
     check_path(path)
-    text = _FORMATS[path.suffix.lower()](document.build(result, histories))
+    text = FORMATS[path.suffix.lower()](document.build(result, histories))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

@@ -11,9 +11,9 @@ from drillyard.evidence import members
 from drillyard.report import tables, words
 from drillyard.report.charts import svg
 from drillyard.report.charts.states import state_chart
-from drillyard.report.charts.timeline import MOST_PROBES, timeline_chart
+from drillyard.report.charts.timeline import MAX_PROBES, timeline_chart
 from drillyard.report.charts.trend import trend_chart
-from drillyard.report.content import captions
+from drillyard.report.content import captions, findings
 from drillyard.report.content.document import Report
 from drillyard.report.trend import Trend
 
@@ -27,8 +27,8 @@ def _printable(value: object) -> object:
 def _render(template: str, **values: object) -> str:
     keys = map(str, itertools.count())
 
-    def drawn(draw: Callable[[_Subject, int, str], Markup], subject: _Subject) -> list[Markup]:
-        """Twice, because a wide chart scaled down to a phone cannot be read."""
+    def draw_both(draw: Callable[[_Subject, int, str], Markup], subject: _Subject) -> list[Markup]:
+        """Draws a wide and a narrow version, because a wide chart scaled down to a phone cannot be read."""
         return [draw(subject, width, next(keys)) for width in (svg.WIDE, svg.NARROW)]
 
     environment = Environment(
@@ -39,14 +39,14 @@ def _render(template: str, **values: object) -> str:
         trim_blocks=True,
     )
     return environment.get_template(template).render(
-        drawn=drawn, captions=captions, tables=tables, words=words, **values
+        draw_both=draw_both, captions=captions, finding_label=findings.label, tables=tables, words=words, **values
     )
 
 
 def report_page(report: Report) -> str:
     anchor_of = {case.run_id: f"case-{number}" for number, case in enumerate(report.cases, 1)}
     anchors = [anchor_of.get(drill.run_id, "") for drill in members.drills(report.result)]
-    charts = {"timeline_chart": timeline_chart, "state_chart": state_chart, "most_probes": MOST_PROBES}
+    charts = {"timeline_chart": timeline_chart, "state_chart": state_chart, "max_probes": MAX_PROBES}
     return _render("report.html", report=report, anchor_of=anchor_of, anchors=anchors, **charts)
 
 

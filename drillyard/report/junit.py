@@ -1,23 +1,23 @@
-"""A result as JUnit XML. A CI server shows it green only where `run` exits 0: doubt is an error, never a skip."""
+"""A result as JUnit XML, which a CI server shows as green only if `run` exits 0."""
 
-from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from drillyard.evidence import members
 from drillyard.records.result import Result
 from drillyard.report import tables, text, words
+from drillyard.report.labels import MEASURES, VERDICTS
 
-_Problem = Literal["failure", "error"]
-_PROBLEMS: dict[str, _Problem | None] = {"pass": None, "fail": "failure"}
+_ELEMENTS = {name: label.junit_element for name, label in VERDICTS.items()} | {"unconfirmed": "error"}
+"""By a test case's outcome. `unconfirmed` is the outcome of a failed cleanup."""
 
 
 def _case(suite: Element, name: str, outcome: str, message: str, detail: str = "") -> None:
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=words.plain(name))
-    if problem := _PROBLEMS.get(outcome, "error"):
+    if problem := _ELEMENTS[outcome]:
         SubElement(case, problem, type=outcome, message=words.plain(message)).text = words.plain(detail or message)
 
 
-def _total(element: Element) -> None:
+def _add_totals(element: Element) -> None:
     for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
         element.set(attribute, str(len(element.findall(f".//{tag}"))))
 
@@ -35,14 +35,14 @@ def _suite(root: Element, name: str, result: Result) -> None:
 
     _case(suite, "verdict", words.verdict(result), result.reason, "; ".join([result.reason, *result.doubts]))
     for check in result.checks:
-        message = "; ".join(filter(None, [f"measured {tables.measured(check)}", tables.remark(check)]))
-        _case(suite, f"{check.stage}: {check.check}" if check.stage else check.check, check.outcome, message)
+        title = f"{check.stage}: {check.check}" if check.stage else check.check
+        _case(suite, title, check.outcome, tables.check_detail(check))
     for measure, outcome in result.measures.items():
-        if measure != "evidence":  # It only warns.
-            _case(suite, measure, outcome, f"{measure}: {outcome}", result.reason)
+        if (label := MEASURES[measure]).affects_verdict:
+            _case(suite, measure, outcome, f"{outcome}: this passes only if {label.passes_when}", result.reason)
     _case(suite, "cleanup", "pass" if result.cleanup == "confirmed" else "unconfirmed", words.cleanup(result))
     SubElement(suite, "system-out").text = "\n".join(text.lines(result))
-    _total(suite)
+    _add_totals(suite)
 
 
 def junit(result: Result) -> str:
@@ -50,10 +50,10 @@ def junit(result: Result) -> str:
     if result.kind != "drill":
         # A group can be stopped or undecided though every drill that it ran has passed.
         _suite(root, f"{result.drill} ({result.kind})", result)
-    # Repeats, and an exploration's drills, can pass as a whole though one of them alone decides nothing.
+    # A repeat or an exploration can pass although one of its drills is inconclusive, which must not turn CI red.
     drills = [drill for drill in members.drills(result) if drill.ok or not result.ok]
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
         _suite(root, name, drill)
-    _total(root)
+    _add_totals(root)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -1,4 +1,4 @@
-"""Markdown, as GitHub reads it."""
+"""GitHub's Markdown: escaping, tables, and the short summary of a result."""
 
 import re
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def summary(result: Result) -> str:
     """Short enough for a CI job's summary or a comment on a pull request."""
     title = f"{result.drill} on {result.target}" if result.target else result.drill
     findings = [
-        finding.text + (f" (jobs {words.some(finding.jobs, 3)})" if finding.jobs else "")
+        finding.text + (f" (affected jobs: {words.first_few(finding.jobs, 3)})" if finding.jobs else "")
         for finding in result.findings[:10]
     ]
     lists = [("Findings, worst first", findings)] if findings else []

@@ -1,4 +1,4 @@
-"""The whole report as Markdown. Tables stand where the HTML report has charts."""
+"""The full report as Markdown, with tables in place of the charts."""
 
 import re
 from collections.abc import Iterator
@@ -25,13 +25,13 @@ def _events(timeline: Timeline) -> Table:
         events += [(phase.start, f"{phase.name} began{faults}"), (phase.end, f"{phase.name} ended")]
     if (jobs := timeline.jobs) and any(jobs.slowest):
         latency, position = max((value, position) for position, value in enumerate(jobs.slowest) if value)
-        events.append((position * jobs.width, f"the slowest job was due: {words.seconds(latency)}"))
+        events.append((position * jobs.width, f"the slowest job started; it took {words.seconds(latency)}"))
     events.sort(key=lambda event: (event[0], event[1] == "recovered"))
     return Table(["time", "event"], [[Cell(f"{at:.1f} s"), Cell(text)] for at, text in events])
 
 
 def _timeline(case: Case, result: Result) -> Iterator[str]:
-    yield table(_events(case.timeline)) if case.timeline else "The run ended before its baseline began."
+    yield table(_events(case.timeline)) if case.timeline else captions.NO_TIMELINE
     yield table(tables.phases(result, intervals=True))
     yield table(tables.checks(result))
     yield table(tables.other_metrics(result))
@@ -45,7 +45,7 @@ def _stories(case: Case, result: Result) -> Iterator[str]:
 
 
 def _states(case: Case, _: Result) -> Iterator[str]:
-    yield table(captions.state_table(case.states)) if case.states else "No job was sent."
+    yield table(captions.state_table(case.states)) if case.states else captions.NO_JOBS
 
 
 def _plan(case: Case, _: Result) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _findings(report: Report) -> Iterator[str]:
         yield f"### {escape(case + advice.finding.text)}"
         yield bullets(advice.evidence)
         yield f"Suggestion: {escape(advice.suggestion)}"
-        yield _code(advice.rerun) if advice.rerun else ""
+        yield f"To run it again:\n\n{_code(advice.rerun)}" if advice.rerun else ""
 
 
 def report_text(report: Report) -> str:
@@ -73,30 +73,30 @@ def report_text(report: Report) -> str:
         ]
         for section in (_timeline, _stories, _states, _plan)
     )
-    doubts = [("In doubt", result.doubts), ("Drillyard itself was interrupted", result.interruptions)]
     return join(
         [
             f"# {words.marked(words.verdict(result))}: {escape(result.drill)}",
             escape(report.headline),
             f"Hypothesis: {escape(report.hypothesis)}" if report.hypothesis else "",
             escape(report.cleanup),
-            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in doubts if lines),
+            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in tables.alerts(result)),
             "## Timeline",
+            captions.PHASES,
             *([table(tables.phases(result, intervals=True)), table(tables.checks(result))] if group else []),
             *timelines,
             "## Findings, worst first",
             *_findings(report),
-            "## Effects, job by job",
+            "## What happened to each affected job",
             *stories,
-            "## State map",
+            "## State map: how far the jobs got",
             *states,
-            "## Recovery matrix",
+            "## Recovery matrix: what passed and what failed",
             table(tables.matrix(result)),
-            captions.MATRIX,
-            "## The plan as run",
+            bullets(captions.MATRIX),
+            "## What was run",
             *plans,
-            "## What this does and does not show",
+            "## What this report does and does not show",
             report.boundary,
-            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in captions.limits(report)),
+            *(f"**{label}**\n\n{bullets(lines)}" for label, lines in captions.coverage(report)),
         ]
     )

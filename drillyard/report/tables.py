@@ -1,11 +1,12 @@
 """A result's tables, as text cells that each format escapes and lays out in its own way."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 from drillyard.evidence import members
-from drillyard.records.result import CheckResult, Measure, Result, StageResult, Summary
+from drillyard.records.result import CheckResult, Result, StageResult, Summary
 from drillyard.report import words
+from drillyard.report.labels import MEASURES
+from drillyard.spec.checks import parse_check
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Cell:
     aside: str = ""
     """An interval or a remark, shown smaller or in brackets."""
     outcome: str = ""
-    """What the cell may be coloured by."""
+    """A verdict, or `untested`. The HTML report colours the cell by it."""
 
     def __str__(self) -> str:
         return f"{self.text} ({self.aside})" if self.aside else self.text
@@ -64,11 +65,11 @@ def phases(result: Result, *, intervals: bool) -> Table:
                 Cell(_hits(stage) if stage else words.NOTHING),
             ]
         )
-    return Table(["phase", "jobs", "success", "p50", "p95", "p99", "recovery", "faults"], rows)
+    return Table(["phase", "jobs", "success", "p50", "p95", "p99", "recovery time", "faults"], rows)
 
 
 def other_metrics(result: Result) -> Table:
-    """Of tenants, probes, steps and links: one row a metric, one column a phase."""
+    """The metrics of tenants, probes, steps and links, with a row for each metric and a column for each phase."""
     summaries = _summaries(result)
     rows = [
         [Cell(metric), *(Cell(words.figure(s.metrics.get(metric), words.unit_of(metric))) for _, s in summaries)]
@@ -77,30 +78,45 @@ def other_metrics(result: Result) -> Table:
     return Table(["metric", *(name for name, _ in summaries)], rows)
 
 
-def measured(check: CheckResult) -> Cell:
+def _measured(check: CheckResult) -> Cell:
     unit = words.unit_of(check.check)
     return Cell(words.figure(check.value, unit), words.interval(check.interval, unit))
 
 
-def remark(check: CheckResult) -> str:
+def _is_relative_to_baseline(check: CheckResult) -> bool:
+    try:
+        return parse_check(check.check).baseline_factor is not None
+    except ValueError:  # Stored by a later release.
+        return False
+
+
+def _remark(check: CheckResult) -> str:
     parts = [check.note] if check.note else []
-    if "baseline" in check.check and check.threshold is not None:
-        parts.append(f"the limit comes to {words.figure(check.threshold, words.unit_of(check.check))}")
-    if check.more_jobs and "more job" not in check.note:
-        parts.append(f"about {words.count(check.more_jobs, 'more job')} would decide it")
+    if check.threshold is not None and _is_relative_to_baseline(check):
+        parts.append(f"with this baseline, the limit is {words.figure(check.threshold, words.unit_of(check.check))}")
+    if check.more_jobs:
+        parts.append(f"it would take about {words.count(check.more_jobs, 'more job')} to tell pass from fail")
     return "; ".join(parts)
+
+
+def check_detail(check: CheckResult) -> str:
+    """What was measured for a check and any remark on it, as one line."""
+    cell = _measured(check)
+    value = "not measured" if check.value is None else f"measured {cell.text}"
+    bounds = f" (plausible range: {cell.aside})" if cell.aside else ""
+    return "; ".join(filter(None, [value + bounds, _remark(check)]))
 
 
 def checks(result: Result) -> Table:
     rows = [
-        [Cell(check.check, remark(check)), Cell(check.stage), outcome(check.outcome), measured(check)]
+        [Cell(check.check, _remark(check)), Cell(check.stage), outcome(check.outcome), _measured(check)]
         for check in result.checks
     ]
     return Table(["check", "stage", "outcome", "measured"], rows)
 
 
 def case_names(results: list[Result]) -> list[str]:
-    """Tells apart the runs of one drill: by target, and failing that by number."""
+    """A distinct name for each run: its drill, plus its target or a number where that is needed."""
     several_targets = len({result.target for result in results}) > 1
     names = [f"{result.drill} on {result.target}" if several_targets else result.drill for result in results]
     return [
@@ -112,18 +128,22 @@ def case_names(results: list[Result]) -> list[str]:
 def matrix(result: Result) -> Table:
     cases = members.drills(result)
     rows = [
-        [Cell(name), outcome(words.verdict(case)), *(outcome(case.measures.get(m)) for m in get_args(Measure))]
+        [Cell(name), outcome(words.verdict(case)), *(outcome(case.measures.get(m)) for m in MEASURES)]
         for name, case in zip(case_names(cases), cases, strict=True)
     ]
-    return Table(["case", "verdict", *get_args(Measure)], rows)
+    return Table(["drill", "verdict", *(label.heading for label in MEASURES.values())], rows)
+
+
+def alerts(result: Result) -> list[tuple[str, list[str]]]:
+    """The caveats that a report puts next to its verdict, under their headings."""
+    lists = [
+        ("Doubts (a run with any of these cannot pass)", result.doubts),
+        ("Drillyard itself was interrupted", result.interruptions),
+    ]
+    return [(title, items) for title, items in lists if items]
 
 
 def caveats(result: Result) -> list[tuple[str, list[str]]]:
-    """What qualifies a verdict, under the heading that each format gives it."""
-    lists = [
-        ("In doubt", result.doubts),
-        ("Drillyard was interrupted", result.interruptions),
-        ("Warnings", result.warnings),
-        ("Not checked", result.not_checked),
-    ]
+    """Everything that qualifies a verdict, under headings."""
+    lists = [*alerts(result), ("Warnings", result.warnings), ("Not checked", result.not_checked)]
     return [(title, items) for title, items in lists if items]

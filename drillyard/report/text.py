@@ -2,10 +2,10 @@
 
 from rich.cells import cell_len
 
-from drillyard.records.result import Result
+from drillyard.records.result import CheckResult, Result
 from drillyard.report import tables, words
 
-_MOST_FINDINGS = 10
+_MAX_FINDINGS = 10
 
 
 def columns(table: tables.Table) -> list[str]:
@@ -21,27 +21,22 @@ def paragraphs(blocks: list[list[str]]) -> list[str]:
     return [words.plain(line) for block in blocks if block for line in (*block, "")][:-1]
 
 
-def _checks(result: Result) -> list[str]:
-    found = []
-    for check in result.checks:
-        measured = "" if check.value is None else f": {tables.measured(check)}"
-        remark = f"; {remark}" if (remark := tables.remark(check)) else ""
-        stage = f"{check.stage}: " if check.stage else ""
-        found.append(f"  {words.marked(check.outcome)}  {stage}{check.check}{measured}{remark}")
-    return found
+def _check(check: CheckResult) -> str:
+    stage = f" in stage {check.stage}" if check.stage else ""
+    return f"  {words.marked(check.outcome)}  {check.check}{stage}: {tables.check_detail(check)}"
 
 
 def _findings(result: Result) -> list[str]:
     found = ["Findings, worst first:"] if result.findings else []
-    for finding in result.findings[:_MOST_FINDINGS]:
+    for finding in result.findings[:_MAX_FINDINGS]:
         found.append(f"  - {finding.text}")
         if finding.jobs:
-            found.append(f"    jobs: {words.some(finding.jobs, 3)}")
-    if len(result.findings) > _MOST_FINDINGS:
-        found.append(f"  and {len(result.findings) - _MOST_FINDINGS} more, which the report lists")
+            found.append(f"    affected jobs: {words.first_few(finding.jobs, 3)}")
+    if len(result.findings) > _MAX_FINDINGS:
+        found.append(f"  and {len(result.findings) - _MAX_FINDINGS} more, which `drillyard report` lists")
     job = next((finding.jobs[0] for finding in result.findings if finding.jobs), None)
     if job and result.kind == "drill":
-        found.append(f"One job's story: drillyard show {result.run_id} --job {job}")
+        found.append(f"To see what happened to one of these jobs: drillyard show {result.run_id} --job {job}")
     return found
 
 
@@ -52,7 +47,7 @@ def lines(result: Result) -> list[str]:
         [f"{title} (run {result.run_id}{stopped})"],
         columns(tables.phases(result, intervals=False)),
         columns(tables.matrix(result)) if result.runs else [],
-        _checks(result),
+        [_check(check) for check in result.checks],
         _findings(result),
         *([f"{heading}:", *(f"  - {item}" for item in items)] for heading, items in tables.caveats(result)),
         # Last, because the end is what stays on the screen.

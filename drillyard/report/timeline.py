@@ -9,17 +9,17 @@ from drillyard.judge.history.jobs import FAILED, Jobs
 from drillyard.judge.history.run import History
 from drillyard.judge.stats.columns import Floats
 from drillyard.records.result import Result
+from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.spec.model import Model
 
-MOST_BINS = 300
-_JOBS_IN_A_BIN = 4
-_EARLY_ENDINGS = {"stop_condition": "stop condition", "invariant": "invariant broken"}
+MAX_BINS = 300
+_JOBS_PER_BIN = 4
 
 
 class Phase(Model):
     name: str
     faults: list[str]
-    """None for the baseline."""
+    """Empty for the baseline."""
     start: float
     end: float
 
@@ -37,7 +37,7 @@ class ProbeSeries(Model):
 
 
 class JobSeries(Model):
-    """One entry a bin, by when the jobs were due. Bin `n` begins at `n * width`."""
+    """One entry for each bin. Jobs are binned by their scheduled start. Bin `n` begins at `n * width`."""
 
     width: float
     ok: list[int]
@@ -62,7 +62,7 @@ class Timeline(Model):
     probes: list[ProbeSeries]
 
 
-def _listed(values: Floats) -> list[float | None]:
+def _rounded(values: Floats) -> list[float | None]:
     return [None if math.isnan(value) else float(f"{value:.6g}") for value in values.tolist()]
 
 
@@ -73,7 +73,7 @@ def _round_width(least: float) -> float:
 
 def _job_series(jobs: Jobs, origin: float, length: float) -> JobSeries:
     spacing = float(jobs.due[-1] - jobs.due[0]) / len(jobs)
-    width = _round_width(max(length / (MOST_BINS - 1), spacing * _JOBS_IN_A_BIN))
+    width = _round_width(max(length / (MAX_BINS - 1), spacing * _JOBS_PER_BIN))
     # The allowance keeps evenly spaced jobs from falling on either side of an edge by rounding.
     bins = ((jobs.due - origin) / width + 1e-4).astype(np.int64)
     size = int(bins[-1]) + 1
@@ -89,22 +89,22 @@ def _job_series(jobs: Jobs, origin: float, length: float) -> JobSeries:
         ok=ok,
         failed=refused,
         unknown=unknown,
-        median=_listed(np.array([np.median(part) if len(part) else np.nan for part in latencies])),
-        slowest=_listed(np.array([part.max() if len(part) else np.nan for part in latencies])),
+        median=_rounded(np.array([np.median(part) if len(part) else np.nan for part in latencies])),
+        slowest=_rounded(np.array([part.max() if len(part) else np.nan for part in latencies])),
     )
 
 
-def _firsts(times: Floats, length: float) -> np.ndarray:
-    """Of sorted times, the position of the first in each bin."""
-    return np.unique(np.clip(times / length * MOST_BINS, 0, MOST_BINS - 1).astype(np.int64), return_index=True)[1]
+def _bin_starts(times: Floats, length: float) -> np.ndarray:
+    """Given sorted times, the position of the first one in each bin."""
+    return np.unique(np.clip(times / length * MAX_BINS, 0, MAX_BINS - 1).astype(np.int64), return_index=True)[1]
 
 
 def _probe_series(history: History, origin: float, length: float) -> list[ProbeSeries]:
     series = []
     for name, samples in sorted(history.samples.items()):
         if len(samples.at):
-            firsts = _firsts(samples.at - origin, length)
-            lowest, highest = (_listed(extreme.reduceat(samples.value, firsts)) for extreme in (np.fmin, np.fmax))
+            firsts = _bin_starts(samples.at - origin, length)
+            lowest, highest = (_rounded(extreme.reduceat(samples.value, firsts)) for extreme in (np.fmin, np.fmax))
             at = (samples.at[firsts] - origin).round(3).tolist()
             series.append(ProbeSeries(name=name, at=at, lowest=lowest, highest=highest))
     return series
@@ -113,7 +113,7 @@ def _probe_series(history: History, origin: float, length: float) -> list[ProbeS
 def _last_moment(history: History, jobs: Jobs) -> float:
     records = [record for it in history.attempts for record in (it.injected, it.lifted, it.rolled_back, it.verified)]
     times = [record.at for record in records if record] + list(history.baseline_span or ())
-    # With jobs, the chart ends with the load: a long settling time would squeeze what matters.
+    # With jobs, the chart ends with the load: a long wait for late effects would squeeze the stages.
     tails = [jobs.due[-1:]] if len(jobs) else [samples.at[-1:] for samples in history.samples.values()]
     return max([*times, *(float(time) for tail in tails for time in tail)], default=0.0)
 
@@ -137,7 +137,7 @@ def timeline(history: History, result: Result) -> Timeline | None:
             start, until = attempt.injected.at - origin, (lifted.at if lifted else end) - origin
             phases.append(Phase(name=name, faults=list(map(str, stage.faults)), start=start, end=until))
         if lifted and lifted.why != "completed":
-            stops.append(Mark(at=lifted.at - origin, text=_EARLY_ENDINGS.get(lifted.why, lifted.why)))
+            stops.append(Mark(at=lifted.at - origin, text=STAGE_ENDINGS[lifted.why].on_timeline))
         is_last = history.attempt(attempt.stage, attempt.number + 1) is None
         took = result.stages[attempt.stage].recovery_time if attempt.stage < len(result.stages) else None
         if lifted and is_last and took is not None:
@@ -149,7 +149,7 @@ def timeline(history: History, result: Result) -> Timeline | None:
         origin=origin,
         length=length,
         phases=phases,
-        hits=hits[_firsts(hits, length)].round(3).tolist(),
+        hits=hits[_bin_starts(hits, length)].round(3).tolist(),
         stops=sorted(stops, key=lambda mark: mark.at),
         recoveries=recoveries,
         jobs=_job_series(jobs, origin, length) if len(jobs) else None,

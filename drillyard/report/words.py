@@ -1,4 +1,4 @@
-"""How figures and users' text are spelled, the same in every format."""
+"""Formats figures, times and users' text, the same way in every report format."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 
 from drillyard.judge import wording
 from drillyard.records.result import Interval, Result
-from drillyard.spec.checks import Unit, parse_check
+from drillyard.report.labels import VERDICTS
+from drillyard.spec.checks import Metric, Unit, parse_check
 
 NOTHING = "–"
 count = wording.counted
-_MARKS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "refused": "⊘", "running": "…"}
 # Controls, direction overrides, surrogates, unassigned code points and line separators.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
 
 
 def plain(text: str) -> str:
-    """One line that a terminal or an XML parser takes as text: whatever cannot be printed is spelled out."""
+    """One line that is safe for a terminal or an XML parser. Unprintable characters become escapes."""
     if text.isprintable():
         return text
     line = " ".join(part.strip() for part in text.replace("\t", " ").replace("\r\n", "\n").split("\n") if part.strip())
@@ -29,7 +29,7 @@ def verdict(result: Result) -> str:
 
 def marked(outcome: str) -> str:
     """A sign and a word, so that no reader depends on colour."""
-    return f"{_MARKS[outcome]} {outcome}" if outcome in _MARKS else outcome
+    return f"{VERDICTS[outcome].sign} {outcome}"
 
 
 def figure(value: float | None, unit: Unit) -> str:
@@ -51,17 +51,22 @@ def interval(bounds: Interval | None, unit: Unit) -> str:
     return f"at least {figure(low, unit)}" if high is None else f"{figure(low, unit)} to {figure(high, unit)}"
 
 
-def unit_of(metric_or_check: str) -> Unit:
-    """Results also list rules that are not checks on a metric; their values are counts."""
-    metric = metric_or_check.partition(" ")[0]
+def metric_of(metric_or_check: str) -> Metric | None:
+    """None if the text does not start with a metric that this release knows."""
     try:
-        return parse_check(f"{metric} <= baseline").metric.unit
+        return parse_check(f"{metric_or_check.partition(' ')[0]} <= baseline").metric
     except ValueError:
-        return "number"
+        return None
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (" and others" if len(names) > most else "")
+def unit_of(metric_or_check: str) -> Unit:
+    """A result stored by a later release may hold an unknown metric, which is shown as a bare number."""
+    metric = metric_of(metric_or_check)
+    return metric.unit if metric else "number"
+
+
+def first_few(names: Sequence[str], limit: int = 5) -> str:
+    return ", ".join(names[:limit]) + (" and others" if len(names) > limit else "")
 
 
 def sentence(text: str) -> str:
@@ -74,12 +79,15 @@ def moment(when: datetime | None) -> str:
 
 def cleanup(result: Result) -> str:
     if result.status == "running":
-        return "The run has not ended, so a fault may be active."
+        return "The run has not ended, so an injected fault may still be in place."
     if result.cleanup == "confirmed":
-        return "Cleanup is confirmed: no fault is left."
-    left = f" This may be left: {'; '.join(result.leftovers)}." if result.leftovers else ""
-    return f"Cleanup is NOT confirmed.{left} Run `drillyard sweep` on the injector's host to clear it."
+        return "Cleanup is confirmed: no injected fault is still in place."
+    left = f" Not undone: {sentence('; '.join(result.leftovers))}" if result.leftovers else ""
+    return (
+        f"Cleanup is NOT confirmed: an injected fault may still be in place.{left} "
+        "To undo it, run `drillyard sweep` on the machine where the injector runs."
+    )
 
 
-def cut(text: str, most: int = 200) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def truncate(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

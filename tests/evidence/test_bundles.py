@@ -85,7 +85,7 @@ def test_what_is_exported_verifies(tmp_path, ending):
         (lambda it: it[1:], "record 1 was removed"),
         (lambda it: it[:4] + it[7:], "records 5 to 7 were removed"),
         (lambda it: it[:-1], "record 39 was removed"),
-        (lambda it: [*it[:4], it[5], it[4], *it[6:]], "reordered: record 6 (lifted) stands before record 5"),
+        (lambda it: [*it[:4], it[5], it[4], *it[6:]], "reordered: record 6 (lifted) comes before record 5"),
         (lambda it: it[:5] + it[4:], "record 5 (hits) was repeated"),
         (lambda it: [*it, it[-1].replace(b'"seq":39', b'"seq":40')], "record 40 (closed) was added"),
     ],
@@ -97,7 +97,7 @@ def test_the_record_that_was_touched_is_named(zipped, run, change, named):
 
 def test_a_changed_result_is_named_by_its_field(zipped):
     edit_json(zipped, "result.json", lambda result: result.update(verdict="pass"))
-    assert problems(zipped) == "run r1: result.json says verdict is 'pass', and the evidence gives 'fail'"
+    assert problems(zipped) == "run r1: result.json says verdict is 'pass', but judging the evidence again gives 'fail'"
 
 
 def test_a_last_digit_may_differ_and_a_figure_may_not(zipped):
@@ -127,27 +127,29 @@ def test_a_field_that_an_earlier_release_lacked_is_not_missed(tmp_path):
 
 
 def test_changed_missing_and_added_files_are_named(zipped):
-    assert "drill.json is not the drill" in problems(
+    assert "drill.json differs from the drill" in problems(
         edit_json(zipped, "runs/1/drill.json", lambda it: it.pop("expect"))
     )
     assert "notes.txt was added" in problems(rewrite(zipped, "notes.txt", lambda _: "trust me"))
-    assert f"{EVIDENCE} was removed" in problems(rewrite(zipped, EVIDENCE, lambda _: None))
-    assert "result.json was removed" in problems(rewrite(zipped, "result.json", lambda _: None))
+    assert f"{EVIDENCE} is missing" in problems(rewrite(zipped, EVIDENCE, lambda _: None))
+    assert "result.json is missing" in problems(rewrite(zipped, "result.json", lambda _: None))
 
 
 def test_a_bundle_made_anew_is_caught_only_by_a_head_kept_elsewhere(tmp_path, run):
     forged = made.run("pass")
     path = export(tmp_path / "forged.zip", forged.result, {"r1": forged})
     assert problems(path) == ""
-    assert "no chain in the bundle has the head" in problems(path, run.result.evidence_head)
-    assert "not the one in result.json" in problems(export(path, run.result, {"r1": forged}))
+    assert f"{run.result.evidence_head} matches no run" in problems(path, run.result.evidence_head)
+    assert "differs from the one in result.json" in problems(export(path, run.result, {"r1": forged}))
 
 
 def test_a_suites_verdict_must_follow_from_its_drills(tmp_path):
     result, runs = made.suite("pass", "fail")
     path = export(tmp_path / "suite.zip", result, runs)
     assert problems(path) == ""
-    assert "its drills give 'fail'" in problems(edit_json(path, "result.json", lambda it: it.update(verdict="pass")))
+    assert "its drills together give 'fail'" in problems(
+        edit_json(path, "result.json", lambda it: it.update(verdict="pass"))
+    )
     assert "run s1.2: record 1 was removed" in problems(
         rewrite(path, "runs/2/evidence.jsonl", lambda it: it.partition(b"\n")[2])
     )
@@ -165,7 +167,7 @@ def test_a_run_that_has_not_ended_is_not_exported(tmp_path, run):
 
 
 def test_what_is_no_bundle_is_refused(zipped):
-    with pytest.raises(Invalid, match="has format 2, and this release of Drillyard reads format 1"):
+    with pytest.raises(Invalid, match="has format 2, but this release of Drillyard reads only format 1"):
         bundle.verify(edit_json(zipped, "manifest.json", lambda it: it.update(format=2, runs=None)))
     with pytest.raises(Invalid, match="no valid manifest"):
         bundle.verify(rewrite(zipped, "manifest.json", lambda _: None))
@@ -176,7 +178,7 @@ def test_what_is_no_bundle_is_refused(zipped):
 
 @pytest.mark.parametrize(
     ("name", "size", "limit"),
-    [(EVIDENCE, 2**40, "unpacks to at most 2,048 MiB"), ("result.json", 2**30, "over 64 MiB")],
+    [(EVIDENCE, 2**40, "over the limit of 2,048 MiB"), ("result.json", 2**30, "over the limit of 64 MiB")],
 )
 def test_an_oversized_zip_is_refused_from_its_directory(zipped, name, size, limit):
     with zipfile.ZipFile(zipped, "a") as archive:
@@ -187,5 +189,5 @@ def test_an_oversized_zip_is_refused_from_its_directory(zipped, name, size, limi
 
 
 def test_an_endless_line_is_refused(zipped):
-    with pytest.raises(Invalid, match="line 1 of the evidence is over 64 MiB"):
-        bundle.verify(rewrite(zipped, EVIDENCE, lambda _: bytes(bundle.MOST_BYTES_AT_ONCE + 1)))
+    with pytest.raises(Invalid, match="line 1 of the evidence is over the limit of 64 MiB"):
+        bundle.verify(rewrite(zipped, EVIDENCE, lambda _: bytes(bundle.MAX_BYTES_AT_ONCE + 1)))

@@ -80,7 +80,7 @@ async def test_evidence_cannot_be_changed(store, change):
 async def test_an_id_is_bound_to_its_request(store):
     await store.begin(heading("r"))
 
-    with pytest.raises(Refused, match="another drill, target or labels"):
+    with pytest.raises(Refused, match="a different drill, target or labels"):
         await store.begin(heading("r", "other"))
 
 
@@ -99,7 +99,7 @@ async def test_runs_are_found_by_prefix_and_label(store):
     assert await store.find("sui") == "suite-1"
     assert await store.find("suite-1.") == "suite-1.1"
     assert [each.run_id for each in await store.results(labels={"commit": "a'b"})] == ["suite-1"]
-    with pytest.raises(Invalid, match="could be any of such, suite-1"):
+    with pytest.raises(Invalid, match="several run ids start with su, such as such, suite-1"):
         await store.find("su")
     with pytest.raises(Invalid, match="there is no run %"):
         await store.find("%")
@@ -134,7 +134,7 @@ async def test_a_frozen_server_is_an_outage_and_the_store_outlives_it(store):
     backend = psutil.Process(pid)
     backend.send_signal(signal.SIGSTOP)
     try:
-        with pytest.raises(Unavailable, match="no answer"):
+        with pytest.raises(Unavailable, match="it did not answer"):
             await store.fetch("select 1", timeout=0.2)
         assert await store.append("r", note("later"))
     finally:

@@ -4,9 +4,9 @@ from drillyard.errors import Invalid
 from drillyard.judge.comparison import compare
 from drillyard.records import evidence
 from drillyard.report import changes
-from drillyard.report.content.states import MOST_STATES, state_map
+from drillyard.report.content.states import MAX_STATES, state_map
 from drillyard.report.story import job_story
-from drillyard.report.timeline import MOST_BINS, timeline
+from drillyard.report.timeline import MAX_BINS, timeline
 from drillyard.report.trend import trends
 from support import made
 
@@ -17,19 +17,19 @@ def edited(run, kind, change):
     )
 
 
-def told(run, job):
+def story_of(run, job):
     return [(event.kind, event.text) for event in job_story(run.history, job).events]
 
 
 def test_a_duplicates_story_is_in_order():
-    assert told(made.run("fail", steps=False), made.TWICE) == [
-        ("sent", "sent, and accepted"),
+    assert story_of(made.run("fail", steps=False), made.TWICE) == [
+        ("sent", "job sent, and the system accepted it"),
         ("request", "request on link bank: POST /charge"),
-        ("effect", "effect charge"),
+        ("effect", "effect charge happened"),
         ("hit", "fault hit: drop_reply on link bank (POST /charge)"),
         ("retry", "retried on link bank: POST /charge"),
-        ("repeat", "effect charge again: row 2"),
-        ("end", "ended ok"),
+        ("repeat", "effect charge happened again (2 times so far)"),
+        ("end", "job succeeded"),
     ]
 
 
@@ -41,10 +41,10 @@ def test_effects_with_no_time_come_last_and_claim_none():
 
 
 def test_a_lost_jobs_story_says_where_it_stuck():
-    assert told(made.run("fail"), made.LOST)[-3:] == [
-        ("missing", "step charge began and did not end"),
-        ("end", "passed its deadline"),
-        ("missing", "no row of effect charge"),
+    assert story_of(made.run("fail"), made.LOST)[-3:] == [
+        ("missing", "step charge started and never finished"),
+        ("end", "job timed out: it had not finished by its deadline"),
+        ("missing", "effect charge is not in its ledger"),
     ]
 
 
@@ -54,8 +54,8 @@ def test_a_kill_is_in_the_story_of_each_job_in_flight():
     drill["stages"][0]["faults"] = [{"kind": "kill", "process": "worker"}]
     run = edited(run, "opened", lambda _: {"drill": made.Drill.model_validate(drill)})
     run = edited(run, "hits", lambda _: {"hits": [evidence.Hit(at=made.START + 15.5, on="worker")]})
-    assert ("hit", "meanwhile: kill of process worker") in told(run, made.LOST)
-    assert "hit" not in dict(told(run, made.TWICE))
+    assert ("hit", "fault hit while this job was running: kill of process worker") in story_of(run, made.LOST)
+    assert "hit" not in dict(story_of(run, made.TWICE))
 
 
 def test_a_long_story_is_abridged_around_what_matters():
@@ -66,7 +66,7 @@ def test_a_long_story_is_abridged_around_what_matters():
 
 
 def test_an_unknown_job_is_an_error_that_shows_a_real_id():
-    with pytest.raises(Invalid, match="has no job nope: its ids look like dy-1-0"):
+    with pytest.raises(Invalid, match="has no job nope: this run's job ids look like dy-1-0"):
         job_story(made.run("pass").history, "nope")
 
 
@@ -95,7 +95,7 @@ def test_the_map_is_bounded_where_each_job_has_steps_of_its_own():
         return {"columns": {**rows.columns, "step": rows.columns["key"]}} if rows.section == "steps" else {}
 
     found = state_map(edited(made.run("pass"), "rows", rename).history)
-    assert len(found.states) == MOST_STATES + 1
+    assert len(found.states) == MAX_STATES + 1
     assert sum(ending.jobs for state in found.states for ending in state.endings) == 250
 
 
@@ -107,7 +107,7 @@ def test_the_timeline_is_bounded_and_keeps_a_single_spike():
 
     run = edited(made.run("pass", steps=False, rate=1000), "outcomes", spike)
     jobs = timeline(run.history, run.result).jobs
-    assert len(jobs.ok) <= MOST_BINS
+    assert len(jobs.ok) <= MAX_BINS
     assert jobs.slowest[int(0.777 / jobs.width)] == pytest.approx(1.9)
     assert max(jobs.median) < 0.3
     assert (sum(jobs.ok), sum(jobs.failed), sum(jobs.unknown)) == (24_999, 1, 0)
@@ -141,13 +141,13 @@ def test_a_run_that_proves_nothing_does_not_end_a_streak():
     assert duplicate_streak("pass", "fail", "inconclusive", "stopped", "fail") == ("r0", "r1", None, 2)
 
 
-def test_a_comparison_shows_intervals_and_what_was_mended():
+def test_a_comparison_shows_intervals_and_what_was_fixed():
     before, after = made.run("fail").result, made.run("pass", run_id="r2", delay=0).result
     lines = changes.lines(compare(before, after), before, after)
     row = next(line for line in lines if line.split()[:2] == ["lose-replies", "p50"])
     assert row.count(" ms to ") == 2
     assert row.endswith("better")
-    assert lines[lines.index("Mended:") + 1] == f"  - {before.findings[0].text}"
+    assert lines[lines.index("Fixed since the first run:") + 1] == f"  - {before.findings[0].text}"
     assert not any("WARNING" in line for line in lines)
 
 

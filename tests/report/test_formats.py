@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from drillyard.errors import Invalid
 from drillyard.judge import groups
-from drillyard.records.result import Finding
-from drillyard.report import files, markdown, text, words
+from drillyard.records.result import CheckResult, Finding
+from drillyard.report import files, markdown, tables, text, words
 from drillyard.report.content.document import Report, headline
 from drillyard.report.junit import junit
 from drillyard.report.story import job_story
@@ -42,8 +42,17 @@ def test_the_terminal_ends_on_the_verdict_and_points_to_a_story():
     lines = text.lines(made.run("fail").result)
     assert lines[-2].startswith("FAIL: ")
     assert lines[-1].startswith("Cleanup is confirmed")
-    assert f"One job's story: drillyard show r1 --job {made.TWICE}" in lines
+    assert f"To see what happened to one of these jobs: drillyard show r1 --job {made.TWICE}" in lines
     assert "Not checked:" in lines
+
+
+def test_an_undecided_check_says_how_many_more_jobs_it_needs_whatever_its_note_says():
+    fields = {"value": 0.95, "threshold": 0.9, "interval": (0.8, 0.99), "more_jobs": 30, "note": "no more jobs came"}
+    check = CheckResult(stage="slow", check="success_rate >= 90%", outcome="inconclusive", **fields)
+    assert tables.check_detail(check) == (
+        "measured 95% (plausible range: 80% to 99%); no more jobs came; "
+        "it would take about 30 more jobs to tell pass from fail"
+    )
 
 
 def test_an_unconfirmed_cleanup_is_named_in_every_format():
@@ -123,7 +132,7 @@ def test_a_run_can_be_reported_at_any_point_of_its_course(tmp_path):
 
 
 def test_an_unknown_extension_is_refused(tmp_path):
-    with pytest.raises(Invalid, match=r"ends in \.html, \.md or \.json"):
+    with pytest.raises(Invalid, match=r"end the name in one of \.html, \.htm, \.md, \.json"):
         written(tmp_path / "report.pdf", made.run("pass"))
 
 

@@ -28,10 +28,10 @@ def test_a_failure_reads_from_the_verdict_down(report):
     assert "lost-reply on shop failed" in header
     assert "none is charged twice" in header
     assert "Cleanup is confirmed" in header
-    assert {"baseline", "lose-replies", "Latency", "Probe queue", "▲ recovered"} <= set(
+    assert {"baseline", "lose-replies", "Job latency", "Probe queue", "▲ recovered"} <= set(
         page.locator("#timeline .wide text").all_text_contents()
     )
-    assert page.locator("#findings .kind").all_inner_texts() == ["duplicate", "omission"]
+    assert page.locator("#findings .kind").all_inner_texts() == ["duplicate effect", "missing effect"]
     first = page.locator("#findings article").first.inner_text()
     assert made.TWICE in first
     assert "Consider an idempotency key" in first
@@ -39,7 +39,7 @@ def test_a_failure_reads_from_the_verdict_down(report):
     assert page.locator(".story summary code").all_inner_texts() == [made.TWICE, made.LOST]
     assert "■ 1 stuck: timed out" in page.locator("#states .wide text").all_text_contents()
     assert "all of the traffic on link bank" in page.inner_text("#plan")
-    assert "promises no uptime" in page.inner_text("#boundary")
+    assert "not a guarantee of uptime" in page.inner_text("#boundary")
 
 
 def test_it_suits_a_phone_the_dark_and_paper(report):
@@ -60,7 +60,7 @@ def test_it_suits_a_phone_the_dark_and_paper(report):
     page.emulate_media(media="screen")
     page.set_viewport_size({"width": 360, "height": 700})
     assert not scrolls_sideways(page)
-    assert page.locator("#timeline .narrow text", has_text="Latency").bounding_box()["height"] >= 10
+    assert page.locator("#timeline .narrow text", has_text="Job latency").bounding_box()["height"] >= 10
     ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
     assert len(ids) == len(set(ids))
 
@@ -68,9 +68,9 @@ def test_it_suits_a_phone_the_dark_and_paper(report):
 @pytest.mark.parametrize(
     ("ending", "headline", "section", "text"),
     [
-        ("pass", "passed", "#findings", "None."),
-        ("inconclusive", "was inconclusive", "#boundary", "no fault is shown to have hit"),
-        ("interrupted", "passed", "#plan", "ended early (interrupted)"),
+        ("pass", "passed", "#findings", "None: this run found no harm."),
+        ("inconclusive", "was inconclusive", "#boundary", "does not show that any fault acted"),
+        ("interrupted", "passed", "#plan", "ended early because Drillyard was interrupted"),
         ("stopped", "was stopped", "#timeline .wide", "■ stopped"),
     ],
 )
@@ -78,7 +78,7 @@ def test_other_endings(report, ending, headline, section, text):
     page = report(made.run(ending, steps=False))
     assert headline in page.inner_text("h1")
     assert text in page.text_content(section)
-    assert page.inner_text("#matrix td[data-label=evidence]") == "not tested"
+    assert page.inner_text("#matrix td[data-label=traceable]") == "not tested"
 
 
 def test_a_run_that_was_refused_or_left_a_fault(report):
@@ -93,7 +93,7 @@ def test_a_suite_has_a_row_and_a_timeline_for_each_drill(tmp_path, visit):
     result, runs = made.suite("pass", "fail", steps=False)
     files.write(tmp_path / "suite.html", result, {run_id: run.history for run_id, run in runs.items()})
     page = visit(tmp_path / "suite.html")
-    assert page.locator("#matrix td[data-label=duplicates]").all_inner_texts() == ["✓ pass", "✗ fail"]
+    assert page.locator("#matrix td[data-label='no duplicates']").all_inner_texts() == ["✓ pass", "✗ fail"]
     assert page.locator("#timeline .wide svg").count() == 2
     assert all("case-2" in title for title in page.locator("#findings h3").all_inner_texts())
     assert "case-2" in page.inner_text(page.locator("#matrix a").last.get_attribute("href"))

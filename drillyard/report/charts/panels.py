@@ -7,26 +7,26 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from drillyard.report import words
 
-LEFT, RIGHT, TITLE, _AXIS = 56, 10, 36, 28
-"""Margins, in pixels."""
+LEFT_MARGIN, RIGHT_MARGIN, TITLE_HEIGHT, _AXIS_HEIGHT = 56, 10, 36, 28
+"""In pixels."""
 
 
 def stacked_panels(figure: Figure, heights: list[int]) -> list[Axes]:
     """Stacked, each with room for a title. Placing them by hand is much quicker than a layout engine."""
     width, height = figure.get_size_inches() * 72
-    bottoms = height - np.cumsum([it + TITLE for it in heights])
+    bottoms = height - np.cumsum([it + TITLE_HEIGHT for it in heights])
     return [
-        figure.add_axes((LEFT / width, bottom / height, 1 - (LEFT + RIGHT) / width, tall / height))
+        figure.add_axes((LEFT_MARGIN / width, bottom / height, 1 - (LEFT_MARGIN + RIGHT_MARGIN) / width, tall / height))
         for bottom, tall in zip(bottoms, heights, strict=True)
     ]
 
 
 def stack_height(heights: list[int]) -> int:
-    return sum(heights) + TITLE * len(heights) + _AXIS
+    return sum(heights) + TITLE_HEIGHT * len(heights) + _AXIS_HEIGHT
 
 
 def add_heading(axes: Axes, title: str) -> None:
-    axes.annotate(title, (0, 1), (2 - LEFT, 10), "axes fraction", "offset points", fontweight="bold")
+    axes.annotate(title, (0, 1), (2 - LEFT_MARGIN, 10), "axes fraction", "offset points", fontweight="bold")
     axes.grid(axis="y")
     if axes.get_legend_handles_labels()[0]:
         spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 0.9, "borderaxespad": 0.2}

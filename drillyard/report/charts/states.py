@@ -9,17 +9,17 @@ from drillyard.report.charts import svg
 from drillyard.report.charts.svg import DOUBT, FAIL, LINE, PASS, SOFT
 from drillyard.report.content.states import State, StateMap
 
-_MOST_ARCS = 12
+_MAX_ARCS = 12
 _SIGNS = {"ok": ("✓", PASS), "failed": ("✗", FAIL), "stuck": ("■", FAIL), "other": ("?", DOUBT)}
 
 
 def _remarks(state: State) -> list[tuple[str, str]]:
     remarks = [(f"{_SIGNS[it.kind][0]} {it.jobs:,} {it.text}", _SIGNS[it.kind][1]) for it in state.endings]
-    return remarks + ([(f"↻ {state.repeated:,} here again", DOUBT)] if state.repeated else [])
+    return remarks + ([(f"↻ {state.repeated:,} more than once", DOUBT)] if state.repeated else [])
 
 
 def state_chart(states: StateMap, width: int, key: str) -> Markup:
-    """A column of states. To the right of each are the jobs that got no further; to the left, jumps."""
+    """A column of states. On the right are the jobs that got no further; on the left, arrows that skip states."""
     jumps = sorted((it for it in states.transitions if it.target != it.source + 1), key=lambda it: -it.jobs)
     left = 58 if jumps else 2
     box, tall = (125 if width == svg.NARROW else 260), 24
@@ -51,7 +51,7 @@ def state_chart(states: StateMap, width: int, key: str) -> Markup:
                 axes.text(
                     left + box / 2 + 8, (top + bottom) / 2 + 1, f"{move.jobs:,}", va="center", color=SOFT, size=11
                 )
-        for move in jumps[:_MOST_ARCS]:
+        for move in jumps[:_MAX_ARCS]:
             start, end = middles[move.source] + 4, middles[move.target] - 4
             bulge = min(8 + 5 * abs(move.target - move.source), 30)
             arrow((left, start), (left, end), 2 * bulge / (end - start))

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from drillyard.report import words
 
-# Stand-ins, which `inline` turns into the CSS variables of these names: one drawing then serves light, dark and print.
+# `inline` turns these placeholder colours into CSS variables, so that one drawing serves light, dark and print.
 _NAMES = ("ink", "soft", "line", "paper", "wash", "data", "pass", "fail", "doubt")
 INK, SOFT, LINE, PAPER, WASH, DATA, PASS, FAIL, DOUBT = (f"#0a0b0{number}" for number in range(1, 10))
 
 WIDE, NARROW = 880, 350
 """In CSS pixels, which the drawings take as their points."""
-LETTER = 6.6
-"""About the width of one, for fitting labels."""
+LETTER_WIDTH = 6.6
+"""Approximate, in pixels. Used to fit labels."""
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -56,7 +56,7 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
 
 
 def label(text: str, room: float) -> str:
-    return words.cut(words.plain(text), max(int(room / LETTER), 2))
+    return words.truncate(words.plain(text), max(int(room / LETTER_WIDTH), 2))
 
 
 def _tidy(tag: re.Match[str]) -> str:

@@ -7,19 +7,19 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from drillyard.report.charts import svg
 from drillyard.report.charts.panels import (
-    LEFT,
-    RIGHT,
-    TITLE,
+    LEFT_MARGIN,
+    RIGHT_MARGIN,
+    TITLE_HEIGHT,
     add_heading,
     set_seconds_axis,
     stack_height,
     stacked_panels,
 )
-from drillyard.report.charts.svg import DATA, DOUBT, FAIL, INK, LETTER, PASS, SOFT, WASH
+from drillyard.report.charts.svg import DATA, DOUBT, FAIL, INK, LETTER_WIDTH, PASS, SOFT, WASH
 from drillyard.report.timeline import JobSeries, ProbeSeries, Timeline
 
-MOST_PROBES = 8
-_STRIP = 58
+MAX_PROBES = 8
+_STRIP_HEIGHT = 58
 
 
 def _latency(axes: Axes, jobs: JobSeries) -> None:
@@ -28,7 +28,7 @@ def _latency(axes: Axes, jobs: JobSeries) -> None:
     axes.stairs(slowest, edges, baseline=None, color=SOFT, linewidth=0.9, label="slowest")
     axes.stairs(median, edges, baseline=None, color=DATA, linewidth=2.2, label="median", zorder=2)
     set_seconds_axis(axes, np.concatenate([slowest, median]))
-    add_heading(axes, "Latency")
+    add_heading(axes, "Job latency")
 
 
 def _outcomes(axes: Axes, jobs: JobSeries) -> None:
@@ -46,7 +46,7 @@ def _outcomes(axes: Axes, jobs: JobSeries) -> None:
             axes.plot(at, np.full(len(at), top * level), marker, color=colour, markersize=5, label=name)
     axes.set_ylim(0, top * 1.42)
     axes.yaxis.set_major_locator(MaxNLocator(3))
-    add_heading(axes, "Jobs a second")
+    add_heading(axes, "Jobs per second")
 
 
 def _probe(axes: Axes, probe: ProbeSeries, room: float) -> None:
@@ -57,14 +57,14 @@ def _probe(axes: Axes, probe: ProbeSeries, room: float) -> None:
     add_heading(axes, svg.label(f"Probe {probe.name}", room * 0.85))
 
 
-def _strip(axes: Axes, timeline: Timeline, scale: float) -> None:
-    """Names the phases and marks. `scale` is in pixels a second."""
+def _phase_strip(axes: Axes, timeline: Timeline, scale: float) -> None:
+    """The row above the charts that names the phases, stops and recoveries. `scale` is in pixels per second."""
     axes.set_ylim(0, 1)
     axes.set_axis_off()
     for phase in timeline.phases:
         span = phase.end - phase.start
         axes.barh(0.4, span, 0.38, phase.start, color=WASH if phase.faults else "none", edgecolor=SOFT, linewidth=0.8)
-        if span * scale > 3 * LETTER:
+        if span * scale > 3 * LETTER_WIDTH:
             axes.text(phase.start + span / 2, 0.39, svg.label(phase.name, span * scale - 4), ha="center", va="center")
     if timeline.hits:
         axes.plot(timeline.hits, [0.08] * len(timeline.hits), "|", color=INK, markersize=7, clip_on=False)
@@ -72,11 +72,11 @@ def _strip(axes: Axes, timeline: Timeline, scale: float) -> None:
     taken = [-np.inf, -np.inf]
     for mark, sign, colour in sorted(marks, key=lambda it: it[0].at):
         text, x = f"{sign} {mark.text}", mark.at * scale
-        leftwards = x + len(text) * LETTER > timeline.length * scale
-        left = x - len(text) * LETTER if leftwards else x
+        leftwards = x + len(text) * LETTER_WIDTH > timeline.length * scale
+        left = x - len(text) * LETTER_WIDTH if leftwards else x
         row = next((row for row, end in enumerate(taken) if end < left), None)
         if row is not None:
-            taken[row] = left + (len(text) + 1) * LETTER
+            taken[row] = left + (len(text) + 1) * LETTER_WIDTH
             text = f"{mark.text} {sign}" if leftwards else text
             offset, side = (5, "right") if leftwards else (-5, "left")
             place = (offset, 16 * row)
@@ -94,13 +94,13 @@ def _time_axis(axes: Axes, length: float, width: int) -> None:
 
 
 def timeline_chart(timeline: Timeline, width: int, key: str) -> Markup:
-    probes = timeline.probes[:MOST_PROBES]
-    heights = [_STRIP, *([130, 80] if timeline.jobs else []), *[50] * len(probes)]
-    with svg.drawing(width, stack_height(heights) - TITLE + 10) as figure:
-        strip, *rest = stacked_panels(figure, [_STRIP - TITLE + 10, *heights[1:]])
+    probes = timeline.probes[:MAX_PROBES]
+    heights = [_STRIP_HEIGHT, *([130, 80] if timeline.jobs else []), *[50] * len(probes)]
+    with svg.drawing(width, stack_height(heights) - TITLE_HEIGHT + 10) as figure:
+        strip, *rest = stacked_panels(figure, [_STRIP_HEIGHT - TITLE_HEIGHT + 10, *heights[1:]])
         box = strip.get_position()
-        strip.set_position((box.x0, box.y0, box.width, _STRIP / (figure.get_figheight() * 72)))
-        _strip(strip, timeline, (width - LEFT - RIGHT) / timeline.length)
+        strip.set_position((box.x0, box.y0, box.width, _STRIP_HEIGHT / (figure.get_figheight() * 72)))
+        _phase_strip(strip, timeline, (width - LEFT_MARGIN - RIGHT_MARGIN) / timeline.length)
         if timeline.jobs:
             _latency(rest[0], timeline.jobs)
             _outcomes(rest[1], timeline.jobs)

@@ -32,7 +32,7 @@ def trend_chart(trend: Trend, width: int, key: str) -> Markup:
         success.set_ylim(max(success.get_ylim()[0], 0), 1)
         success.yaxis.set_major_locator(MaxNLocator(3))
         success.yaxis.set_major_formatter(FuncFormatter(lambda value, _: words.share(value)))
-        for axes, title in ((success, "Success"), (p95, "p95"), (recovery, "Recovery")):
+        for axes, title in ((success, "Success rate"), (p95, "p95 latency"), (recovery, "Recovery time")):
             add_heading(axes, title)
         step = -(-len(numbers) // (width // 80))
         days = [f"{point.started:%m-%d}" if point.started else "" for point in trend.points]

@@ -8,26 +8,22 @@ from drillyard.evidence import members
 from drillyard.judge.history.run import History
 from drillyard.records.result import Finding, Harm, Result
 from drillyard.report import tables, words
-from drillyard.report.content import plan, remedies
+from drillyard.report.content import findings, plan
 from drillyard.report.content.states import StateMap, state_map
+from drillyard.report.labels import VERDICTS
 from drillyard.report.story import Story, job_story
 from drillyard.report.timeline import Timeline, timeline
 from drillyard.spec.model import Model
 
-MOST_STORIES = 100
+MAX_STORIES = 100
 """Shared among the drills of a group."""
 
-_MOST_ROWS = 5
-_OPENINGS = {
-    "pass": "passed",
-    "fail": "failed",
-    "inconclusive": "was inconclusive",
-    "refused": "was refused",
-    "running": "is still running",
-}
+_MAX_ROWS = 5
 
 
 class Advice(Model):
+    """A finding with its evidence and what to do about it."""
+
     run_id: str
     case: str
     finding: Finding
@@ -59,7 +55,7 @@ class Report(Model):
     hypothesis: str
     cleanup: str
     findings: list[Advice]
-    """Of all cases, in order of harm."""
+    """From all cases, worst first."""
     cases: list[Case]
     boundary: str = plan.BOUNDARY
     result: Result
@@ -70,114 +66,107 @@ class Report(Model):
         return [(case, results[case.run_id]) for case in self.cases]
 
 
-def _of_several_targets(result: Result) -> bool:
+def _has_several_targets(result: Result) -> bool:
     return len({run.target for run in result.runs}) > 1
 
 
 def headline(result: Result) -> str:
-    target = f" on {result.target}" if result.target and not _of_several_targets(result) else ""
+    target = f" on {result.target}" if result.target and not _has_several_targets(result) else ""
     stopped = "was stopped, and " if result.status == "stopped" else ""
     reason = f": {result.reason}" if result.reason else ""
-    return words.sentence(f"{result.drill}{target} {stopped}{_OPENINGS[words.verdict(result)]}{reason}")
+    return words.sentence(f"{result.drill}{target} {stopped}{VERDICTS[words.verdict(result)].headline}{reason}")
 
 
-def _violations(history: History, name: str) -> list[str]:
+def _invariant_rows(history: History, name: str) -> list[str]:
     readings = [it for it in history.readings("invariants", name) if it.violations and it.reading != "baseline"]
-    rows = readings[-1].violations[:_MOST_ROWS] if readings else []
-    return [words.cut("row: " + ", ".join(f"{column} = {cell}" for column, cell in row.items())) for row in rows]
+    rows = readings[-1].violations[:_MAX_ROWS] if readings else []
+    cells = (", ".join(f"{column} = {cell}" for column, cell in row.items()) for row in rows)
+    return [f"Row that breaks the invariant: {words.truncate(row)}" for row in cells]
 
 
 def _evidence(finding: Finding, history: History, result: Result) -> list[str]:
-    found = _violations(history, finding.subject) if finding.kind == "invariant" else []
+    kind = findings.FINDING_KINDS[finding.kind]
+    found = _invariant_rows(history, finding.subject) if kind.from_invariant_rows else []
     if finding.jobs:
-        found.append(f"job{'s' * (len(finding.jobs) > 1)} {words.some(finding.jobs)}")
-    if finding.kind in ("duplicate", "omission", "partial") and result.effects.horizon is not None:
-        found.append(f"read from the system's own records {words.seconds(result.effects.horizon)} after the load ended")
+        found.append(f"Affected job{'s' * (len(finding.jobs) > 1)}: {words.first_few(finding.jobs)}")
+    if kind.from_ledgers and result.effects.horizon is not None:
+        found.append(f"The system's own records were read {words.seconds(result.effects.horizon)} after the load ended")
     for check in result.checks:
         if (check.stage, check.check) == (finding.stage, finding.subject) and check.value is not None:
-            found.append("; ".join(filter(None, [f"measured {tables.measured(check)}", tables.remark(check)])))
+            found.append(f"Check {check.check}: {tables.check_detail(check)}")
     for stage in result.stages:
         if finding.stage in (None, stage.name):
-            hits = (
-                f"{fault.kind} on {fault.on or 'the target'}, {words.count(fault.hits, 'hit')}"
-                for fault in stage.faults
-            )
-            found.append(f"stage {stage.name}: {'; '.join(hits)}")
+            hits = (f"{it.kind} on {it.on or 'the target'} ({words.count(it.hits, 'hit')})" for it in stage.faults)
+            found.append(f"Faults in stage {stage.name}: {'; '.join(hits)}")
     return found
 
 
-def _offenders(result: Result) -> list[str]:
-    """Taken from each finding in turn, so that the first stories cover them all."""
+def _advice(finding: Finding, case: str, history: History, result: Result) -> Advice:
+    return Advice(
+        run_id=result.run_id,
+        case=case,
+        finding=finding,
+        evidence=_evidence(finding, history, result),
+        suggestion=findings.remedy(finding, history.drill),
+        rerun=plan.rerun(history, history.opened.seed),
+    )
+
+
+def _affected_jobs(result: Result) -> list[str]:
+    """Takes one job from each finding in turn, so that the first few stories cover every finding."""
     turns = zip_longest(*(finding.jobs for finding in result.findings))
     return list(dict.fromkeys(job for turn in turns for job in turn if job))
 
 
-def _offences(result: Result, job: str) -> list[str]:
+def _findings_about(result: Result, job: str) -> list[str]:
     named = [finding for finding in result.findings if job in finding.jobs]
-    return list(dict.fromkeys(f"{finding.kind.replace('_', ' ')} {finding.subject}".strip() for finding in named))
+    return list(dict.fromkeys(": ".join(filter(None, [findings.label(it), it.subject])) for it in named))
 
 
-def _of_the_group(result: Result, histories: Mapping[str, History]) -> list[Advice]:
-    """What no one drill shows: a check that fails across repeats, or a regression."""
+def _group_advice(result: Result, histories: Mapping[str, History]) -> list[Advice]:
+    """For findings that belong to no single drill: a check that fails across repeats, or a regression."""
     known = {(finding.kind, finding.subject) for drill in members.drills(result) for finding in drill.findings}
     history = next((history for history in histories.values() if history.is_open), None)
     return [
-        Advice(
-            run_id=result.run_id,
-            case="all runs",
-            finding=finding,
-            evidence=_evidence(finding, history, result),
-            suggestion=remedies.remedy(finding, history.drill),
-            rerun=plan.rerun(history, history.opened.seed),
-        )
+        _advice(finding, "all runs", history, result)
         for finding in result.findings
         if history and (finding.kind, finding.subject) not in known
     ]
 
 
 def build(result: Result, histories: Mapping[str, History]) -> Report:
-    """`histories` are by run id. A drill that has none appears in the matrix alone."""
+    """`histories` are by run id. A drill that has no history appears only in the recovery matrix."""
     drills = members.drills(result)
-    stories = max(MOST_STORIES // max(sum(bool(_offenders(drill)) for drill in drills), 1), 1)
-    cases, findings = [], []
+    stories = max(MAX_STORIES // max(sum(bool(_affected_jobs(drill)) for drill in drills), 1), 1)
+    cases, advice = [], []
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
         history = histories.get(drill.run_id)
         if history is None or not history.is_open:
             continue
-        offenders = _offenders(drill)
+        affected = _affected_jobs(drill)
         cases.append(
             Case(
                 run_id=drill.run_id,
                 name=name,
                 hypothesis=history.drill.hypothesis,
                 timeline=timeline(history, drill),
-                offenders=len(offenders),
-                stories=[job_story(history, job).abridged() for job in offenders[:stories]],
-                offences={job: _offences(drill, job) for job in offenders[:stories]},
+                offenders=len(affected),
+                stories=[job_story(history, job).abridged() for job in affected[:stories]],
+                offences={job: _findings_about(drill, job) for job in affected[:stories]},
                 states=state_map(history),
                 plan=plan.facts(history, drill),
                 tried=plan.tried(history),
             )
         )
-        findings += [
-            Advice(
-                run_id=drill.run_id,
-                case=name,
-                finding=finding,
-                evidence=_evidence(finding, history, drill),
-                suggestion=remedies.remedy(finding, history.drill),
-                rerun=plan.rerun(history, history.opened.seed),
-            )
-            for finding in drill.findings
-        ]
-    findings += _of_the_group(result, histories)
-    findings.sort(key=lambda advice: get_args(Harm).index(advice.finding.kind))
+        advice += [_advice(finding, name, history, drill) for finding in drill.findings]
+    advice += _group_advice(result, histories)
+    advice.sort(key=lambda it: get_args(Harm).index(it.finding.kind))
     hypotheses = {case.hypothesis for case in cases}
     return Report(
         headline=headline(result),
         hypothesis=hypotheses.pop() if len(hypotheses) == 1 else "",
         cleanup=words.cleanup(result),
-        findings=findings,
+        findings=advice,
         cases=cases,
         result=result,
     )

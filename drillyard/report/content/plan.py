@@ -1,10 +1,12 @@
-"""The failure plan as it was run, and the limits of what the run can claim."""
+"""The report's account of what was run: the load, the faults, what they could reach, and the versions."""
 
 import shlex
 
 from drillyard.judge.history.run import History
+from drillyard.judge.history.series import Attempt
 from drillyard.records.result import Result
 from drillyard.report import words
+from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.spec.drill import Stage
 from drillyard.spec.faults import CommandFault, Fault, LinkFault
 from drillyard.spec.model import Model
@@ -13,8 +15,8 @@ from drillyard.spec.templates import as_text
 from drillyard.spec.units import format_duration, format_share
 
 BOUNDARY = (
-    "This report says what happened under these faults, at this load, on this occasion. It promises no uptime, and it "
-    "does not cover other failures, other moments of failure, heavier load or later versions of the system."
+    "This report shows what happened with these faults, at this load, in this run. It is not a guarantee of uptime. It "
+    "says nothing about other faults, the same faults at other moments, heavier load or later versions of the system."
 )
 
 
@@ -25,7 +27,7 @@ class Fact(Model):
 
 def _settings(values: dict[str, object]) -> str:
     def shown(value: object) -> str:
-        return f"({_settings(value)})" if isinstance(value, dict) else words.cut(str(value))
+        return f"({_settings(value)})" if isinstance(value, dict) else words.truncate(str(value))
 
     return ", ".join(f"{name}: {shown(value)}" for name, value in values.items())
 
@@ -37,7 +39,7 @@ def _fault(fault: Fault) -> str:
 
 def _reach(fault: Fault, target: Target) -> str:
     if isinstance(fault, CommandFault):
-        return f"whatever command {fault.name} touches"
+        return f"anything that the command {fault.name} changes"
     if not isinstance(fault, LinkFault):
         replicas = target.processes[fault.process].replicas if fault.process in target.processes else fault.count
         return f"{fault.count} of {words.count(replicas, 'replica')} of process {fault.process}"
@@ -48,54 +50,67 @@ def _reach(fault: Fault, target: Target) -> str:
     return f"{'all' if fault.share == 1 else format_share(fault.share)} of {traffic}{tenant} on link {fault.link}{most}"
 
 
+def _attempt(attempt: Attempt, stage: Stage) -> str:
+    planned, hits = words.seconds(stage.duration), words.count(sum(attempt.hits), "hit")
+    if attempt.injected and attempt.lifted:
+        course = f"the faults were on for {words.seconds(attempt.lifted.at - attempt.injected.at)} ({planned} planned)"
+    elif attempt.injected:
+        course = f"the faults are still on ({planned} planned)"
+    else:
+        course = "there is no record that the faults were applied"
+    text = f"attempt {attempt.number}: {course}, with {hits}"
+    if attempt.lifted and attempt.lifted.why != "completed":
+        why = [STAGE_ENDINGS[attempt.lifted.why].clause, attempt.lifted.detail]
+        text += f"; it ended early because {': '.join(filter(None, why))}"
+    return text
+
+
 def _stage(history: History, position: int, stage: Stage) -> Fact:
-    lines = [_fault(fault) for fault in stage.faults]
-    attempts = [attempt for attempt in history.attempts if attempt.stage == position]
-    for attempt in attempts:
-        if attempt.injected and attempt.lifted:
-            held = f"held for {words.seconds(attempt.lifted.at - attempt.injected.at)}"
-        else:
-            held = "still on" if attempt.injected else "no fault is recorded as applied"
-        ending = ""
-        if attempt.lifted and attempt.lifted.why != "completed":
-            why = [attempt.lifted.why.replace("_", " "), attempt.lifted.detail]
-            ending = f"; ended early ({': '.join(filter(None, why))})"
-        hits = words.count(sum(attempt.hits), "hit")
-        lines.append(f"attempt {attempt.number}: {held} of {words.seconds(stage.duration)} planned, {hits}{ending}")
-    return Fact(label=f"Stage {stage.name}", lines=lines if attempts else [*lines, "not run"])
+    attempts = [_attempt(attempt, stage) for attempt in history.attempts if attempt.stage == position]
+    lines = [*map(_fault, stage.faults), *(attempts or ["this stage did not run"])]
+    return Fact(label=f"Stage {stage.name}", lines=lines)
 
 
 def _load(history: History) -> str:
     if not (load := history.load):
-        return "none: only the system's own traffic"
-    source = f"trace {load.replay.trace} at {load.replay.speed:g}×" if load.replay else f"{load.rate:.4g} jobs/s"
-    return f"{source}, deadline {format_duration(load.deadline)}, {words.count(len(history.jobs.counted()), 'job')}"
+        return "Drillyard sent no jobs, and only watched the system's own traffic"
+    replay, jobs = load.replay, words.count(len(history.jobs.counted()), "job")
+    pace = f"replayed from {replay.trace} at {replay.speed:g}× speed" if replay else f"sent at {load.rate:.4g} jobs/s"
+    return f"{jobs} {pace}, each with a deadline of {format_duration(load.deadline)}"
 
 
 def _authorization(history: History) -> list[str]:
-    if not (leave := history.opened.authorization):
+    if not (authorization := history.opened.authorization):
         return ["none given" if history.target.environment == "production" else "none needed outside production"]
-    return [f"{leave.owner}: {leave.reason}", f"until {words.moment(leave.expires)}", f"key {leave.public_key}"]
+    return [
+        f"signed by {authorization.owner}: {authorization.reason}",
+        f"valid until {words.moment(authorization.expires)}",
+        f"public key {authorization.public_key}",
+    ]
 
 
 def facts(history: History, result: Result) -> list[Fact]:
     drill, target, opened = history.drill, history.target, history.opened
-    reach = dict.fromkeys(_reach(fault, target) for stage in drill.stages for fault in stage.faults)
+    reach = list(dict.fromkeys(_reach(fault, target) for stage in drill.stages for fault in stage.faults))
     limits = _settings(target.limits.model_dump(mode="json", exclude_defaults=True))
     settings = [f"{name} = {as_text(value)}" for name, value in drill.target_settings.items()]
-    versions = [f"Drillyard {opened.version}", f"drill {drill.digest[:12]}"]
-    before = {"Target": [f"{drill.target_name} ({target.environment})", *settings], "Load": [_load(history)]}
+    versions = [f"Drillyard {opened.version}", f"drill digest {drill.digest[:12]}"]
+    before = {
+        "Target": [f"{drill.target_name} (environment: {target.environment})", *settings],
+        "Load": [_load(history)],
+    }
     after = {
-        "Blast radius": [*reach, f"the target's limits: {limits or 'none declared'}"],
+        "Faults could reach": reach,
+        "Target's limits": [limits or "none declared"],
         "Steady state": list(map(str, drill.steady_state)),
-        "Stop when": list(map(str, drill.stop_when)) or ["no condition"],
+        "Stop conditions": list(map(str, drill.stop_when)) or ["none declared"],
         "Authorization": _authorization(history),
         "Interruptions": result.interruptions or ["Drillyard itself was not interrupted"],
-        "Versions": [", ".join([*versions, f"target {target.digest[:12]}"] if opened.target else versions)],
+        "Versions": [", ".join([*versions, f"target digest {target.digest[:12]}"] if opened.target else versions)],
         "Labels": [f"{key} = {value}" for key, value in opened.labels.items()],
-        "Seed": [str(opened.seed)],
+        "Random seed": [str(opened.seed)],
         "Run": [opened.run_id, f"{words.moment(result.started)} to {words.moment(result.ended)}"],
-        "Evidence head": [result.evidence_head] if result.evidence_head else [],
+        "Evidence hash (head)": [result.evidence_head] if result.evidence_head else [],
     }
     return [
         *(Fact(label=label, lines=lines) for label, lines in before.items()),
@@ -105,7 +120,7 @@ def facts(history: History, result: Result) -> list[Fact]:
 
 
 def tried(history: History) -> list[str]:
-    """Only faults that are shown to have hit count as tried."""
+    """The faults that hit at least once."""
     found = [
         f"{fault}, in stage {history.drill.stages[attempt.stage].name}"
         for attempt in history.attempts

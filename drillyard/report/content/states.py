@@ -1,4 +1,4 @@
-"""The state map: the steps that jobs were seen to pass, and where each one ended or stuck."""
+"""The state map: which steps the jobs passed through, and where each one ended or got stuck."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,14 +6,15 @@ from typing import Literal
 import numpy as np
 
 from drillyard.judge.history import stories
-from drillyard.judge.history.jobs import FAILED, OK, ORPHAN, OUTCOMES, TIMEOUT, UNSENT
+from drillyard.judge.history.jobs import OK, OUTCOMES, TIMEOUT, UNSENT
 from drillyard.judge.history.run import History
 from drillyard.judge.stats.columns import MISSING, Flags, Positions
 from drillyard.report import words
+from drillyard.report.labels import JOB_OUTCOMES
 from drillyard.spec.model import Model
 
-MOST_STATES = 40
-_MOST_ENDINGS = 4
+MAX_STATES = 40
+_MAX_ENDINGS = 4
 
 
 class Ending(Model):
@@ -28,7 +29,7 @@ class State(Model):
     repeated: int
     """The jobs that came here more than once."""
     endings: list[Ending]
-    """Of the jobs that were last seen here."""
+    """How the jobs that got no further ended."""
 
 
 class Transition(Model):
@@ -57,18 +58,18 @@ def _step_visits(history: History, steps: stories.Steps) -> _Visits:
     order = np.argsort(np.where(np.isnan(steps.started), steps.ended, steps.started), kind="stable")
     codes, state, visits = np.unique(steps.step[order], return_inverse=True, return_counts=True)
     names = [history.texts[code] for code in codes]
-    if len(names) > MOST_STATES:
-        kept = np.argsort(-visits, kind="stable")[: MOST_STATES - 1]
+    if len(names) > MAX_STATES:
+        kept = np.argsort(-visits, kind="stable")[: MAX_STATES - 1]
         renumbered = np.full(len(names), len(kept))
         renumbered[kept] = np.arange(len(kept))
-        names, state = [*(names[it] for it in kept), f"{len(names) - len(kept):,} rarer steps"], renumbered[state]
+        names, state = [*(names[it] for it in kept), f"{len(names) - len(kept):,} less common steps"], renumbered[state]
     return _Visits(names, steps.job[order], state)
 
 
 def _effect_visits(history: History) -> _Visits:
-    """With no record of steps, what is known of a job's way is that it was accepted, and what it caused."""
+    """Without a log of steps, all that is known of a job's path is that it was accepted and which effects it had."""
     names, jobs = ["accepted"], [np.flatnonzero(history.jobs.accepted)]
-    for name, effect in list(history.target.effects.items())[: MOST_STATES - 1]:
+    for name, effect in list(history.target.effects.items())[: MAX_STATES - 1]:
         reading = history.final("effects", name)
         if reading and not reading.error:
             owners = history.owners(effect, reading)
@@ -89,16 +90,17 @@ def _dispositions(history: History) -> Positions:
 
 
 def _ending(outcome: int, state: str, disposition: str, jobs: int, *, late: bool) -> Ending:
-    name = {TIMEOUT: "timed out", ORPHAN: "not followed"}.get(outcome, OUTCOMES[outcome])
-    details = ", ".join(dict.fromkeys(words.cut(it, 30) for it in (state, disposition) if it and it != name))
+    label = JOB_OUTCOMES[OUTCOMES[outcome]]
+    name = label.in_state_map
+    details = ", ".join(dict.fromkeys(words.truncate(it, 30) for it in (state, disposition) if it and it != name))
     text = f"{name} ({details})" if details else name
     if outcome == TIMEOUT and not disposition and not late:
         return Ending(text=f"stuck: {text}", kind="stuck", jobs=jobs)
-    return Ending(text=text, kind="ok" if outcome == OK else "failed" if outcome == FAILED else "other", jobs=jobs)
+    return Ending(text=text, kind=label.style, jobs=jobs)
 
 
-def _endings(history: History, marks: list[Positions], here: Flags, *, late: bool) -> list[Ending]:
-    columns = [mark[here] for mark in marks]
+def _endings(history: History, outcome_columns: list[Positions], here: Flags, *, late: bool) -> list[Ending]:
+    columns = [column[here] for column in outcome_columns]
     key = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         values, ranks = np.unique(column, return_inverse=True)
@@ -110,8 +112,10 @@ def _endings(history: History, marks: list[Positions], here: Flags, *, late: boo
         for row, jobs in zip(firsts, counts, strict=True)
     ]
     found.sort(key=lambda ending: (ending.kind != "stuck", -ending.jobs))
-    if rest := found[_MOST_ENDINGS:]:
-        found[_MOST_ENDINGS:] = [Ending(text="otherwise", kind="other", jobs=sum(ending.jobs for ending in rest))]
+    if rest := found[_MAX_ENDINGS:]:
+        found[_MAX_ENDINGS:] = [
+            Ending(text="with other outcomes", kind="other", jobs=sum(ending.jobs for ending in rest))
+        ]
     return found
 
 
@@ -126,14 +130,14 @@ def state_map(history: History) -> StateMap | None:
     order = np.argsort(job, kind="stable")
     job, state = job[order], np.concatenate([np.zeros(len(sent), np.int64), visits.state + 1])[order]
 
-    # States are laid out by how far along their way jobs usually are on reaching them.
+    # States are ordered by their average position in the paths of the jobs that reached them.
     names = ["sent", *visits.names]
     seen = np.bincount(state, minlength=len(names))
     depth = np.bincount(state, np.arange(len(job)) - np.searchsorted(job, job), len(names)) / np.maximum(seen, 1)
     layout = [int(it) for it in np.argsort(depth, kind="stable") if seen[it]]
-    place = np.zeros(len(names), np.int64)
-    place[layout] = np.arange(len(layout))
-    state, size = place[state], len(layout)
+    new_position = np.zeros(len(names), np.int64)
+    new_position[layout] = np.arange(len(layout))
+    state, size = new_position[state], len(layout)
 
     moves = (job[1:] == job[:-1]) & (state[1:] != state[:-1])
     movers = np.unique((job[1:][moves] * size + state[:-1][moves]) * size + state[1:][moves])
@@ -141,7 +145,7 @@ def state_map(history: History) -> StateMap | None:
     last = np.full(len(jobs), MISSING)
     is_last = np.append(job[1:] != job[:-1], True)
     last[job[is_last]] = state[is_last]
-    marks = [
+    outcome_columns = [
         jobs.outcome.astype(np.int64),
         history.log.variable(jobs, "state").astype(np.int64),
         _dispositions(history),
@@ -149,14 +153,14 @@ def state_map(history: History) -> StateMap | None:
     states = []
     for position, original in enumerate(layout):
         times, here = np.bincount(job[state == position]), last == position
-        # A job that timed out where others end well went the whole way, only late.
+        # A job that timed out in a state where others succeed is late, not stuck.
         late = bool((jobs.outcome[here] == OK).any())
         states.append(
             State(
                 name=names[original],
                 jobs=int(np.count_nonzero(times)),
                 repeated=int(np.count_nonzero(times > 1)),
-                endings=_endings(history, marks, here, late=late),
+                endings=_endings(history, outcome_columns, here, late=late),
             )
         )
     return StateMap(

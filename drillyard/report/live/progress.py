@@ -1,30 +1,25 @@
-"""Where a run stands, read from its evidence as that arrives."""
+"""A run's progress, updated from each record of evidence as it arrives."""
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import Literal, assert_never
 
 from drillyard.judge import live
 from drillyard.judge.history.run import History
 from drillyard.records import evidence as r
 from drillyard.records.result import Summary
-from drillyard.report.words import seconds, share
+from drillyard.report.labels import STAGE_ENDINGS
+from drillyard.report.words import count, seconds, share
 from drillyard.spec.units import format_duration
 
-_ENDINGS: dict[r.Ending, str] = {
-    "completed": "faults lifted",
-    "stop_condition": "stop condition met, faults lifted",
-    "invariant": "invariant broken, faults lifted",
-    "stopped": "stopped, faults lifted",
-    "interrupted": "interrupted, faults lifted",
-    "refused": "refused",
-}
+State = Literal["waiting", "measuring", "faults on", "rolling back", "recovering", "done"]
 
 
 @dataclass
 class Phase:
     name: str
     duration: float
-    state: str = "waiting"
+    state: State = "waiting"
     started: float | None = None
     ended: float | None = None
     hits: dict[int, int] = field(default_factory=dict)
@@ -34,9 +29,8 @@ class Phase:
 
 
 def figures(summary: Summary) -> str:
-    return (
-        f"{summary.jobs} jobs, {share(summary.success_rate)} ok, p50 {seconds(summary.p50)}, p95 {seconds(summary.p95)}"
-    )
+    latency = f"latency p50 {seconds(summary.p50)}, p95 {seconds(summary.p95)}"
+    return f"{count(summary.jobs, 'job')}, {share(summary.success_rate)} succeeded, {latency}"
 
 
 class Progress:
@@ -44,44 +38,48 @@ class Progress:
         self.drill = drill = opened.drill
         self.baseline = Phase("baseline", drill.baseline)
         self.stages = [Phase(stage.name, stage.duration) for stage in drill.stages]
-        self.doing = "preparing the target"
+        self.activity = "preparing the target"
         self.window: Summary | None = None
-        self.trend: deque[float] = deque(maxlen=40)
+        self.p95_history: deque[float] = deque(maxlen=40)
         """The window's p95, once a second."""
         self._history = History()
-        self._trend_at = 0.0
+        self._p95_at = 0.0
 
     def measure(self) -> None:
         now = self._history.through
         if not now:
             return
         self.window = live.snapshot(self._history, now)
-        if self.window.p95 is not None and now - self._trend_at >= 1:
-            self._trend_at = now
-            self.trend.append(self.window.p95)
+        if self.window.p95 is not None and now - self._p95_at >= 1:
+            self._p95_at = now
+            self.p95_history.append(self.window.p95)
 
     def add(self, record: r.Record) -> str | None:
-        """Returns a line for the user where the record is news."""
+        """Returns a line to print, if the record is one that the user should hear about."""
         self._history.add(record)
         match record:
             case r.Opened():
                 return f"{self.drill.name} on {self.drill.target_name}: run {record.run_id}, seed {record.seed}"
             case r.Note():
                 if record.about == "queued":
-                    self.doing = "queued"
+                    self.activity = "waiting for another run to release the target"
                 return f"{record.about}: {record.text}"
             case r.Baseline(ended=None):
                 self.baseline.started, self.baseline.ended, self.baseline.state = record.started, None, "measuring"
-                self.doing = "baseline"
-                return f"baseline: measuring for {format_duration(self.drill.baseline)}"
+                self.activity = "measuring the baseline"
+                return f"baseline: measuring the system without faults for {format_duration(self.drill.baseline)}"
             case r.Baseline():
                 self.baseline.ended, self.baseline.state = record.ended, "done"
-                self.doing = "judging the baseline"
+                self.activity = "checking that the baseline is healthy"
             case r.OfAttempt():
                 return self._add_to_stage(record)
             case r.Settled():
-                self.doing = "judging"
-                return f"records read {record.horizon:.1f} s after the load ended"
+                self.activity = "working out the verdict"
+                return f"finished waiting for late effects, {record.horizon:.1f} s after the load ended"
+            case r.Intents() | r.Outcomes() | r.Sample() | r.Traffic() | r.Rows() | r.Closed():
+                pass
+            case _:
+                assert_never(record)
         return None
 
     def _add_to_stage(self, record: r.OfAttempt) -> str | None:
@@ -90,21 +88,22 @@ class Progress:
         match record:
             case r.Injected():
                 phase.started, phase.ended, phase.state, phase.hits = record.at, None, "faults on", {}
-                self.doing = name
+                self.activity = name
                 faults = ", ".join(map(str, stage.faults))
                 return f"{name}: injected {faults} for {format_duration(stage.duration)}"
             case r.Hits():
                 phase.hits[record.fault] = max(record.count, phase.hits.get(record.fault, 0))
             case r.Lifted() if phase.state != "rolling back":
                 phase.ended, phase.state = record.at, "rolling back"
-                self.doing = f"{name}, rolling back"
-                return f"{name}: {_ENDINGS[record.why]}" + (f" ({record.detail})" if record.detail else "")
+                self.activity = f"{name}, rolling back"
+                detail = f" ({record.detail})" if record.detail else ""
+                return f"{name}: {STAGE_ENDINGS[record.why].clause}{detail}; rolling back"
             case r.RolledBack():
-                phase.state, self.doing = "recovering", f"{name}, watching for recovery"
+                phase.state, self.activity = "recovering", f"{name}, watching for recovery"
                 if record.leftovers:
-                    return f"{name}: rollback left {'; '.join(record.leftovers)}"
-                return f"{name}: rolled back, watching for recovery"
+                    return f"{name}: could not undo every fault: {'; '.join(record.leftovers)}"
+                return f"{name}: faults removed; watching for the system to recover"
             case r.Verified():
                 phase.state = "done"
-                self.doing = "settling" if phase is self.stages[-1] else name
+                self.activity = "waiting for late effects" if phase is self.stages[-1] else name
         return None

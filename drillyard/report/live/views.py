@@ -12,15 +12,22 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from drillyard.report.live.progress import Phase, Progress, figures
+from drillyard.report.live.progress import Phase, Progress, State, figures
 from drillyard.report.words import seconds
 from drillyard.spec.units import format_duration
 from drillyard.system.terminal import harmless, say
 
 _FIGURES_EVERY = 10.0
-_MOST_STAGES = 6
+_MAX_STAGES = 6
 _BARS = "▁▂▃▄▅▆▇█"
-_STYLES = {"waiting": "dim", "done": "green", "faults on": "bold red"}
+STYLES: dict[State, str] = {
+    "waiting": "dim",
+    "measuring": "yellow",
+    "faults on": "bold red",
+    "rolling back": "yellow",
+    "recovering": "yellow",
+    "done": "green",
+}
 
 
 class PlainView:
@@ -33,7 +40,7 @@ class PlainView:
     def update(self, progress: Progress | None) -> None:
         if progress and time.monotonic() - self._last >= _FIGURES_EVERY:
             self._last = time.monotonic()
-            say(f"  {progress.doing}" + (f"; {_window(progress)}" if progress.window else ""))
+            say(f"  {progress.activity}" + (f"; {_window(progress)}" if progress.window else ""))
 
 
 class LiveView(PlainView):
@@ -70,14 +77,14 @@ def _line(text: str, style: str = "") -> Text:
 
 
 def _add_phase(table: Table, phase: Phase, now: float) -> None:
-    style, elapsed = _STYLES.get(phase.state, "yellow"), phase.elapsed(now)
+    style, elapsed = STYLES[phase.state], phase.elapsed(now)
     hits = " + ".join(str(count) for _, count in sorted(phase.hits.items()))
     table.add_row(
         _line(f"  {phase.name}"),
         ProgressBar(phase.duration, elapsed, width=20, complete_style=style, finished_style=style),
         _line(f"{elapsed:.0f}/{format_duration(phase.duration)}"),
         _line(phase.state, style),
-        _line(f"hits: {hits}" if hits else ""),
+        _line(f"fault hits: {hits}" if hits else ""),
     )
 
 
@@ -85,11 +92,12 @@ def _render(progress: Progress, now: float) -> RenderableType:
     table = Table.grid(padding=(0, 2))
     table.add_column(max_width=24)
     _add_phase(table, progress.baseline, now)
-    first = max(sum(stage.started is not None for stage in progress.stages) - _MOST_STAGES // 2, 0)
-    for phase in progress.stages[first : first + _MOST_STAGES]:
+    first = max(sum(stage.started is not None for stage in progress.stages) - _MAX_STAGES // 2, 0)
+    for phase in progress.stages[first : first + _MAX_STAGES]:
         _add_phase(table, phase, now)
-    title = _line(f"{progress.drill.name} on {progress.drill.target_name}: {progress.doing}", "bold")
+    title = _line(f"{progress.drill.name} on {progress.drill.target_name}: {progress.activity}", "bold")
     parts: list[RenderableType] = [Text(""), title, table, _line(f"  {_window(progress)}")]
-    if progress.trend:
-        parts.append(_line(f"  p95 {_sparkline(progress.trend)} peak {seconds(max(progress.trend))}", "cyan"))
-    return Group(*parts, _line("  Ctrl-C stops the drill and rolls it back.", "dim"))
+    if progress.p95_history:
+        peak = seconds(max(progress.p95_history))
+        parts.append(_line(f"  p95 latency {_sparkline(progress.p95_history)} peak {peak}", "cyan"))
+    return Group(*parts, _line("  Press Ctrl-C to stop the run and undo its faults.", "dim"))
