@@ -8,25 +8,22 @@ from dataclasses import dataclass
 
 from drillyard.judge.history.run import History
 from drillyard.records.evidence import Write
-from drillyard.spec import protocols
 from drillyard.spec.drill import Stage
 from drillyard.spec.faults import DropReply, Duplicate, Error, Fault, Match, Moment, ProcessFault, Trigger
 from drillyard.spec.model import digest_of
+from drillyard.spec.protocols import PROTOCOLS, Protocol
 from drillyard.spec.target import Target
 
 _MOST_WRITES = 200
 _HITS = 3
 """Enough to outlast a first retry."""
 _SHORTEST, _LONGEST = 2, 10
-# A database's driver seldom has a timeout unless it is given one, so those links go first.
-_FALL_SILENT = ("postgres", "http")
 
 # Lower goes first. A write whose outcome its maker cannot know is the most dangerous, and most of all one that leaves
 # the system, where no transaction takes it back.
 _FAILURES = {"lost reply": 0, "crash after": 0, "crash before": 1, "duplicate": 2, "error": 2}
 _WORDS = {"lost reply": "to ", "crash after": "", "crash before": "", "duplicate": "of ", "error": "at "}
-_PROTOCOLS = {"http": 0, "postgres": 2, "nats": 2}
-_NAMES_NO_EFFECT, _RARE, _HOUSEKEEPING = 2, 8, 16
+_INTERNAL, _NAMES_NO_EFFECT, _RARE, _HOUSEKEEPING = 2, 2, 8, 16
 
 
 @dataclass(frozen=True)
@@ -80,9 +77,10 @@ def _silences(history: History) -> list[Stage]:
     busiest = {
         link: max(seen.writes.values(), key=lambda write: write.count)
         for link, seen in sorted(history.traffic.items())
-        if seen.writes and target.links[link].protocol in _FALL_SILENT
+        if seen.writes and _protocol(target, link).silent_after_lost_reply
     }
-    links = sorted(busiest, key=lambda link: (_FALL_SILENT.index(target.links[link].protocol), -busiest[link].count))
+    # A database's driver seldom has a timeout unless it is given one, so links inside the system go first.
+    links = sorted(busiest, key=lambda link: (_protocol(target, link).usually_external, -busiest[link].count))
     stages = []
     for link in links:
         fault = DropReply(kind="drop_reply", link=link, match=busiest[link].match)
@@ -102,8 +100,13 @@ def _in_order(waiting: list[Case]) -> Iterator[Stage]:
         yield case.stage
 
 
+def _protocol(target: Target, link: str) -> Protocol:
+    return PROTOCOLS[target.links[link].protocol]
+
+
 def _what(match: Match) -> str:
-    return " ".join(filter(None, [match.method, match.path, match.subject, match.sql]))
+    fields = dict.fromkeys(name for protocol in PROTOCOLS.values() for name in protocol.own_match_fields)
+    return " ".join(filter(None, [getattr(match, name) for name in fields]))
 
 
 def _title(link: str, write: Write) -> str:
@@ -115,7 +118,7 @@ def _title(link: str, write: Write) -> str:
 def _danger(target: Target, link: str, write: Write, jobs: int) -> int:
     what = _what(write.match).lower()
     return (
-        _PROTOCOLS[target.links[link].protocol]
+        _INTERNAL * (not _protocol(target, link).usually_external)
         + _NAMES_NO_EFFECT * (not any(name.lower().removesuffix("s") in what for name in target.effects))
         + _RARE * (write.count < jobs / 5)
         + _HOUSEKEEPING * what.startswith(("$js.api.", "_inbox."))
@@ -123,23 +126,26 @@ def _danger(target: Target, link: str, write: Write, jobs: int) -> int:
 
 
 def _faults(target: Target, link: str, write: Write) -> Iterator[tuple[str, str, Fault]]:
-    protocol = target.links[link].protocol
+    protocol = _protocol(target, link)
 
     def aimed(fault: DropReply | Duplicate | Error) -> Fault:
         fields = {"match": write.match, "max_hits": _HITS, **confined(target, link)}
         return fault.model_copy(update=fields)
 
-    yield "lost reply", "", aimed(DropReply(kind="drop_reply", link=link))
+    if DropReply.outcome in protocol.outcomes:
+        yield "lost reply", "", aimed(DropReply(kind="drop_reply", link=link))
     moments: dict[str, Moment] = {"crash after": "after_write", "crash before": "before_write"}
     for process in write.processes:
         for failure, moment in moments.items():
             trigger = Trigger(link=link, moment=moment, match=write.match)
             yield failure, process, ProcessFault(kind="kill", process=process, at=trigger)
     # A consumer's acknowledgement is harmless twice, and nothing answers it.
-    if not (write.match.subject or "").startswith("$JS.ACK."):
-        if "duplicate" in protocols.FAULTS[protocol]:
-            yield "duplicate", "", aimed(Duplicate(kind="duplicate", link=link))
-        yield "error", "", aimed(Error(kind="error", link=link, status=503 if protocol == "http" else None))
+    if any(pattern.startswith(field.ack_prefixes) for _, field, pattern in write.match.patterns(protocol)):
+        return
+    if Duplicate.outcome in protocol.outcomes:
+        yield "duplicate", "", aimed(Duplicate(kind="duplicate", link=link))
+    if refusal := protocol.outcomes.get(Error.outcome):
+        yield "error", "", aimed(Error(kind="error", link=link, status=503 if "status" in refusal.fields else None))
 
 
 def slug(text: str) -> str:

@@ -15,6 +15,8 @@ from drillyard.judge.wording import counted
 from drillyard.records.result import Coverage, Finding
 from drillyard.spec import policy, validation
 from drillyard.spec.drill import Drill, Stage
+from drillyard.spec.faults import ProcessFault
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.target import Target
 
 _BATCH = "explore/batch"
@@ -136,8 +138,8 @@ class Matrix:
         )
 
     def _blind_spots(self) -> list[str]:
-        opaque = [name for name, link in self._target.links.items() if link.protocol == "tcp"]
-        crashes = any(stage.faults[0].kind == "kill" for stage in self._cases.values())
+        opaque = [name for name, link in self._target.links.items() if not PROTOCOLS[link.protocol].reads_messages]
+        crashes = any(isinstance(stage.faults[0], ProcessFault) for stage in self._cases.values())
         return [
             *([f"writes on {', '.join(opaque)}: a tcp link cannot tell them"] if opaque else []),
             *([] if crashes else ["crashes: no process of the target was seen to make a write"]),

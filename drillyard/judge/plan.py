@@ -184,7 +184,7 @@ def _headroom(check: Condition, jobs: int) -> list[str]:
 
 
 def describe(fault: Fault) -> str:
-    settings = fault.model_dump(mode="json", exclude_defaults=True, exclude={"kind", "link", "process", "name"})
+    settings = fault.settings
     if isinstance(fault, ProcessFault):
         settings = {"count": fault.count} | settings
     details = ", ".join(_spelt_out(settings))

@@ -5,6 +5,7 @@ from typing import assert_never
 from drillyard.spec.messages import nearest
 from drillyard.spec.metrics import Metric
 from drillyard.spec.problems import Problems, unknown_name
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.target import Target
 
 
@@ -23,7 +24,7 @@ def metric_problems(metric: Metric, target: Target, *, replayed: bool) -> Proble
                 yield (), f"{metric} needs a `steps` source in the target"
         case "link":
             yield from unknown_name((), "link", metric.name, target.links)
-            if (link := target.links.get(metric.name)) and link.protocol == "tcp":
-                yield (), f"link {metric.name} has protocol tcp, so it sees no requests to count"
+            if (link := target.links.get(metric.name)) and not PROTOCOLS[link.protocol].reads_messages:
+                yield (), f"link {metric.name} has protocol {link.protocol}, so it sees no requests to count"
         case _:
             assert_never(metric.scope)

@@ -45,7 +45,7 @@ def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
     if not isinstance(fault, LinkFault):
         if attempt.lifted and attempt.completed and attempt.lifted.detail:
             return f": {attempt.lifted.detail}"
-        return f": no matching write of it crossed link {fault.at.link}" if fault.at else ""
+        return f": no matching write of it crossed link {fault.watched_link}" if fault.watched_link else ""
     traffic = history.traffic.get(fault.link)
     if (fault.match or fault.tenant or fault.share < 1) and traffic and traffic.requests.values.any():
         return ": check that the fault selects some of the link's traffic"

@@ -10,7 +10,6 @@ from drillyard.judge.checkers.statements import (
 from drillyard.judge.metrics.phase import signs_of_recovery
 from drillyard.judge.metrics.summary import summary
 from drillyard.records.result import FaultResult, StageResult
-from drillyard.spec.faults import CommandFault, Fault, ProcessFault
 
 
 def check(run: Analysis) -> Iterator[Statement]:
@@ -24,15 +23,9 @@ def check(run: Analysis) -> Iterator[Statement]:
             name=stage.planned.name,
             attempts=len(stage.attempts),
             faults=[
-                FaultResult(kind=fault.kind, on=_subject(fault), hits=count, delay=history.relative_delay(fault))
+                FaultResult(kind=fault.kind, on=fault.subject, hits=count, delay=history.relative_delay(fault))
                 for fault, count in zip(faults, hits, strict=True)
             ],
             recovery_time=last.recovery.proved if last and signs_of_recovery(history) else None,
             **(dict(summary(last.phase, run.confidence)) if last else {}),
         )
-
-
-def _subject(fault: Fault) -> str:
-    if isinstance(fault, ProcessFault):
-        return fault.process
-    return fault.name if isinstance(fault, CommandFault) else fault.link
