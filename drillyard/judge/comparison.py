@@ -44,11 +44,11 @@ def compare(before: Result, after: Result) -> Comparison:
         phases.append(("baseline", before.baseline, after.baseline))
     phases += [(old.name, old, new) for old in before.stages for new in after.stages if old.name == new.name]
     changes = [change for name, old, new in phases for change in _changes(after.drill, name, old, new)]
-    known, remaining = {_identity(it) for it in before.findings}, {_identity(it) for it in after.findings}
+    known, remaining = {it.identity for it in before.findings}, {it.identity for it in after.findings}
     regressions = [
         finding.model_copy(update={"kind": "regression", "text": f"new since {before.run_id}: {finding.text}"})
         for finding in after.findings
-        if _identity(finding) not in known
+        if finding.identity not in known
     ]
     regressions += [_regression(change) for change in changes if change.direction == "worse"]
     return Comparison(
@@ -56,7 +56,7 @@ def compare(before: Result, after: Result) -> Comparison:
         after=after.run_id,
         changes=changes,
         regressions=regressions,
-        mended=[it for it in before.findings if _identity(it) not in remaining and _disproved(it, after)],
+        mended=[it for it in before.findings if it.identity not in remaining and _disproved(it, after)],
         not_comparable=_differences(before, after),
     )
 
@@ -77,12 +77,6 @@ def _of_members(before: Result, after: Result) -> Comparison:
         not_comparable=[f"only one of the two ran {name}" for name in sorted(old.keys() ^ new.keys())]
         + [f"{name}: {text}" for name, pair in pairs.items() for text in pair.not_comparable],
     )
-
-
-def _identity(finding: Finding) -> tuple[str, str, str | None]:
-    """Which effects a lost job lacks, and the stage in which a job went wrong, vary from run to run."""
-    subject = "" if finding.kind in ("partial", "omission") else finding.subject
-    return finding.kind, subject, finding.stage if finding.kind in ("check", "no_recovery") else None
 
 
 def _disproved(finding: Finding, after: Result) -> bool:

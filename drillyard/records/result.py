@@ -87,6 +87,17 @@ class Finding(_Part):
     run_id: str | None = None
     """In an exploration, the run that confirmed it."""
 
+    @property
+    def identity(self) -> tuple[Harm, str, str | None]:
+        """The kind, subject and stage by which it is recognised in another run of the same drill.
+
+        Which effects a job lacks varies with timing, and so does the stage in which a job goes wrong. Checks and
+        recovery are judged for each stage, so their stage counts. A stop condition's does not: it ends the run,
+        so one that now fires in a later stage is no new harm.
+        """
+        subject = "" if self.kind in ("partial", "omission") else self.subject
+        return self.kind, subject, self.stage if self.kind in ("check", "no_recovery") else None
+
 
 class Coverage(_Part):
     """One case of an exploration. A `suspected` one went wrong once, and no rerun confirmed it."""

@@ -102,10 +102,8 @@ def _point(result: Result) -> Point:
 
 
 def _name(finding: Finding) -> str:
-    """The same from run to run. The stage of a wrong effect, and which effects a job lacks, vary with timing."""
-    stage = f" in stage {finding.stage}" if finding.stage and finding.kind in ("check", "stop_condition") else ""
-    subject = "" if finding.kind in ("partial", "omission") else finding.subject
-    return f"{finding.kind.replace('_', ' ')} {subject}".strip() + stage
+    kind, subject, stage = finding.identity
+    return f"{kind.replace('_', ' ')} {subject}".strip() + (f" in stage {stage}" if stage else "")
 
 
 def _shows_absent(drill: Result, finding: Finding) -> bool:
@@ -123,7 +121,7 @@ def _streak(drill: str, finding: Finding, results: Sequence[Result], points: lis
     absent = before = gone = None
     for result, point in zip(results, points, strict=True):
         same = [member for member in members.drills(result) if member.drill == drill]
-        if any(_name(found) == name for member in same for found in member.findings):
+        if any(found.identity == finding.identity for member in same for found in member.findings):
             if gone or not spell:
                 spell, before, gone = [], absent, None
             spell.append(point)
@@ -136,7 +134,7 @@ def _streak(drill: str, finding: Finding, results: Sequence[Result], points: lis
 def _trend(results: Sequence[Result]) -> Trend:
     points = [_point(result) for result in results]
     findings = {
-        (drill.drill, _name(finding)): finding
+        (drill.drill, finding.identity): finding
         for result in reversed(results)
         for drill in members.drills(result)
         for finding in drill.findings
