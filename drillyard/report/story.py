@@ -12,8 +12,8 @@ from drillyard.judge.history import stories
 from drillyard.judge.history.run import History
 from drillyard.report import words
 from drillyard.report.labels import JOB_OUTCOMES
-from drillyard.spec.faults import LinkFault
 from drillyard.spec.model import Model
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.templates import as_text
 
 Kind = Literal["sent", "request", "retry", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"]
@@ -92,7 +92,7 @@ def _requests(history: History, facts: stories.Story) -> _Events:
     for sighting in facts.sightings:
         earlier = [hit.on for hit in facts.hits if hit.at < sighting.at]
         # It is normal for a job to repeat an SQL statement, so that is a retry only if a fault hit that statement.
-        statement = (link := history.target.links.get(sighting.link)) and link.protocol == "postgres"
+        statement = (link := history.target.links.get(sighting.link)) and PROTOCOLS[link.protocol].has_transactions
         retry = (sighting.link, sighting.on) in seen and (sighting.on in earlier if statement else bool(earlier))
         seen.add((sighting.link, sighting.on))
         where = f"on link {sighting.link}: {words.truncate(sighting.on)}"
@@ -116,7 +116,7 @@ def _faults(history: History, facts: stories.Story) -> _Events:
             yield attempt.injected.at, "fault", f"the faults of stage {stage.name} were switched on"
         # A killed or paused process can affect every running job, although its hit names at most one.
         for fault, hits in zip(stage.faults, attempt.faults, strict=True):
-            times = [] if isinstance(fault, LinkFault) else hits.at.values.tolist()
+            times = [] if fault.blast_radius.traffic else hits.at.values.tolist()
             yield from (
                 (at, "hit", f"fault hit while this job was running: {fault}")
                 for at in times

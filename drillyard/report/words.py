@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from drillyard.judge import wording
 from drillyard.records.result import Interval, Result
 from drillyard.report.labels import VERDICTS
-from drillyard.spec.checks import Metric, Unit, parse_check
+from drillyard.spec.checks import parse_check
+from drillyard.spec.metrics import Metric, Unit
 
 NOTHING = "–"
 count = wording.counted

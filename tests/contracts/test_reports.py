@@ -11,18 +11,11 @@ from drillyard.report import files, labels, tables, text, words
 from drillyard.report.content import document, findings
 from drillyard.report.junit import junit
 from drillyard.report.live import progress, views
-from drillyard.spec.checks import STATISTICS, Metric
-from drillyard.spec.faults import Fault
+from drillyard.spec.faults import FAULTS
+from drillyard.spec.metrics import METRICS, Metric
 from support import made
 
-FAULT_KINDS = {
-    kind for model in get_args(get_args(Fault)[0]) for kind in get_args(model.model_fields["kind"].annotation)
-}
-METRICS = [
-    Metric(scope, "" if scope == "jobs" else "bank", statistic)
-    for scope, statistics in STATISTICS.items()
-    for statistic in statistics
-]
+EVERY_METRIC = [Metric(it.scope, "" if it.scope == "jobs" else "bank", it.statistic) for it in METRICS.values()]
 
 
 @pytest.fixture(scope="module")
@@ -63,11 +56,11 @@ def test_a_finding_of_each_kind_is_reported_with_its_label_and_remedy(run, kind)
 
 
 def test_remedies_name_only_faults_and_metrics_that_exist():
-    assert {fault for kind in findings.FINDING_KINDS.values() for fault in kind.remedy_by_fault} <= FAULT_KINDS
-    assert set(findings.REMEDY_BY_METRIC) <= {name for it in METRICS for name in (it.scope, it.statistic)}
+    assert {fault for kind in findings.FINDING_KINDS.values() for fault in kind.remedy_by_fault} <= set(FAULTS)
+    assert set(findings.REMEDY_BY_METRIC) <= {name for scope_and_statistic in METRICS for name in scope_and_statistic}
 
 
-@pytest.mark.parametrize("metric", METRICS, ids=str)
+@pytest.mark.parametrize("metric", EVERY_METRIC, ids=str)
 def test_a_check_on_each_metric_is_shown_in_its_unit(metric):
     check = CheckResult(stage="slow", check=f"{metric} <= baseline", outcome="fail", value=0.5, threshold=0.25)
     value, limit = {"share": ("50%", "25%"), "seconds": ("500 ms", "250 ms"), "number": ("0.5", "0.25")}[metric.unit]

@@ -1,6 +1,7 @@
 """The report's account of what was run: the load, the faults, what they could reach, and the versions."""
 
 import shlex
+from typing import assert_never
 
 from drillyard.judge.history.run import History
 from drillyard.judge.history.series import Attempt
@@ -8,7 +9,7 @@ from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.spec.drill import Stage
-from drillyard.spec.faults import CommandFault, Fault, LinkFault
+from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
@@ -33,21 +34,29 @@ def _settings(values: dict[str, object]) -> str:
 
 
 def _fault(fault: Fault) -> str:
-    settings = fault.model_dump(mode="json", exclude_defaults=True, exclude={"kind", "link", "process", "name"})
-    return f"{fault} with {_settings(settings)}" if settings else str(fault)
+    return f"{fault} with {_settings(fault.settings)}" if fault.settings else str(fault)
 
 
-def _reach(fault: Fault, target: Target) -> str:
-    if isinstance(fault, CommandFault):
-        return f"anything that the command {fault.name} changes"
-    if not isinstance(fault, LinkFault):
-        replicas = target.processes[fault.process].replicas if fault.process in target.processes else fault.count
-        return f"{fault.count} of {words.count(replicas, 'replica')} of process {fault.process}"
+def _traffic_reached(fault: LinkFault) -> str:
+    share = "all" if fault.share == 1 else format_share(fault.share)
     own = fault.match is not None and fault.match.jobs == "own"
     traffic = "this run's own traffic" if own else "the matching traffic" if fault.match else "the traffic"
     tenant = f" of tenant {fault.tenant}" if fault.tenant else ""
-    most = f", at most {words.count(fault.max_hits, 'time')}" if fault.max_hits else ""
-    return f"{'all' if fault.share == 1 else format_share(fault.share)} of {traffic}{tenant} on link {fault.link}{most}"
+    limit = f", at most {words.count(fault.max_hits, 'time')}" if fault.max_hits else ""
+    return f"{share} of {traffic}{tenant} on link {fault.link}{limit}"
+
+
+def _reach(fault: Fault, target: Target) -> str:
+    match fault:
+        case LinkFault():
+            return _traffic_reached(fault)
+        case ProcessFault():
+            replicas = target.processes[fault.process].replicas if fault.process in target.processes else fault.count
+            return f"{fault.count} of {words.count(replicas, 'replica')} of process {fault.process}"
+        case CommandFault():
+            return f"anything that the command {fault.name} changes"
+        case _:
+            assert_never(fault)
 
 
 def _attempt(attempt: Attempt, stage: Stage) -> str:

@@ -15,7 +15,7 @@ from rich.text import Text
 from drillyard.report.live.progress import Phase, Progress, State, figures
 from drillyard.report.words import seconds
 from drillyard.spec.units import format_duration
-from drillyard.system.terminal import harmless, say
+from drillyard.system.terminal import escape_controls, print_err
 
 _FIGURES_EVERY = 10.0
 _MAX_STAGES = 6
@@ -35,12 +35,12 @@ class PlainView:
         self._last = time.monotonic()
 
     def tell(self, line: str) -> None:
-        say(line)
+        print_err(line)
 
     def update(self, progress: Progress | None) -> None:
         if progress and time.monotonic() - self._last >= _FIGURES_EVERY:
             self._last = time.monotonic()
-            say(f"  {progress.activity}" + (f"; {_window(progress)}" if progress.window else ""))
+            print_err(f"  {progress.activity}" + (f"; {_window(progress)}" if progress.window else ""))
 
 
 class LiveView(PlainView):
@@ -48,7 +48,7 @@ class LiveView(PlainView):
         self._live = live
 
     def tell(self, line: str) -> None:
-        self._live.console.print(Text(harmless(line)), soft_wrap=True)
+        self._live.console.print(Text(escape_controls(line)), soft_wrap=True)
 
     def update(self, progress: Progress | None) -> None:
         self._live.update(_render(progress, time.time()) if progress else Text(""), refresh=True)
@@ -73,7 +73,7 @@ def _sparkline(values: Sequence[float]) -> str:
 
 
 def _line(text: str, style: str = "") -> Text:
-    return Text(harmless(text).replace("\n", " "), style, no_wrap=True, overflow="ellipsis")
+    return Text(escape_controls(text).replace("\n", " "), style, no_wrap=True, overflow="ellipsis")
 
 
 def _add_phase(table: Table, phase: Phase, now: float) -> None:
