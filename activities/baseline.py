@@ -2,7 +2,7 @@
 
 from drillyard.activities.runtime.run import Run
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import readings
 from drillyard.errors import Unavailable
 from drillyard.judge import live
@@ -10,7 +10,7 @@ from drillyard.records.evidence import Baseline
 from drillyard.records.requests import Step
 
 
-@step
+@named_step("drillyard.take_baseline")
 async def take_baseline(at: Step) -> bool:
     """True where the system is healthy enough to be drilled."""
     run = await Services.current().run(at.run_id)

@@ -6,21 +6,21 @@ from drillyard.activities.runtime import spans
 from drillyard.activities.runtime.records import record_opening
 from drillyard.activities.runtime.results import abridged
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
-from drillyard.activities.watching.cleanup import _close_evidence
+from drillyard.activities.runtime.step import named_step
+from drillyard.activities.watching.cleanup import close_evidence
 from drillyard.judge.verdict import judge
 from drillyard.records.requests import Closing
 from drillyard.records.result import Result
 
 
-@step
+@named_step("drillyard.close_run")
 async def close_run(closing: Closing) -> Result:
     services = Services.current()
     store = await services.store()
     result = await store.result(closing.run_id)
     if result is None or result.status == "running":
         await record_opening(services, closing)
-        history = await _close_evidence(services, closing)
+        history = await close_evidence(services, closing)
         judged = await asyncio.to_thread(judge, history)
         await store.finish(judged.model_copy(update={"evidence_head": (await store.control(closing.run_id)).head}))
         await asyncio.to_thread(spans.export, history, judged)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from drillyard.activities.runtime.results import abridged
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.errors import Refused
 from drillyard.evidence.store import Store
 from drillyard.judge import groups
@@ -15,7 +15,7 @@ from drillyard.records.result import Result, abandoned
 _MEMBERS_END_WITHIN = 300.0
 
 
-@step
+@named_step("drillyard.open_group")
 async def open_group(opening: Opening) -> bool:
     """True where Temporal has the search attributes."""
     services = Services.current()
@@ -28,7 +28,7 @@ async def open_group(opening: Opening) -> bool:
     return await services.searchable()
 
 
-@step
+@named_step("drillyard.close_group")
 async def close_group(closing: Closing) -> Result:
     request = closing.request
 

@@ -5,11 +5,11 @@ from contextlib import aclosing
 from drillyard.activities.jobs.generator import Generator
 from drillyard.activities.jobs.kinds import open_sender
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.records.requests import Step
 
 
-@step
+@named_step("drillyard.send_load")
 async def send_load(at: Step) -> None:
     """Runs until `end_load`, and then until every job has ended."""
     run = await Services.current().run(at.run_id)
@@ -19,6 +19,6 @@ async def send_load(at: Step) -> None:
         await Generator(run, await run.store.next_generator(run.id), sender).generate()
 
 
-@step
+@named_step("drillyard.end_load")
 async def end_load(at: Step) -> None:
     await (await Services.current().store()).end_load(at.run_id)

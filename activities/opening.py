@@ -4,7 +4,7 @@ import asyncio
 
 from drillyard.activities.runtime.records import record_opening
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.activities.sources import traces
 from drillyard.errors import Refused
 from drillyard.records.evidence import Note
@@ -12,7 +12,7 @@ from drillyard.records.requests import HALTED, Opening, Step
 from drillyard.spec import validation
 
 
-@step
+@named_step("drillyard.open_run")
 async def open_run(opening: Opening) -> bool:
     """True where Temporal has the search attributes."""
     services = Services.current()
@@ -26,7 +26,7 @@ async def open_run(opening: Opening) -> bool:
     return await services.searchable()
 
 
-@step
+@named_step("drillyard.claim_target")
 async def claim_target(at: Step) -> None:
     run = await Services.current().run(at.run_id)
     told = None

@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
 
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.errors import Unavailable
 from drillyard.records.result import Result
 from drillyard.records.schedules import PREFIX, Pause
@@ -26,7 +26,7 @@ def _unless_removed() -> Iterator[None]:
             raise Unavailable(f"Temporal cannot be used: {error.message}") from None
 
 
-@step
+@named_step("drillyard.count_skipped")
 async def count_skipped(schedule: str) -> int:
     """All the runs that Temporal has left out, for an overlap or an outage."""
     with _unless_removed():
@@ -35,14 +35,14 @@ async def count_skipped(schedule: str) -> int:
     return 0
 
 
-@step
+@named_step("drillyard.pause_schedule")
 async def pause_schedule(pause: Pause) -> None:
     with _unless_removed():
         handle = activity.client().get_schedule_handle(PREFIX + pause.schedule)
         await handle.pause(note=pause.note, rpc_timeout=_RPC_TIMEOUT)
 
 
-@step
+@named_step("drillyard.stored_result")
 async def stored_result(run_id: str) -> Result | None:
     """Of a run whose workflow was terminated, once it has been closed. None if that takes over ten minutes."""
     store = await Services.current().store()

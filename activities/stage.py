@@ -6,7 +6,7 @@ from temporalio import activity
 
 from drillyard.activities.runtime.run import GaveUp
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import readings
 from drillyard.activities.watching.faults import Faults
 from drillyard.activities.watching.observer import Observer
@@ -16,7 +16,7 @@ from drillyard.records.evidence import Ending, Verified
 from drillyard.records.requests import Step
 
 
-@step
+@named_step("drillyard.inject")
 async def inject(at: Step) -> None:
     run = await Services.current().run(at.run_id)
     faults = Faults(run, at)
@@ -30,7 +30,7 @@ async def inject(at: Step) -> None:
         await faults.lift("refused", str(refusal))
 
 
-@step
+@named_step("drillyard.observe")
 async def observe(at: Step) -> Ending:
     run = await Services.current().run(at.run_id)
     faults = Faults(run, at)
@@ -41,7 +41,7 @@ async def observe(at: Step) -> Ending:
     return await Observer(run, faults, faults.injected).watch()
 
 
-@step
+@named_step("drillyard.roll_back")
 async def roll_back(at: Step) -> bool:
     """True where nothing of the attempt is left."""
     run = await Services.current().run(at.run_id)
@@ -51,7 +51,7 @@ async def roll_back(at: Step) -> bool:
         return False
 
 
-@step
+@named_step("drillyard.verify")
 async def verify(at: Step) -> Literal["recovered", "lost_sight", "harmed"]:
     """`lost_sight`: the system has recovered, but a crash has hidden how some of the stage's jobs ended."""
     run = await Services.current().run(at.run_id)

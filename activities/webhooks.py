@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
+from typing import assert_never
 
 import aiohttp
 from pydantic import JsonValue
@@ -40,10 +41,14 @@ class WebhookUrls:
 
 def _body(delivery: Delivery) -> JsonValue:
     notice = delivery.notice
-    if delivery.webhook.form == "json":
-        return notice.model_dump(mode="json")
-    # Slack reads <!channel> and <url|text> unless these three characters are escaped.
-    return {"text": escape(f"{notice.text} (delivery {notice.delivery_id})", quote=False), "mrkdwn": False}
+    match delivery.webhook.form:
+        case "json":
+            return notice.model_dump(mode="json")
+        case "slack":
+            # Slack reads <!channel> and <url|text> unless these three characters are escaped.
+            return {"text": escape(f"{notice.text} (delivery {notice.delivery_id})", quote=False), "mrkdwn": False}
+        case unknown:
+            assert_never(unknown)
 
 
 @activity.defn(name="drillyard.deliver")

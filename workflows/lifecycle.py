@@ -1,7 +1,7 @@
 """How a run ends in a stored result with nothing left behind, whatever cuts its story short."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Literal
 
 from temporalio import workflow
@@ -10,11 +10,17 @@ from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflow
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import closing, explore, groups
-    from drillyard.records.requests import Closing, RunRequest
+    from drillyard.records.requests import Closing, RunKind, RunRequest
     from drillyard.records.result import Result
     from drillyard.workflows.options import TASK_TIMEOUT, start_step, to_the_end, undertaker_id
 
 _Why = Literal["completed", "stopped", "refused", "broken"]
+_CLOSING_STEPS: dict[RunKind, Callable[[Closing], Awaitable[Result]]] = {
+    "drill": closing.close_run,
+    "suite": groups.close_group,
+    "repeat": groups.close_group,
+    "exploration": explore.close_exploration,
+}
 
 
 class Halted(Exception):
@@ -22,7 +28,7 @@ class Halted(Exception):
 
 
 class Lifecycle:
-    def __init__(self, request: RunRequest, kinds: tuple[str, ...]) -> None:
+    def __init__(self, request: RunRequest, kinds: tuple[RunKind, ...]) -> None:
         if request.kind not in kinds:
             raise ApplicationError(f"a {request.kind} is run by the workflow {request.workflow}", non_retryable=True)
         self._request = request
@@ -87,9 +93,7 @@ def _keyword(name: str) -> SearchAttributeKey[str]:
 
 
 async def close(how: Closing) -> Result:
-    closers = {"drill": closing.close_run, "exploration": explore.close_exploration}
-    activity = closers.get(how.request.kind, groups.close_group)
-    return await to_the_end(start_step(activity, how, "clean up and judge"))
+    return await to_the_end(start_step(_CLOSING_STEPS[how.request.kind], how, "clean up and judge"))
 
 
 @workflow.defn(name="drillyard.Undertaker")

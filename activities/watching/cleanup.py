@@ -9,7 +9,7 @@ from drillyard.records.evidence import Closed
 from drillyard.records.requests import Closing, Step
 
 
-async def _close_evidence(services: Services, closing: Closing) -> History:
+async def close_evidence(services: Services, closing: Closing) -> History:
     store = await services.store()
 
     async def close(leftovers: list[str]) -> None:

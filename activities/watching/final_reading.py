@@ -1,13 +1,45 @@
 """Waits for late effects after the load has ended, and then reads every source for the last time."""
 
+import asyncio
 from collections import Counter
 
 from drillyard.activities.runtime.run import Run
 from drillyard.activities.watching import readings
 from drillyard.activities.watching.sampler import record_traffic
+from drillyard.records.evidence import Settled
 
 _STILL_FOR = 0.5
 """Records that do not change in this time count as at rest."""
+
+
+async def take_final_reading(run: Run) -> None:
+    load_ended, rule = run.now(), run.target.settle
+    sources = [*readings.job_sources(run.target), *(("invariants", name) for name in run.target.invariants)]
+    if not sources and not rule.until:
+        await run.record(Settled(at=load_ended, horizon=0.0), "settled")
+        return
+    limit = load_ended + max(rule.within, rule.at_least)
+    problems = await _drain(run, limit)
+    await asyncio.sleep(max(0.0, rule.at_least - _STILL_FOR))
+    problems += await _await_condition(run, limit)
+
+    async def read_all() -> list[readings.Reading]:
+        return await asyncio.gather(*(readings.read(run, section, name, tries=5) for section, name in sources))
+
+    await run.refresh()
+    final = await read_all()
+    while True:
+        await asyncio.sleep(_STILL_FOR)
+        earlier, final = final, await read_all()
+        changing = [now.name for before, now in zip(earlier, final, strict=True) if _differ(before, now)]
+        # A plain duration fixes the horizon. With `until`, there is time up to `within`.
+        if not changing or not rule.until or run.now() > limit:
+            break
+    problems += [f"the records of {name} were still changing at the horizon" for name in changing]
+    now = run.now()
+    for reading in final:
+        await readings.record(run, reading, "final", now)
+    await run.record(Settled(at=now, horizon=now - load_ended, problems=problems), "settled")
 
 
 async def _drain(run: Run, limit: float) -> list[str]:

@@ -100,6 +100,7 @@ def _of_this_run(run: Run, section: Section, source: JobSource, rows: list[dict[
     elif section == "steps":
         texts, times = ["step"], {"started": "started", "ended": "ended"}
     else:
+        assert section == "dispositions", section
         texts, times = ["status"], {}
     declared = _mix_values(run.target)
     for name in texts:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from drillyard.activities.runtime.run import GaveUp, Over, Run
+from drillyard.activities.runtime.step import together
 from drillyard.activities.watching import readings
 from drillyard.errors import Refused, Unavailable
 from drillyard.records.evidence import Note, Sample
@@ -11,6 +12,16 @@ from drillyard.records.requests import Step
 
 _TRAFFIC_EVERY = 0.5
 _CLAIM_EVERY = 2.0
+
+
+async def sample_until_closed(run: Run, at: Step) -> None:
+    with suppress(Over):
+        await together(
+            _hold(run, at),
+            _follow_links(run),
+            *(_follow_probe(run, name) for name in run.target.probes),
+            *(_follow_invariant(run, name) for name in run.target.invariants),
+        )
 
 
 async def _sample(run: Run, probe: str) -> None:

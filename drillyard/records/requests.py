@@ -10,6 +10,13 @@ from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.model import Model, digest_of
 
+RunKind = Literal["drill", "suite", "repeat", "exploration"]
+_WORKFLOWS: dict[RunKind, str] = {
+    "drill": "drillyard.Drill",
+    "suite": "drillyard.Suite",
+    "repeat": "drillyard.Suite",
+    "exploration": "drillyard.Explore",
+}
 HALTED = "all drills are halted: `drillyard resume --all` allows them again"
 
 
@@ -68,14 +75,14 @@ class RunRequest(Model):
         return self.suite.name if self.suite else self.drills[0].name
 
     @property
-    def kind(self) -> Literal["drill", "suite", "repeat", "exploration"]:
+    def kind(self) -> RunKind:
         if self.exploration:
             return "exploration"
         return "suite" if self.suite else "repeat" if self.repeat > 1 else "drill"
 
     @property
     def workflow(self) -> str:
-        return {"drill": "drillyard.Drill", "exploration": "drillyard.Explore"}.get(self.kind, "drillyard.Suite")
+        return _WORKFLOWS[self.kind]
 
     def members(self, run_id: str) -> list["RunRequest"]:
         """The runs that a suite or a repeat is made of. Each starts the target's own processes afresh."""

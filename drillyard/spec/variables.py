@@ -3,12 +3,9 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from drillyard.spec.model import Location
-
-if TYPE_CHECKING:
-    from drillyard.spec.target import Target
 
 PYTHON = "DRILLYARD_PYTHON"
 _VARIABLE = re.compile(
@@ -38,7 +35,16 @@ def mentioned(value: object) -> Iterator[tuple[str, bool]]:
             yield from mentioned(item)
 
 
-def needed(target: "Target", *, for_injector: bool = False) -> set[str]:
+class _Target(Protocol):
+    """What `needed` uses of a target, whose own module imports this one."""
+
+    @property
+    def literals(self) -> Mapping[str, str]: ...
+
+    def model_dump(self, *, mode: str, exclude: set[str] | None) -> dict[str, Any]: ...
+
+
+def needed(target: _Target, *, for_injector: bool = False) -> set[str]:
     """What the environment must supply. An injector has no use for the way in which workers reach it."""
     content = target.model_dump(mode="json", exclude={"injector"} if for_injector else None)
     return {name for name, required in mentioned(content) if required} - target.literals.keys()
