@@ -1,1 +1,1 @@
-"""The I/O of each step of a drill."""
+"""The steps of a drill, as Temporal activities. All of a workflow's I/O happens here."""

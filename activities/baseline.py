@@ -12,10 +12,10 @@ from drillyard.records.requests import Step
 
 @named_step("drillyard.take_baseline")
 async def take_baseline(at: Step) -> bool:
-    """True where the system is healthy enough to be drilled."""
+    """True if the system is healthy enough to be drilled."""
     run = await Services.current().run(at.run_id)
     if not run.history.baseline_span:
-        await _watch(run)
+        await _measure(run)
     while not live.baseline_decided(run.history):
         await run.tick()
     for name in run.target.invariants:
@@ -24,7 +24,7 @@ async def take_baseline(at: Step) -> bool:
     return live.baseline_problem(await run.refresh()) is None
 
 
-async def _watch(run: Run) -> None:
+async def _measure(run: Run) -> None:
     await run.until_load_reports()
     started = run.now()
     ended = started + run.drill.baseline
@@ -32,6 +32,6 @@ async def _watch(run: Run) -> None:
     while run.now() < ended:
         await run.tick(min(0.5, ended - run.now()))
     if ((await run.store.control(run.id)).generator_started or 0) > started:
-        raise Unavailable("the load restarted during the baseline, which is taken again")
+        raise Unavailable("the load restarted during the baseline, so the baseline is measured again")
     await run.record(Baseline(started=started, ended=ended))
     await run.refresh()

@@ -1,4 +1,4 @@
-"""The end of a run, however it came: whatever is left is rolled back, and the evidence is judged."""
+"""The last step of a run, however it ended: remaining faults are rolled back, and the evidence is judged."""
 
 import asyncio
 

@@ -17,7 +17,7 @@ _MEMBERS_END_WITHIN = 300.0
 
 @named_step("drillyard.open_group")
 async def open_group(opening: Opening) -> bool:
-    """True where Temporal has the search attributes."""
+    """True if Temporal has the search attributes."""
     services = Services.current()
     store = await services.store()
     await store.begin(opening.request.heading(opening.run_id))
@@ -38,13 +38,13 @@ async def close_group(closing: Closing) -> Result:
         else:
             result = groups.repeats(closing.run_id, request.drills[0], members)
         missing = len(request.members(closing.run_id)) - len(members)
-        return _cut_short(result, closing, missing) if missing > 0 else result
+        return _with_missing_runs(result, closing, missing) if missing > 0 else result
 
     return await close_once(closing, conclude)
 
 
 async def close_once(closing: Closing, conclude: Callable[[Store, list[Result]], Awaitable[Result]]) -> Result:
-    """Stores what the members come to, unless an earlier try of the step has done so."""
+    """Stores the members' combined result, unless an earlier try of the step has done so."""
     store, request = await Services.current().store(), closing.request
     await store.begin(request.heading(closing.run_id))
     listed = await store.result(closing.run_id)
@@ -62,12 +62,14 @@ async def ended_members(store: Store, run_id: str) -> list[Result]:
     while await store.results(parent=run_id, running=True) and store.now() < limit:
         await asyncio.sleep(0.1)
     members = (await store.results(parent=run_id))[::-1]
-    return [abandoned(each, "it did not end in time") if each.status == "running" else each for each in members]
+    late = f"it was still running {_MEMBERS_END_WITHIN:g} s after the workflow that started it had ended"
+    return [abandoned(each, late) if each.status == "running" else each for each in members]
 
 
-def _cut_short(result: Result, closing: Closing, missing: int) -> Result:
-    """A failure that was proved stands, but nothing passes without all its members."""
-    doubt = f"{missing} of its runs never started" + (f": {closing.detail}" if closing.detail else "")
+def _with_missing_runs(result: Result, closing: Closing, missing: int) -> Result:
+    """A failure stays a failure, but a group cannot pass unless all its runs started."""
+    planned = len(closing.request.members(closing.run_id))
+    doubt = f"{missing} of the {planned} planned runs never started" + (f": {closing.detail}" if closing.detail else "")
     changes: dict[str, object] = {"doubts": [*result.doubts, doubt]}
     if closing.why == "stopped":
         changes["status"] = "stopped"

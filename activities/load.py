@@ -1,4 +1,4 @@
-"""Open-loop load: jobs go out when they are due, whatever became of the ones before."""
+"""The steps that start and end the load."""
 
 from contextlib import aclosing
 

@@ -14,7 +14,7 @@ from drillyard.spec import validation
 
 @named_step("drillyard.open_run")
 async def open_run(opening: Opening) -> bool:
-    """True where Temporal has the search attributes."""
+    """True if Temporal has the search attributes."""
     services = Services.current()
     await record_opening(services, opening)
     run = await services.run(opening.run_id)
@@ -29,11 +29,14 @@ async def open_run(opening: Opening) -> bool:
 @named_step("drillyard.claim_target")
 async def claim_target(at: Step) -> None:
     run = await Services.current().run(at.run_id)
-    told = None
-    while (claim := await run.patiently(lambda: run.injector.claim(run.ticket(at.learn_writes)))).state != "held":
-        if claim.state == "queued" and told != (claim.holder, claim.position):
-            told = claim.holder, claim.position
-            text = f"waiting for target {run.target.name}, which run {claim.holder} holds (place {claim.position})"
+    recorded = None
+    while (claim := await run.retry_injector(lambda: run.injector.claim(run.ticket(at.learn_writes)))).state != "held":
+        if claim.state == "queued" and recorded != (claim.holder, claim.position):
+            recorded = claim.holder, claim.position
+            text = (
+                f"waiting for target {run.target.name}, which run {claim.holder} is using. "
+                f"This run is number {claim.position} in the queue"
+            )
             await run.record(Note(at=run.now(), about="queued", text=text))
         await asyncio.sleep(0.2 if claim.state == "queued" else 0)
         await run.tick()

@@ -1,4 +1,4 @@
-"""What goes on beside all the steps: holding the target, and sampling its probes, links and invariants."""
+"""The step that runs in the background of all others, to hold the target and sample it."""
 
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step

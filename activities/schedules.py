@@ -23,12 +23,12 @@ def _unless_removed() -> Iterator[None]:
         yield
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
-            raise Unavailable(f"Temporal cannot be used: {error.message}") from None
+            raise Unavailable(f"a request to Temporal about the schedule failed: {error.message}") from None
 
 
 @named_step("drillyard.count_skipped")
 async def count_skipped(schedule: str) -> int:
-    """All the runs that Temporal has left out, for an overlap or an outage."""
+    """How many runs Temporal has skipped so far, because of an overlap or an outage."""
     with _unless_removed():
         info = (await activity.client().get_schedule_handle(PREFIX + schedule).describe(rpc_timeout=_RPC_TIMEOUT)).info
         return info.num_actions_skipped_overlap + info.num_actions_missed_catchup_window
@@ -44,7 +44,7 @@ async def pause_schedule(pause: Pause) -> None:
 
 @named_step("drillyard.stored_result")
 async def stored_result(run_id: str) -> Result | None:
-    """Of a run whose workflow was terminated, once it has been closed. None if that takes over ten minutes."""
+    """Waits up to ten minutes for the result of a run whose workflow was terminated."""
     store = await Services.current().store()
     for _ in range(1200):
         if (result := await store.result(run_id)) and result.status != "running":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from temporalio import activity
 
-from drillyard.activities.runtime.run import GaveUp
+from drillyard.activities.runtime.run import UnrecoverableError
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import readings
@@ -23,11 +23,11 @@ async def inject(at: Step) -> None:
     await run.until_load_reports()
     try:
         if await run.store.halted():
-            await faults.lift("stopped", "all drills were halted")
+            await faults.end("stopped", "`drillyard stop --all` halted all drills")
         else:
             await faults.inject()
     except Refused as refusal:
-        await faults.lift("refused", str(refusal))
+        await faults.end("refused", str(refusal))
 
 
 @named_step("drillyard.observe")
@@ -37,17 +37,17 @@ async def observe(at: Step) -> Ending:
     if faults.lifted:
         return faults.lifted.why
     if activity.info().attempt > 1 or not faults.injected:
-        return await faults.lift("interrupted", "nobody watched the faults for a while")
+        return await faults.end("interrupted", "the worker stopped watching the faults, so they were removed")
     return await Observer(run, faults, faults.injected).watch()
 
 
 @named_step("drillyard.roll_back")
 async def roll_back(at: Step) -> bool:
-    """True where nothing of the attempt is left."""
+    """True if every fault of the attempt was undone."""
     run = await Services.current().run(at.run_id)
     try:
         return not await Faults(run, at).roll_back()
-    except GaveUp:
+    except UnrecoverableError:
         return False
 
 

@@ -1,4 +1,4 @@
-"""Tells a webhook what became of a scheduled run. A webhook's URL is a secret, so workflows know only its name."""
+"""Tells a webhook how a scheduled run ended. A webhook's URL is a secret, so workflows know only its name."""
 
 import json
 import os
@@ -56,7 +56,8 @@ async def deliver(delivery: Delivery) -> None:
     name = delivery.webhook.name
     url = WebhookUrls(Services.current().settings.home).get(delivery.notice.schedule, delivery.webhook)
     if not url:
-        raise ApplicationError(f"{delivery.webhook.variable} is not set on the worker", non_retryable=True)
+        problem = f"webhook {name} has no URL, because {delivery.webhook.variable} is not set on the worker"
+        raise ApplicationError(problem, non_retryable=True)
     headers = {"X-Drillyard-Delivery": delivery.notice.delivery_id}
     # Not httpx, which logs each URL.
     try:
@@ -67,7 +68,7 @@ async def deliver(delivery: Delivery) -> None:
             status = reply.status
     except (aiohttp.ClientError, OSError, ValueError) as error:
         # The error's own text may hold the URL.
-        raise ApplicationError(f"webhook {name} was not reached: {type(error).__name__}") from None
+        raise ApplicationError(f"webhook {name} could not be reached: {type(error).__name__}") from None
     if not 200 <= status < 300:
         final = status < 500 and status not in (408, 429)
-        raise ApplicationError(f"webhook {name} answered {status}", non_retryable=final)
+        raise ApplicationError(f"webhook {name} answered with HTTP {status}", non_retryable=final)

@@ -13,30 +13,32 @@ with workflow.unsafe.imports_passed_through():
     from drillyard.workflows.options import start_step
 
 # Each drill adds about twenty events and its result to this workflow's history.
-_MOST_DRILLS = 200
+_MAX_DRILLS = 200
 
 
 @workflow.defn(name="drillyard.Explore", failure_exception_types=[Exception])
 class ExploreWorkflow:
     @workflow.init
     def __init__(self, request: RunRequest) -> None:
-        self._life = lifecycle.Lifecycle(request, kinds=("exploration",))
+        self._lifecycle = lifecycle.Lifecycle(request, kinds=("exploration",))
         self._request = request
 
     @workflow.run
     async def run(self, request: RunRequest) -> Result:
-        return await self._life.live(self._story)
+        return await self._lifecycle.run(self._steps)
 
-    async def _story(self) -> None:
+    async def _steps(self) -> None:
         run_id, request = workflow.info().workflow_id, self._request
         assert request.exploration is not None
-        self._life.make_searchable(await start_step(groups.open_group, Opening(run_id=run_id, request=request), "open"))
+        self._lifecycle.make_searchable(
+            await start_step(groups.open_group, Opening(run_id=run_id, request=request), "open")
+        )
         end = workflow.time() + request.exploration.budget
-        for number in range(1, _MOST_DRILLS + 1):
-            self._life.check_not_stopped()
+        for number in range(1, _MAX_DRILLS + 1):
+            self._lifecycle.check_not_stopped()
             turn = Turn(run_id=run_id, request=request, left=end - workflow.time())
             drill = (await start_step(explore.choose_drill, turn, "choose the next drill")).drill
-            self._life.check_not_stopped()
+            self._lifecycle.check_not_stopped()
             if drill is None or workflow.time() >= end:
                 return
             # Only the drill that learns leaves the processes running. Any other may have left them in a bad state.
@@ -50,4 +52,4 @@ class ExploreWorkflow:
             if result.cleanup == "unconfirmed":
                 return
             if result.status == "stopped" and result.verdict != "fail":
-                raise lifecycle.Halted
+                raise lifecycle.StoppedByUser

@@ -10,7 +10,7 @@ with workflow.unsafe.imports_passed_through():
     from drillyard.records.result import Result
     from drillyard.spec.authorization import Authorization
     from drillyard.spec.drill import Drill, Suite
-    from drillyard.workflows.options import TASK_TIMEOUT, to_the_end
+    from drillyard.workflows.options import TASK_TIMEOUT, await_uncancellable
 
 
 async def run_drill(
@@ -57,8 +57,8 @@ async def run_child(request: RunRequest, run_id: str, task_queue: str | None = N
         result: Result = await asyncio.shield(await asyncio.shield(starting))
     except asyncio.CancelledError:
         # A cancelled drill ends with a result, which alone would let the caller go on as if nothing had happened.
-        child = await to_the_end(starting)
+        child = await await_uncancellable(starting)
         child.cancel()
-        await to_the_end(asyncio.ensure_future(workflow.wait([child])))
+        await await_uncancellable(asyncio.ensure_future(workflow.wait([child])))
         raise
     return result

@@ -1,4 +1,4 @@
-"""How a run ends in a stored result with nothing left behind, whatever cuts its story short."""
+"""Makes sure that a run is rolled back and its result stored, however it ends."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,7 +12,7 @@ with workflow.unsafe.imports_passed_through():
     from drillyard.activities import closing, explore, groups
     from drillyard.records.requests import Closing, RunKind, RunRequest
     from drillyard.records.result import Result
-    from drillyard.workflows.options import TASK_TIMEOUT, start_step, to_the_end, undertaker_id
+    from drillyard.workflows.options import TASK_TIMEOUT, await_uncancellable, start_step, undertaker_id
 
 _Why = Literal["completed", "stopped", "refused", "broken"]
 _CLOSING_STEPS: dict[RunKind, Callable[[Closing], Awaitable[Result]]] = {
@@ -23,27 +23,28 @@ _CLOSING_STEPS: dict[RunKind, Callable[[Closing], Awaitable[Result]]] = {
 }
 
 
-class Halted(Exception):
-    """Ends a story that a person stopped."""
+class StoppedByUser(Exception):
+    """Ends a run's steps because a person stopped the run."""
 
 
 class Lifecycle:
     def __init__(self, request: RunRequest, kinds: tuple[RunKind, ...]) -> None:
         if request.kind not in kinds:
-            raise ApplicationError(f"a {request.kind} is run by the workflow {request.workflow}", non_retryable=True)
+            problem = f"wrong workflow type for this {request.kind}: start {request.workflow} instead"
+            raise ApplicationError(problem, non_retryable=True)
         self._request = request
         self._stopped = False
         self._searchable = False
 
-    async def live(self, story: Callable[[], Coroutine[Any, Any, None]]) -> Result:
-        # The story is a task of its own, so that a cancellation lands here, where no activity can swallow it.
-        telling = asyncio.create_task(self._tell(story))
+    async def run(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> Result:
+        # The steps run in their own task, so that a cancellation is raised here, where no activity can swallow it.
+        steps_task = asyncio.create_task(self._run_steps(steps))
         try:
-            await asyncio.shield(telling)
+            await asyncio.shield(steps_task)
         except asyncio.CancelledError:
             self._stopped = True
-            telling.cancel()
-        why, detail = await to_the_end(telling)
+            steps_task.cancel()
+        why, detail = await await_uncancellable(steps_task)
         result = await close(self._closing("stopped" if self._stopped else why, detail))
         if self._searchable:
             workflow.upsert_search_attributes([_keyword("Verdict").value_set(result.verdict or "")])
@@ -51,7 +52,7 @@ class Lifecycle:
 
     def check_not_stopped(self) -> None:
         if self._stopped:
-            raise Halted
+            raise StoppedByUser
 
     def make_searchable(self, server_has_the_attributes: bool) -> None:
         self._searchable = server_has_the_attributes
@@ -61,7 +62,7 @@ class Lifecycle:
                 [_keyword("Drill").value_set(heading.drill), _keyword("Target").value_set(heading.target[:200])]
             )
 
-    async def _tell(self, story: Callable[[], Coroutine[Any, Any, None]]) -> tuple[_Why, str]:
+    async def _run_steps(self, steps: Callable[[], Coroutine[Any, Any, None]]) -> tuple[_Why, str]:
         try:
             await workflow.start_child_workflow(
                 UndertakerWorkflow.run,
@@ -73,8 +74,8 @@ class Lifecycle:
                 static_summary="Closes the run if its workflow is terminated",
             )
             self.check_not_stopped()
-            await story()
-        except (asyncio.CancelledError, Halted):
+            await steps()
+        except (asyncio.CancelledError, StoppedByUser):
             return "stopped", ""
         except (ActivityError, ChildWorkflowError) as error:
             if self._stopped:
@@ -93,14 +94,15 @@ def _keyword(name: str) -> SearchAttributeKey[str]:
 
 
 async def close(how: Closing) -> Result:
-    return await to_the_end(start_step(_CLOSING_STEPS[how.request.kind], how, "clean up and judge"))
+    return await await_uncancellable(start_step(_CLOSING_STEPS[how.request.kind], how, "clean up and judge"))
 
 
 @workflow.defn(name="drillyard.Undertaker")
 class UndertakerWorkflow:
-    """A terminated workflow runs no more code, but its end cancels this child, which then closes the run.
+    """Closes a run whose workflow was terminated.
 
-    Closing is idempotent, so after any other end this changes nothing.
+    A terminated workflow runs no more code, but its end cancels this child, which then closes the run. Closing is
+    idempotent, so after any other end this changes nothing. Its Temporal name and id are released and must stay.
     """
 
     @workflow.run

@@ -19,9 +19,9 @@ _Answer = TypeVar("_Answer")
 TASK_TIMEOUT = timedelta(seconds=4)
 HEARTBEAT_TIMEOUT = timedelta(seconds=3)
 
-# A step ends by its own limits, and its heartbeat shows that it lives, so this is only a backstop.
+# A step ends by its own limits, and its heartbeat shows that it is alive, so this is only a backstop.
 _LONGEST_STEP = timedelta(days=30)
-# Only crashes and outages are retried. This rides out about half an hour of one.
+# Only crashes and outages are retried. These retries last about half an hour.
 _RETRIES = RetryPolicy(
     initial_interval=timedelta(milliseconds=200),
     backoff_coefficient=1.3,
@@ -43,7 +43,7 @@ def start_step(
     )
 
 
-async def to_the_end(task: "asyncio.Future[_Answer]") -> _Answer:
+async def await_uncancellable(task: "asyncio.Future[_Answer]") -> _Answer:
     """Awaits cleanup, which a cancellation of the workflow must not cut short."""
     while not task.done():
         try:
@@ -59,5 +59,8 @@ def undertaker_id(run_id: str) -> str:
 
 def check_run_id(run_id: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.:+/-]{0,199}", run_id):
-        raise Invalid(f"{run_id!r} cannot be a run's id: use up to 200 letters, digits and . _ : + / -")
+        raise Invalid(
+            f"{run_id!r} cannot be a run's id: use up to 200 letters, digits and . _ : + / -, "
+            "starting with a letter or a digit"
+        )
     return run_id

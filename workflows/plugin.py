@@ -80,10 +80,10 @@ class DrillyardPlugin(SimplePlugin):
         super().__init__(
             "drillyard",
             data_converter=_with_pydantic,
-            interceptors=[_Supply(self._services)],
+            interceptors=[_ServicesInterceptor(self._services)],
             workflows=WORKFLOWS,
             activities=ACTIVITIES,
-            workflow_runner=_passing_drillyard_through,
+            workflow_runner=_with_drillyard_passthrough,
             run_context=self._serving,
         )
 
@@ -105,7 +105,7 @@ def _with_pydantic(converter: DataConverter | None) -> DataConverter:
     return dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
 
 
-def _passing_drillyard_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+def _with_drillyard_passthrough(runner: WorkflowRunner | None) -> WorkflowRunner:
     """The sandbox would import Drillyard anew for each run, which is slow and makes second copies of its models."""
     runner = runner or SandboxedWorkflowRunner()
     if not isinstance(runner, SandboxedWorkflowRunner):
@@ -113,16 +113,16 @@ def _passing_drillyard_through(runner: WorkflowRunner | None) -> WorkflowRunner:
     return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules("drillyard"))
 
 
-class _Supply(Interceptor):
+class _ServicesInterceptor(Interceptor):
     def __init__(self, services: Services) -> None:
         self._services = services
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         services = self._services
 
-        class Supplied(ActivityInboundInterceptor):
+        class WithServices(ActivityInboundInterceptor):
             async def execute_activity(self, input: ExecuteActivityInput) -> Any:
                 CURRENT.set(services)
                 return await super().execute_activity(input)
 
-        return Supplied(next)
+        return WithServices(next)

@@ -1,4 +1,4 @@
-"""One firing of a schedule: run the drill, pause the schedule if it must not go on, and tell its webhooks."""
+"""One firing of a schedule: run the drill, pause the schedule if it must not go on, and notify its webhooks."""
 
 import asyncio
 from datetime import timedelta
@@ -22,28 +22,28 @@ class ScheduledWorkflow:
     @workflow.init
     def __init__(self, firing: Firing) -> None:
         self._firing = firing
-        self._before: Fired = workflow.get_last_completion_result(Fired) or Fired()
-        self._verdict = self._before.verdict
-        self._news: list[tuple[Event, str]] = []
+        self._previous: Fired = workflow.get_last_completion_result(Fired) or Fired()
+        self._verdict = self._previous.verdict
+        self._events: list[tuple[Event, str]] = []
         self._skipped = 0
 
     @workflow.run
     async def run(self, firing: Firing) -> Fired:
         result = await self._drill() if await self._may_run() else None
         skipped = await start_step(schedules.count_skipped, firing.schedule, "count skipped runs")
-        if (count := skipped - self._before.skipped) > 0:
-            self._skip(count, "an earlier run was still going, or Temporal was down")
-        undelivered = await self._tell(result) if self._news else ()
+        if (count := skipped - self._previous.skipped) > 0:
+            self._skip(count, "an earlier run had not finished, or Temporal was down at the scheduled time")
+        undelivered = await self._notify(result) if self._events else ()
         return Fired(verdict=self._verdict, skipped=skipped, undelivered=undelivered)
 
     async def _may_run(self) -> bool:
         now = workflow.now()
-        if lapsed := [each for each in self._firing.request.authorizations if each.expires <= now]:
-            await self._pause(f"its authorization expired at {lapsed[0].expires.isoformat(timespec='seconds')}")
+        if expired := [each for each in self._firing.request.authorizations if each.expires <= now]:
+            await self._pause(f"its authorization expired at {expired[0].expires.isoformat(timespec='seconds')}")
             return False
         waited = (now - workflow.info().workflow_start_time).total_seconds()
         if waited > self._firing.late_after:
-            self._skip(1, f"no worker took it for {waited:.0f} s")
+            self._skip(1, f"no worker picked it up until {waited:.0f} s after its scheduled time")
             return False
         return True
 
@@ -55,47 +55,50 @@ class ScheduledWorkflow:
         except ChildWorkflowError:
             result = await start_step(schedules.stored_result, run_id, "wait for the terminated run's cleanup")
         if result:
-            self._note(result)
+            self._note_result(result)
         if result is None or result.cleanup == "unconfirmed":
-            await self._pause(f"the cleanup of run {run_id} is unconfirmed")
+            await self._pause(
+                f"the cleanup of run {run_id} is unconfirmed, so a fault may still be in place. "
+                "Check the system before you resume the schedule"
+            )
         return result
 
-    def _note(self, result: Result) -> None:
+    def _note_result(self, result: Result) -> None:
         if result.verdict == "refused":
             self._skip(1, result.reason)
             return
         if not result.ok:
-            self._news.append(("failure", f"run {result.run_id} did not pass ({result.verdict}): {result.reason}"))
+            self._events.append(("failure", f"run {result.run_id} did not pass ({result.verdict}): {result.reason}"))
         if self._verdict and self._verdict != result.verdict:
-            self._news.append(("verdict_changed", f"the verdict changed from {self._verdict} to {result.verdict}"))
+            self._events.append(("verdict_changed", f"the verdict changed from {self._verdict} to {result.verdict}"))
         self._verdict = result.verdict
 
     def _skip(self, count: int, why: str) -> None:
         self._skipped += count
-        self._news.append(("skipped", f"{'a run was' if count == 1 else f'{count} runs were'} skipped: {why}"))
+        self._events.append(("skipped", f"{'a run was' if count == 1 else f'{count} runs were'} skipped: {why}"))
 
     async def _pause(self, why: str) -> None:
         await start_step(schedules.pause_schedule, Pause(schedule=self._firing.schedule, note=why), "pause")
-        self._news.append(("paused", f"the schedule paused itself: {why}"))
+        self._events.append(("paused", f"the schedule paused itself: {why}"))
 
-    async def _tell(self, result: Result | None) -> tuple[str, ...]:
-        """Gives the names of the webhooks that were not reached."""
+    async def _notify(self, result: Result | None) -> tuple[str, ...]:
+        """Returns the names of the webhooks that could not be reached."""
         firing = self._firing
         notice = Notice(
             delivery_id=str(workflow.uuid4()),
-            events=list(dict.fromkeys(event for event, _ in self._news)),
-            text=f"Drillyard schedule {firing.schedule}: {'; '.join(text for _, text in self._news)}",
+            events=list(dict.fromkeys(event for event, _ in self._events)),
+            text=f"Drillyard schedule {firing.schedule}: {'; '.join(text for _, text in self._events)}",
             at=workflow.now(),
             schedule=firing.schedule,
             drill=firing.request.name,
             run_id=result.run_id if result else None,
             verdict=result.verdict if result else None,
-            previous_verdict=self._before.verdict,
+            previous_verdict=self._previous.verdict,
             cleanup=result.cleanup if result else None,
             skipped=self._skipped,
         )
         reached = await asyncio.gather(*(_deliver(webhook, notice) for webhook in firing.webhooks))
-        return tuple(webhook.name for webhook, told in zip(firing.webhooks, reached, strict=True) if not told)
+        return tuple(webhook.name for webhook, delivered in zip(firing.webhooks, reached, strict=True) if not delivered)
 
 
 async def _deliver(webhook: Webhook, notice: Notice) -> bool:
@@ -105,7 +108,7 @@ async def _deliver(webhook: Webhook, notice: Notice) -> bool:
             Delivery(webhook=webhook, notice=notice),
             start_to_close_timeout=timedelta(seconds=2 * webhooks.TIMEOUT_SECONDS),
             retry_policy=_DELIVERY_RETRIES,
-            summary=f"tell webhook {webhook.name}",
+            summary=f"notify webhook {webhook.name}",
         )
     except ActivityError:
         return False

@@ -15,21 +15,21 @@ with workflow.unsafe.imports_passed_through():
 class SuiteWorkflow:
     @workflow.init
     def __init__(self, request: RunRequest) -> None:
-        self._life = lifecycle.Lifecycle(request, kinds=("suite", "repeat"))
+        self._lifecycle = lifecycle.Lifecycle(request, kinds=("suite", "repeat"))
         self._request = request
 
     @workflow.run
     async def run(self, request: RunRequest) -> Result:
-        return await self._life.live(self._story)
+        return await self._lifecycle.run(self._steps)
 
-    async def _story(self) -> None:
+    async def _steps(self) -> None:
         run_id = workflow.info().workflow_id
         searchable = await start_step(groups.open_group, Opening(run_id=run_id, request=self._request), "open")
-        self._life.make_searchable(searchable)
+        self._lifecycle.make_searchable(searchable)
         for number, member in enumerate(self._request.members(run_id), 1):
-            self._life.check_not_stopped()
+            self._lifecycle.check_not_stopped()
             result = await run_child(member, f"{run_id}.{number}")
             if result.cleanup == "unconfirmed":
                 return
             if result.status == "stopped" and result.verdict != "fail":
-                raise lifecycle.Halted
+                raise lifecycle.StoppedByUser

@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.runtime import spans
-from drillyard.activities.runtime.run import GaveUp, Run
+from drillyard.activities.runtime.run import Run, UnrecoverableError
 from drillyard.activities.runtime.step import together
 from drillyard.activities.sources import traces
 from drillyard.errors import Unavailable
@@ -20,14 +20,16 @@ from drillyard.records.evidence import Intents, Note, Outcomes
 from drillyard.spec import templates
 from drillyard.spec.drill import Load
 
-_AHEAD = 0.5
+_RECORD_AHEAD = 0.5
 """How far ahead intents are recorded, which keeps the database off the path of sending."""
 _RESERVE_EVERY = 0.1
 _REPORT_EVERY = 0.04
 _REPORT_AT_LEAST_EVERY = 0.2
-_HOPELESSLY_LATE = 2.0
-_FELL_BEHIND = "the load fell over 2 s behind, and started afresh"
-_MOST_FALLS = 8
+_MAX_LATENESS = 2.0
+_FELL_BEHIND = f"the load fell more than {_MAX_LATENESS:g} s behind its schedule, so Drillyard restarted it"
+_FELL_BEHIND_PREFIX = "the load fell "
+"""Recognises that note, including as 0.1.0 worded it. A note has no field that could say so."""
+_MAX_RESTARTS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ class _Arrival:
 
 
 class Generator:
-    """Any failure ends it for good. Its successor has another number, so no id is sent twice and the gap shows."""
+    """After any failure a new generator takes over, with a new number, so that no job id is sent twice."""
 
     def __init__(self, run: Run, number: int, sender: Sender) -> None:
         self._run = run
@@ -67,9 +69,9 @@ class Generator:
         while not (control := await run.store.control(run.id)).load_ended and not control.closed:
             if control.generator != self._number:
                 raise Unavailable("another worker has taken over the load")
-            batch, horizon = [], run.now() + _AHEAD - start
-            if upcoming and upcoming.offset < horizon - _AHEAD - _HOPELESSLY_LATE:
-                await self._fall_behind()
+            batch, horizon = [], run.now() + _RECORD_AHEAD - start
+            if upcoming and upcoming.offset < horizon - _RECORD_AHEAD - _MAX_LATENESS:
+                await self._restart_late_load()
             while upcoming and upcoming.offset < horizon:
                 batch.append(upcoming)
                 upcoming = next(arrivals, None)
@@ -77,7 +79,7 @@ class Generator:
                 await self._record_intents(count, start, batch)
                 count += len(batch)
                 if not upcoming:
-                    text = "the load ran out before the drill's end: its trace ended, or it reached max_jobs"
+                    text = "the load stopped before the drill ended, because its trace ended or it reached `max_jobs`"
                     await run.record(Note(at=start + batch[-1].offset, about="warning", text=text), "load-ran-out")
             await asyncio.sleep(_RESERVE_EVERY)
         self._stopping = True
@@ -111,7 +113,7 @@ class Generator:
         run, deadline = self._run, self._load.deadline
         due = [round(start + each.offset, 6) for each in batch]
         mix = [each.mix for each in batch if each.mix is not None]
-        replayed = self._for_the_judge(batch) if self._load.replay else []
+        replayed = self._join_values(batch) if self._load.replay else []
         await run.record(Intents(generator=self._number, first=first, due=due, mix=mix, replayed=replayed))
         common: dict[str, JsonValue] = {"tenant": "", "traceparent": spans.traceparent(run.opened)}
         for index, (at, arrival) in enumerate(zip(due, batch, strict=True), first):
@@ -119,7 +121,7 @@ class Generator:
             self._reserved.append(Job(index, at, at + deadline, {**common, **arrival.variables, "job_id": job_id}))
         self._wake.set()
 
-    def _for_the_judge(self, batch: list[_Arrival]) -> list[dict[str, JsonValue]]:
+    def _join_values(self, batch: list[_Arrival]) -> list[dict[str, JsonValue]]:
         """A trace's payloads may be private, so only what joins a job to its records is kept."""
         target, needed = self._run.target, {"tenant"}
         for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
@@ -138,8 +140,8 @@ class Generator:
                 await self._wake.wait()
             elif (wait := self._reserved[0].due - self._run.now()) > 0:
                 await asyncio.sleep(max(wait, 0.001))
-            elif wait < -_HOPELESSLY_LATE:
-                await self._fall_behind()
+            elif wait < -_MAX_LATENESS:
+                await self._restart_late_load()
             else:
                 task = asyncio.create_task(self._send(self._reserved.popleft()))
                 self._in_flight.add(task)
@@ -151,12 +153,14 @@ class Generator:
             await asyncio.wait(self._in_flight)
         self._finished = True
 
-    async def _fall_behind(self) -> NoReturn:
-        """Starting afresh, after a stall, spares the system a burst. A rate that can never be kept ends the run."""
+    async def _restart_late_load(self) -> NoReturn:
+        """A restart avoids sending all overdue jobs at once. If it keeps happening, the run ends."""
         run = self._run
-        recent = [note for note in run.history.notes if note.text == _FELL_BEHIND and note.at > run.now() - 300]
-        if len(recent) >= _MOST_FALLS:
-            raise GaveUp("the worker cannot keep up with the load: lower load.rate, or give it more processor time")
+        recent = [it for it in run.history.notes if it.text.startswith(_FELL_BEHIND_PREFIX) and it.at > run.now() - 300]
+        if len(recent) >= _MAX_RESTARTS:
+            raise UnrecoverableError(
+                "the Drillyard worker cannot keep up with the load. Lower `load.rate`, or give the worker more CPU"
+            )
         await run.record(Note(at=run.now(), about="interruption", text=_FELL_BEHIND))
         raise Unavailable(_FELL_BEHIND)
 

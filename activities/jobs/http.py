@@ -38,7 +38,8 @@ class HttpSender(Sender):
         if spec.poll:
             return await self._http.poll(spec.poll, job, headers)
         if status == 202 and not spec.ok:
-            return job.end("unknown", "HTTP 202 says only that the job was taken: add `poll`, or `ok: [202]`")
+            advice = "Add `poll` to the job to wait for its result, or `ok: [202]` to count 202 as success"
+            return job.end("unknown", f"HTTP 202 means that the job was accepted, not that it finished. {advice}")
         return job.end("ok")
 
     def _body(self, job: Job) -> bytes | None:

@@ -15,13 +15,13 @@ from drillyard.spec.templates import render, render_text
 
 
 async def _ignore(_error: Exception) -> None:
-    """Each job that an error touches reports it."""
+    """Each affected job reports the error itself."""
 
 
 def _without_line_breaks(text: str) -> str:
     """nats-py writes subjects and headers as they are, so a line break in a variable would become a command."""
     if "\r" in text or "\n" in text:
-        raise ValueError("a variable in a subject or header holds a line break")
+        raise ValueError("a variable in a NATS subject or header contains a line break, which is not allowed")
     return text
 
 

@@ -1,4 +1,4 @@
-"""A job on its way, and what all senders share."""
+"""A job that is being sent, and what each kind of job implements."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -40,7 +40,7 @@ class Job:
             try:
                 self.values[name] = self.variables[name] = pick(answer, path)
             except LookupError:
-                self.end("unknown", f"the answer has no {path} to capture as {name}")
+                self.end("unknown", f"the answer has no value at {path} to capture as {name}")
                 return False
         return True
 
@@ -49,16 +49,16 @@ class Job:
         try:
             self.values["state"] = state = as_text(pick(answer, states.state))
         except LookupError:
-            self.end("unknown", f"the answer has no {states.state}")
+            self.end("unknown", f"the answer has no value at {states.state}, where the job's state should be")
             return False
         if state in states.ok:
             self.end("ok")
         else:
-            self.end("failed" if state in states.failed else "unknown", f"state {state}")
+            self.end("failed" if state in states.failed else "unknown", f"the job's state is {state}")
         return self.outcome != "unknown"
 
     def end_with_answer(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
-        """Ends the job on an answer that is its last word."""
+        """Ends the job on an answer after which no other will come."""
         if states:
             self.end_if_final(states, answer)
         else:
@@ -93,11 +93,11 @@ class Sender(ABC):
             job.end("unknown", f"{type(error).__name__}: {error}")
 
     async def aclose(self) -> None:  # noqa: B027
-        """Frees the sender's connections."""
+        """Closes the sender's connections."""
 
 
 class ConnectedSender(Sender, Generic[_Connection]):
-    """Sends over one connection, made before the first job if the server is there, and otherwise once it is."""
+    """Sends over one connection, opened before the first job or, if the server is down then, by a later job."""
 
     def __init__(self) -> None:
         self._connection: _Connection | None = None

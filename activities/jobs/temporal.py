@@ -47,7 +47,7 @@ class TemporalSender(ConnectedSender[Client]):
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
         except WorkflowAlreadyStartedError:
-            return job.end("failed", "a workflow with this id exists")
+            return job.end("failed", "a workflow with this id already exists. Check that the job's `id` is unique")
         except RPCError as error:
             return job.end("failed" if error.status in _REFUSALS else "unknown", error.message)
         job.accepted = True

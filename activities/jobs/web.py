@@ -32,7 +32,7 @@ def _percent_encode(text: str) -> str:
 class HttpClient:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
-            # Unlimited, since waiting for a connection would close the loop. Idle ones are dropped before most
+            # Unlimited, so that no job waits for an earlier one to finish. Idle ones are dropped before most
             # servers would drop them, as a job sent into a closing connection has an unknown outcome.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
             timeout=aiohttp.ClientTimeout(),
@@ -56,10 +56,10 @@ class HttpClient:
             try:
                 status, body = await self.request("GET", poll.url, job, headers, None)
             except (aiohttp.ClientError, ConnectionLost) as error:
-                job.error = f"polling: {error}"
+                job.error = f"polling for the result failed: {error}"
             else:
                 if status >= 300:
-                    job.error = f"polling: HTTP {status}"
+                    job.error = f"polling for the result failed: HTTP {status}"
                 elif job.end_if_final(poll, parse_answer(body)):
                     return
             await asyncio.sleep(poll.every)

@@ -6,7 +6,7 @@ _IDS_IN_HISTORY = 100
 
 
 def abridged(result: Result, ids: int = _IDS_IN_HISTORY) -> Result:
-    """A result small enough for Temporal's history. The evidence database keeps the whole one."""
+    """A result small enough for Temporal's history. The evidence database keeps the complete result."""
     lists = {name: value[:ids] for name, value in result.effects if isinstance(value, list)}
     return result.model_copy(
         update={

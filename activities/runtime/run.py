@@ -18,19 +18,19 @@ from drillyard.targets.injector.control.client import InjectorClient
 _Answer = TypeVar("_Answer")
 
 TICK = 0.05
-FRESH = 2.0
+MAX_EVIDENCE_AGE = 2.0
 """Evidence older than this says nothing about the present."""
-INJECTOR_PATIENCE = 30.0
-# A difference this small is the answer's time on its way.
+INJECTOR_RETRY_SECONDS = 30.0
+# A clock difference this small is only the time that the answer took to arrive.
 _SAME_CLOCK = 0.1
 
 
-class GaveUp(DrillyardError):
-    """An outage has outlasted its bound, so the step is not tried again."""
+class UnrecoverableError(DrillyardError):
+    """The run cannot go on, for example after a long outage, so Temporal must not retry the step."""
 
 
-class Over(DrillyardError):
-    """The run was closed while this step was still at work."""
+class RunClosed(DrillyardError):
+    """The run was closed while this step was still running."""
 
 
 class Run:
@@ -59,7 +59,7 @@ class Run:
         )
 
     def injector_skew(self, injector_now: float) -> float:
-        """What to add to the injector's times. Its quickest answer so far tells this best."""
+        """What to add to the injector's times. Its fastest answer so far gives the best estimate."""
         self._skew = min(self._skew, self.now() - injector_now)
         return 0.0 if abs(self._skew) < _SAME_CLOCK else self._skew
 
@@ -73,7 +73,7 @@ class Run:
         """Waits a moment for more evidence."""
         await asyncio.sleep(max(0.0, seconds))
         if (await self.refresh()).closed:
-            raise Over(f"run {self.id} is closed")
+            raise RunClosed(f"run {self.id} has already ended")
 
     def last_sample(self, probe: str) -> tuple[float, float] | None:
         """When the probe was last read, and its value then."""
@@ -88,15 +88,15 @@ class Run:
         while self.history.through < asked:
             await self.tick()
 
-    async def patiently(self, call: Callable[[], Awaitable[_Answer]]) -> _Answer:
-        """Makes an idempotent call to the injector, giving its guardian the time to bring it back."""
-        limit = self.now() + INJECTOR_PATIENCE
+    async def retry_injector(self, call: Callable[[], Awaitable[_Answer]]) -> _Answer:
+        """Makes an idempotent call to the injector, retrying while its guardian restarts it."""
+        limit = self.now() + INJECTOR_RETRY_SECONDS
         while True:
             try:
                 return await call()
             except Unavailable as error:
                 if self.now() > limit:
-                    raise GaveUp(str(error)) from None
+                    raise UnrecoverableError(str(error)) from None
             await asyncio.sleep(0.2)
 
     async def _read_on_injector(self, section: str, name: str) -> bytes:

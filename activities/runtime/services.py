@@ -61,8 +61,8 @@ class Services:
         address, token = self.settings.injector_address, self.settings.injector_token
         if not address or not token:
             raise Refused(
-                f"target {registered.declared.name} names no injector, and the worker has no"
-                " DRILLYARD_INJECTOR_ADDRESS and DRILLYARD_INJECTOR_TOKEN"
+                f"no injector is configured for target {registered.declared.name}. Add an `injector` section to the "
+                "target file, or set DRILLYARD_INJECTOR_ADDRESS and DRILLYARD_INJECTOR_TOKEN on the worker"
             )
         return InjectorClient(address, token.get_secret_value())
 

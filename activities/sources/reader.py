@@ -136,7 +136,9 @@ def _time(value: JsonValue, source: Source) -> float | None:
     if value in (None, ""):
         return None
     time = times.seconds(value, source.dates)
-    # A step's times are only subtracted, so any clock serves. An effect is placed among the run's own events.
+    # A step's times are only subtracted, so any clock will do. An effect is placed among the run's own events.
     if isinstance(source, Effect) and not times.is_date(time):
-        raise ValueError(f"{value!r} is not a date or a Unix time; a spreadsheet's count of days is not read")
+        raise ValueError(
+            f"{value!r} is not a date or a Unix time. If it is a spreadsheet's day number, export it as a date"
+        )
     return time

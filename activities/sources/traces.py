@@ -19,7 +19,7 @@ from drillyard.spec.validation import OWN_VARIABLES, open_variables, used_variab
 
 LOOK_AHEAD = 10_000
 """Rows may be out of order by this many: a span is written when it ends, not when it starts."""
-_CHECKED = 200_000
+_ARRIVALS_CHECKED = 200_000
 _NAMES_SUGGESTED = 1000
 
 
@@ -55,13 +55,13 @@ def check(registered: Registered, drill: Drill) -> None:
     planned = drill.baseline + sum(stage.duration + drill.recover_within for stage in drill.stages)
     last = 0.0
     for count, (last, _, _) in enumerate(arrivals(registered, replay)):
-        if last > planned or count == _CHECKED:
+        if last > planned or count == _ARRIVALS_CHECKED:
             return
     if last <= drill.baseline + sum(stage.duration for stage in drill.stages):
-        part = "within the baseline" if last <= drill.baseline else "before the last stage does"
+        part = "within the baseline" if last <= drill.baseline else "before the last stage ends"
         raise Invalid(
-            f"trace {replay.trace} lasts {last:g}s at speed {replay.speed:g}, so it would end {part}: "
-            "lower `speed`, shorten the drill, or record more"
+            f"trace {replay.trace} lasts only {last:g}s at speed {replay.speed:g}, so it would end {part}. "
+            "Lower `speed`, shorten the drill, or record a longer trace"
         )
 
 
@@ -79,15 +79,15 @@ def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
             at = times.seconds(row[trace.at], trace.dates)
             first = at if first is None else first
             if 36_526 <= first < 73_051 and at % 1:
-                raise ValueError(f"{at} looks like a spreadsheet's count of days: save dates, or count seconds from 0")
+                raise ValueError(f"{at} looks like a spreadsheet's day number: export dates, or seconds counted from 0")
             if absolute is not None and absolute != times.is_date(at):
-                raise ValueError("dates and offsets are mixed")
+                raise ValueError("some rows have dates and others have seconds from a start: use one form in all rows")
         except ValueError as error:
             raise ValueError(f"{place}, column {trace.at!r}: {error}") from None
         absolute = times.is_date(at)
         yield _Timed(at, position, place, row)
     if absolute is None:
-        raise ValueError("it holds no arrivals")
+        raise ValueError("it has no rows or spans to replay")
 
 
 def _in_order(rows: Iterable[_Timed]) -> Iterator[_Timed]:
@@ -110,7 +110,10 @@ def _paced(rows: Iterable[_Timed], trace: Trace, speed: float) -> Iterator[Arriv
         offset = round((at - first) / speed, 6)
         second, count = int(offset), count + 1 if int(offset) == second else 1
         if count > MAX_RATE:
-            raise ValueError(f"near {place}, at speed {speed:g}, it passes the limit of {MAX_RATE} jobs a second")
+            raise ValueError(
+                f"near {place}, replaying at speed {speed:g} would exceed the limit of {MAX_RATE} jobs a second: "
+                "lower `speed`"
+            )
         tenant = row.get(trace.tenant or "tenant")
         values = {name: row[column] for name, column in trace.vars.items()} if trace.vars else row
         variables = {name: value for name, value in values.items() if name not in OWN_VARIABLES}
@@ -137,4 +140,4 @@ def _with_spans(rows: tables.Numbered, trace: Trace) -> tables.Numbered:
     if names and not found:
         if trace.span:
             raise ValueError(f"it has no span named {trace.span}{nearest(trace.span, names)}")
-        raise ValueError("every span in it has a parent: name the ones to replay with `span`")
+        raise ValueError("it has no root spans, since every span has a parent: choose the spans to replay with `span`")

@@ -1,6 +1,6 @@
 """Rolls back whatever a run left in place, and writes its last record."""
 
-from drillyard.activities.runtime.run import GaveUp, Run
+from drillyard.activities.runtime.run import Run, UnrecoverableError
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Invalid, Refused, Unavailable
@@ -32,14 +32,14 @@ async def _release(run: Run, closing: Closing) -> list[str]:
         if not _may_have_injected(run.history):
             return await run.injector.release(run.id, closing.request.keep_open)
     except (Refused, Unavailable):
-        # Only a claim can be left, and that lapses.
+        # Only a claim can be left, and that expires by itself.
         return []
     try:
         for attempt in [each for each in run.history.attempts if not each.rolled_back]:
             at = Step(run_id=run.id, stage=attempt.stage, attempt=attempt.number)
             await Faults(run, at).roll_back("stopped" if closing.why == "stopped" else "interrupted")
-        return await run.patiently(lambda: run.injector.release(run.id, closing.request.keep_open))
-    except (GaveUp, Refused) as error:
+        return await run.retry_injector(lambda: run.injector.release(run.id, closing.request.keep_open))
+    except (UnrecoverableError, Refused) as error:
         attempts = (await run.refresh()).attempts
         if closing.why == "completed" and all(each.rolled_back and not each.rolled_back.leftovers for each in attempts):
             return []

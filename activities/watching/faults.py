@@ -1,4 +1,4 @@
-"""One attempt's faults at the injector, with what comes of them kept as evidence."""
+"""One attempt's faults at the injector, and the evidence of what they did."""
 
 from drillyard.activities.runtime.run import Run
 from drillyard.records.evidence import Ending, Hits, Injected, Lifted, RolledBack
@@ -32,31 +32,33 @@ class Faults:
             for index, fault in enumerate(self._declared)
             if (delay := self._run.history.relative_delay(fault))
         }
-        await self._record(await self._run.patiently(lambda: self._run.injector.inject(ticket, self._fence, delays)))
+        await self._record(
+            await self._run.retry_injector(lambda: self._run.injector.inject(ticket, self._fence, delays))
+        )
 
     async def renew(self) -> Lease:
         lease = await self._run.injector.renew(self._fence, self._seen)
         await self._record(lease)
         return lease
 
-    async def cut(self) -> Lease:
-        """Lifts the faults and records nothing, for when the evidence may be out of reach."""
+    async def end_without_recording(self) -> Lease:
+        """Stops the faults and records nothing, for when the evidence database may be unreachable."""
         return await self._run.injector.lift(self._fence, self._seen)
 
-    async def lift(self, why: Ending, detail: str = "") -> Ending:
-        """Gives the ending that stands: a lapsed lease voids the attempt."""
-        lease = await self._run.patiently(self.cut)
+    async def end(self, why: Ending, detail: str = "") -> Ending:
+        """Stops the faults and returns the recorded reason. An expired lease makes the attempt `interrupted`."""
+        lease = await self._run.retry_injector(self.end_without_recording)
         # Links go down with the injector, so its crash can also be what breached a stop condition.
         if lease.state == "lapsed" and why in ("completed", "stop_condition"):
             why, detail = "interrupted", lease.detail
         elif why == "completed":
-            detail = lease.detail  # It says why a fault missed, if one did.
+            detail = lease.detail  # It says why a fault never hit, if one did not.
         if lease.halted and why in ("interrupted", "refused"):
             why = "stopped"
         return await self._record_end(lease, why, detail)
 
     async def roll_back(self, why: Ending = "interrupted") -> list[str]:
-        lease = await self._run.patiently(lambda: self._run.injector.revert(self._fence, self._seen))
+        lease = await self._run.retry_injector(lambda: self._run.injector.revert(self._fence, self._seen))
         await self._record_end(lease, why, lease.detail)
         done = RolledBack(at=self._run.now(), stage=self._at.stage, attempt=self._at.attempt, leftovers=lease.leftovers)
         await self._run.record(done, self._key("rolled-back"))

@@ -8,8 +8,8 @@ from drillyard.activities.watching import readings
 from drillyard.activities.watching.sampler import record_traffic
 from drillyard.records.evidence import Settled
 
-_STILL_FOR = 0.5
-"""Records that do not change in this time count as at rest."""
+_UNCHANGED_FOR = 0.5
+"""Records that do not change in this time count as final."""
 
 
 async def take_final_reading(run: Run) -> None:
@@ -20,7 +20,7 @@ async def take_final_reading(run: Run) -> None:
         return
     limit = load_ended + max(rule.within, rule.at_least)
     problems = await _drain(run, limit)
-    await asyncio.sleep(max(0.0, rule.at_least - _STILL_FOR))
+    await asyncio.sleep(max(0.0, rule.at_least - _UNCHANGED_FOR))
     problems += await _await_condition(run, limit)
 
     async def read_all() -> list[readings.Reading]:
@@ -29,13 +29,15 @@ async def take_final_reading(run: Run) -> None:
     await run.refresh()
     final = await read_all()
     while True:
-        await asyncio.sleep(_STILL_FOR)
+        await asyncio.sleep(_UNCHANGED_FOR)
         earlier, final = final, await read_all()
         changing = [now.name for before, now in zip(earlier, final, strict=True) if _differ(before, now)]
-        # A plain duration fixes the horizon. With `until`, there is time up to `within`.
+        # With a plain duration the wait is fixed. With `until`, it may go on up to `within`.
         if not changing or not rule.until or run.now() > limit:
             break
-    problems += [f"the records of {name} were still changing at the horizon" for name in changing]
+    problems += [
+        f"the rows of {name} were still changing at the end of the target's `settle` time" for name in changing
+    ]
     now = run.now()
     for reading in final:
         await readings.record(run, reading, "final", now)
@@ -45,7 +47,9 @@ async def take_final_reading(run: Run) -> None:
 async def _drain(run: Run, limit: float) -> list[str]:
     while not (answer := await record_traffic(run)) or answer[1]:
         if run.now() > limit:
-            return ["the links still held traffic at the horizon" if answer else "the injector did not answer"]
+            if answer:
+                return ["the links were still holding delayed traffic at the end of the target's `settle` time"]
+            return ["the injector did not answer, so its links may still have been holding delayed traffic"]
         await run.tick(0.1)
     return []
 
@@ -57,7 +61,7 @@ async def _await_condition(run: Run, limit: float) -> list[str]:
         if read_at > since and condition.holds(value, condition.offset):
             break
         if run.now() > limit:
-            return [f"{condition} was not met in time"]
+            return [f"the target's `settle.until` condition, {condition}, was not met within `settle.within`"]
         await run.tick(0.1)
     return []
 

@@ -1,10 +1,10 @@
-"""Watching an attempt. Its faults last only while this finds, on fresh evidence, that they may."""
+"""Watches an attempt, and renews its lease only while recent evidence shows no stop condition."""
 
 import asyncio
 from contextlib import suppress
 from typing import Any
 
-from drillyard.activities.runtime.run import FRESH, TICK, Run
+from drillyard.activities.runtime.run import MAX_EVIDENCE_AGE, TICK, Run
 from drillyard.activities.watching import readings
 from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Unavailable
@@ -12,7 +12,7 @@ from drillyard.judge import live
 from drillyard.records.evidence import Ending, Injected
 
 _RENEW_EVERY = 0.5
-_BLIND_AT_MOST = 5.0
+_STOP_AT_EVIDENCE_AGE = 5.0
 
 
 class Observer:
@@ -28,7 +28,7 @@ class Observer:
     async def watch(self) -> Ending:
         # Separate tasks, so that a slow source or renewal never delays a stop condition.
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._judge()), asyncio.create_task(self._renew())]
-        tasks += [asyncio.create_task(self._guard(name)) for name in self._run.target.invariants]
+        tasks += [asyncio.create_task(self._watch_invariant(name)) for name in self._run.target.invariants]
         try:
             done, _ = await asyncio.wait([self._ending, *tasks], return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -36,15 +36,15 @@ class Observer:
         except BaseException:
             # The lease would end the faults too, but seconds later.
             with suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(self._faults.cut(), 1)
+                await asyncio.wait_for(self._faults.end_without_recording(), 1)
             raise
         finally:
             for each in tasks:
                 each.cancel()
         if self._violation:
-            await self._run.patiently(self._faults.cut)
+            await self._run.retry_injector(self._faults.end_without_recording)
             await readings.record(self._run, self._violation, "watch", self._run.now())
-        return await self._faults.lift(*self._ending.result())
+        return await self._faults.end(*self._ending.result())
 
     def _end_with(self, why: Ending, detail: str = "") -> None:
         if not self._ending.done():
@@ -55,19 +55,23 @@ class Observer:
         pace = TICK if run.drill.stop_when else _RENEW_EVERY
         while True:
             now = run.now()
-            blind_for = self._blind_for(now)
-            if blind_for > _BLIND_AT_MOST:
-                return self._end_with("interrupted", "no fresh evidence came to judge the stop conditions on")
+            evidence_age = self._evidence_age(now)
+            if evidence_age > _STOP_AT_EVIDENCE_AGE:
+                detail = (
+                    f"no new job results or probe samples arrived for {_STOP_AT_EVIDENCE_AGE:g} s, "
+                    "so Drillyard could not tell whether it was safe to continue"
+                )
+                return self._end_with("interrupted", detail)
             if breach := live.breach(run.history, stage, attempt, now):
                 return self._end_with("stop_condition", breach)
-            if blind_for <= FRESH:
+            if evidence_age <= MAX_EVIDENCE_AGE:
                 self._judged_at = now
                 if now >= self._end:
                     return self._end_with(*await self._interference() or ("completed", ""))
             await run.tick(min(pace, self._end - now) if now < self._end else TICK)
 
-    def _blind_for(self, now: float) -> float:
-        """The age of the oldest evidence that a stop condition rests on."""
+    def _evidence_age(self, now: float) -> float:
+        """The age of the oldest evidence that a stop condition is judged on."""
         run = self._run
         newest = [run.history.through]
         for probe in {check.metric.name for check in run.drill.stop_when if check.metric.scope == "probe"}:
@@ -83,7 +87,7 @@ class Observer:
             renewed_for = self._judged_at
             if ending := await self._interference():
                 return self._end_with(*ending)
-            # If the injector stays out of reach, its lease lapses, and the lift reports that.
+            # If the injector stays unreachable, its lease expires, and `Faults.end` reports that.
             with suppress(Unavailable):
                 lease = await self._faults.renew()
                 if lease.state != "active":
@@ -93,12 +97,12 @@ class Observer:
     async def _interference(self) -> tuple[Ending, str] | None:
         control = await self._run.store.control(self._run.id)
         if control.halted:
-            return "stopped", "all drills were halted"
+            return "stopped", "`drillyard stop --all` halted all drills"
         if (control.generator_started or 0) > self._injected.at:
-            return "interrupted", "the load restarted"
+            return "interrupted", "the load restarted while the faults were active"
         return None
 
-    async def _guard(self, invariant: str) -> None:
+    async def _watch_invariant(self, invariant: str) -> None:
         while True:
             await asyncio.sleep(readings.INVARIANTS_EVERY)
             reading = await readings.read(self._run, "invariants", invariant)

@@ -15,7 +15,7 @@ from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
 
 INVARIANTS_EVERY = 0.5
-_ROWS_A_RECORD = 10_000
+_ROWS_PER_RECORD = 10_000
 _VIOLATIONS_KEPT = 1000
 _CELL_LENGTH = 500
 
@@ -58,8 +58,11 @@ async def read(run: Run, section: Section, name: str, tries: int = 1) -> Reading
     columns = await asyncio.to_thread(_of_this_run, run, section, source, rows)
     # A shared table may rightly hold rows of no job, so these are no error.
     blank = await asyncio.to_thread(sum, (row[source.job_id] in (None, "") for row in rows))
-    warning = f"{counted(blank, 'row')} of {name} had a blank {source.job_id}, and counted for no job" if blank else ""
-    return Reading(section, name, columns, warning=warning)
+    warning = (
+        f"in source {name}, {blank:,} of {counted(len(rows), 'row')} had a blank {source.job_id} column. "
+        "Such rows match no job, so they were ignored"
+    )
+    return Reading(section, name, columns, warning=warning if blank else "")
 
 
 async def record(
@@ -67,8 +70,8 @@ async def record(
 ) -> None:
     if reading.warning and when == "final":
         await run.record(Note(at=at, about="warning", text=reading.warning), f"blank-{reading.section}-{reading.name}")
-    for first in range(0, max(reading.count, 1), _ROWS_A_RECORD):
-        columns = {name: values[first : first + _ROWS_A_RECORD] for name, values in reading.columns.items()}
+    for first in range(0, max(reading.count, 1), _ROWS_PER_RECORD):
+        columns = {name: values[first : first + _ROWS_PER_RECORD] for name, values in reading.columns.items()}
         rows = Rows(
             at=at, section=reading.section, name=reading.name, reading=when, columns=columns, error=reading.error
         )
@@ -112,6 +115,6 @@ def _of_this_run(run: Run, section: Section, source: JobSource, rows: list[dict[
 
 
 def _mix_values(target: Target) -> set[str]:
-    """These stand in the recorded target as they are, so the judge expects them unscrubbed."""
+    """The recorded target shows these unmasked, so the judge expects them unmasked in rows too."""
     found = [value for entry in (target.job.mix if target.job else []) for value in entry.vars.values()]
     return {as_text(item) for value in found for item in (value if isinstance(value, list) else [value])}

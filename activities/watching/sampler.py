@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from drillyard.activities.runtime.run import GaveUp, Over, Run
+from drillyard.activities.runtime.run import Run, RunClosed, UnrecoverableError
 from drillyard.activities.runtime.step import together
 from drillyard.activities.watching import readings
 from drillyard.errors import Refused, Unavailable
@@ -15,9 +15,9 @@ _CLAIM_EVERY = 2.0
 
 
 async def sample_until_closed(run: Run, at: Step) -> None:
-    with suppress(Over):
+    with suppress(RunClosed):
         await together(
-            _hold(run, at),
+            _keep_claim(run, at),
             _follow_links(run),
             *(_follow_probe(run, name) for name in run.target.probes),
             *(_follow_invariant(run, name) for name in run.target.invariants),
@@ -30,12 +30,12 @@ async def _sample(run: Run, probe: str) -> None:
     except Unavailable as error:
         value, problem = None, str(error)
         if (await run.refresh()).settled:
-            raise Over(f"run {run.id} has settled, and its target may be closed") from None
+            raise RunClosed(f"run {run.id} has taken its final readings, so its target may be closed") from None
     await run.record(Sample(at=run.now(), probe=probe, value=value, error=problem))
 
 
 async def record_traffic(run: Run) -> tuple[str, int] | None:
-    """Gives the injector's boot and how much it holds back, or nothing if it does not answer."""
+    """Returns the id of the injector's start and how much traffic it is holding, or None if it does not answer."""
     try:
         observed = await run.injector.observe(run.id)
     except (Unavailable, Refused):
@@ -48,13 +48,15 @@ async def record_traffic(run: Run) -> tuple[str, int] | None:
     return observed.boot, observed.held
 
 
-async def _hold(run: Run, at: Step) -> None:
+async def _keep_claim(run: Run, at: Step) -> None:
     while True:
-        # A refusal, as of a lapsed authorization, is met again by the next injection, which records it.
+        # The next injection meets the same refusal, such as an expired authorization, and records it.
         with suppress(Unavailable, Refused):
             claim = await run.injector.claim(run.ticket(at.learn_writes))
             if claim.holder != run.id:
-                raise GaveUp(f"its claim on the target lapsed, and run {claim.holder} took it")
+                raise UnrecoverableError(
+                    f"this run did not renew its reservation of the target in time, so run {claim.holder} took it over"
+                )
         await run.tick(_CLAIM_EVERY)
 
 
@@ -64,7 +66,7 @@ async def _follow_links(run: Run) -> None:
         if answer := await record_traffic(run):
             boot, _ = answer
             if known_boot not in (None, boot):
-                text = "the injector restarted, and its links were down meanwhile"
+                text = "the injector restarted, and no traffic could pass through its links until it was back"
                 await run.record(Note(at=run.now(), about="interruption", text=text), f"injector-{boot}")
             known_boot = boot
         await asyncio.sleep(_TRAFFIC_EVERY)

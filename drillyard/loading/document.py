@@ -31,7 +31,7 @@ class Document:
     places: dict[Location, str] = field(default_factory=dict)
     """`file:line` of each value."""
     spellings: dict[Location, str] = field(default_factory=dict)
-    """How each number and truth value was written, for a field that wants text: 007 and 1.10 stay as they are."""
+    """How each number and boolean was written, for a field that wants text: 007 and 1.10 stay as they are."""
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -118,7 +118,7 @@ class _Reader:
             mark = error.problem_mark or error.context_mark
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = " (indent with spaces, not tabs)" if "'\\t'" in problem else ""
-            hint = " (put quotes round a value that holds { } [ ] , * or ': ')" if _needs_quotes(problem) else hint
+            hint = " (put quotes around a value that contains { } [ ] , * or ': ')" if _needs_quotes(problem) else hint
             raise Invalid(f"{self._place(mark.line)}: is not valid YAML or JSON: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
@@ -141,11 +141,11 @@ class _Reader:
             raise self._refuse(node, (), f"is nested deeper than the limit of {MAX_DEPTH} levels")
         if self._values > MAX_VALUES or self._text > MAX_TEXT:
             limit = f"{MAX_VALUES:,} values or {MAX_TEXT // 1024} KiB of text"
-            raise self._refuse(node, (), f"with its aliases expanded, the file passes the limit of {limit}")
+            raise self._refuse(node, (), f"with its YAML aliases expanded, the file exceeds the limit of {limit}")
         if isinstance(node, ScalarNode):
             return self._scalar(node, at)
         if str(node.tag) not in (f"{_TAG}map", f"{_TAG}seq"):
-            raise self._refuse(node, at, f"the tag {node.tag} is not supported")
+            raise self._refuse(node, at, f"the YAML tag {node.tag} is not supported")
         if isinstance(node, MappingNode):
             return self._mapping(node, at, depth)
         for index, item in enumerate(node.value):
@@ -158,7 +158,9 @@ class _Reader:
         # Merged keys go in first, so that a mapping's own keys replace them.
         for key_node, item in sorted(node.value, key=lambda pair: str(pair[0].tag) != f"{_TAG}merge"):
             if not isinstance(key_node, ScalarNode):
-                raise self._refuse(key_node, at, "a key must be plain text; put quotes round a template")
+                raise self._refuse(
+                    key_node, at, "a key must be plain text; if this is a template, put quotes around it"
+                )
             key = self._string(key_node, at)
             if key in lines:
                 raise self._refuse(key_node, (*at, key), f"duplicate key, first given on line {lines[key]}")
@@ -166,7 +168,9 @@ class _Reader:
             if str(key_node.tag) == f"{_TAG}merge":
                 for merged in reversed(item.value) if item.id == "sequence" else [item]:
                     if not isinstance(merged, MappingNode):
-                        raise self._refuse(key_node, at, "<< merges only mappings")
+                        raise self._refuse(
+                            key_node, at, "the YAML merge key << must be given a mapping or a list of mappings"
+                        )
                     mapping |= self._value(merged, at, depth + 1)
                 continue
             if node.flow_style and len(node.value) == 1 and item.value == "" and item.end_mark == item.start_mark:
@@ -183,7 +187,9 @@ class _Reader:
         except UnicodeError:
             text = "\0"
         if "\0" in text:
-            raise self._refuse(node, at, "holds a NUL or half of a surrogate pair, which cannot be stored")
+            raise self._refuse(
+                node, at, "contains a NUL character or an invalid Unicode escape, which cannot be stored"
+            )
         return text
 
     def _scalar(self, node: ScalarNode, at: Location) -> Any:
@@ -192,13 +198,15 @@ class _Reader:
         if kind in ("str", "timestamp", "value", "merge"):
             return self._string(node, at)
         if kind not in ("null", "bool", "int", "float"):
-            raise self._refuse(node, at, f"the tag {node.tag} is not supported")
+            raise self._refuse(node, at, f"the YAML tag {node.tag} is not supported")
         try:
             value = self._yaml.constructor.construct_object(node)
         except (ValueError, LookupError):
-            raise self._refuse(node, at, f"cannot be read as {kind}; put quotes round text") from None
+            raise self._refuse(node, at, f"cannot be read as {kind}; if it is text, put quotes around it") from None
         if (isinstance(value, int) and abs(value) >= 2**63) or (isinstance(value, float) and not math.isfinite(value)):
-            raise self._refuse(node, at, "a number must be finite and fit in 64 bits; put quotes round text")
+            raise self._refuse(
+                node, at, "a number must be finite and fit in 64 bits; if it is text, put quotes around it"
+            )
         if value is not None:
             self._document.spellings[at] = node.value
         return value

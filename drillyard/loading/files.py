@@ -26,8 +26,9 @@ class SuiteFile(Model):
     """Several drills that run in order, with one verdict."""
 
     name: Title
+    """The suite's name, shown in results and reports."""
     drills: Annotated[list[str | dict[str, JsonValue]], Field(min_length=1, max_length=100)]
-    """Each is a path relative to this file, a built-in drill's name, or a drill written in place."""
+    """Each is a path relative to this file, a built-in drill's name, or a drill written inline."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def load(source: str | Path, *, target: str | Path | None = None, overrides: Seq
             file = _find_drill(entry, path.parent, where)
             member, folder = Document.read(file), file.parent
         if "drills" in member.value:
-            raise Invalid(f"{where}is a suite, and a suite holds only drills")
+            raise Invalid(f"{where}is a suite, but a suite can list only drills")
         drills.append(_drill(member, folder, target, changes))
     return Suite(name=suite.name, drills=drills)
 
@@ -78,7 +79,8 @@ def load_target(source: str | Path, settings: Mapping[str, JsonValue] | None = N
 def _drill(document: Document, folder: Path, chosen: str | Path | None, changes: list[_Override]) -> Drill:
     content = document.value
     if "stages" not in content and content.keys() & {"links", "processes", "job"}:
-        raise document.invalid([((), "is a target file: name a drill, whose `target` or --target points to this one")])
+        advice = "Pass a drill file, and refer to this file in the drill's `target` or with --target"
+        raise document.invalid([((), f"is a target file, not a drill. {advice}")])
     if chosen is not None:
         document.put(("target",), Document(str(chosen), {(): "--target"}))
         if os.path.isfile(chosen):
@@ -101,14 +103,17 @@ def _drill(document: Document, folder: Path, chosen: str | Path | None, changes:
         (inline, base) if inline else _find_target(drill.target_reference, base, drill.target_settings, where)
     )
     if inline and drill.target_settings:
-        raise document.invalid([(("target_settings",), "only a built-in target takes settings")])
+        raise document.invalid(
+            [(("target_settings",), "only a built-in target takes settings, and this target is written inline")]
+        )
     for change in inner:
         source.override(change.path[1:], change.value, change.origin)
     target = _target(source, home)
 
     problems = list(validation.problems(drill, target))
     if name := next(mentioned(content["stages"]), None):
-        problems.append((("stages",), f"${{{name[0]}}} would not be filled in: only a target reads variables"))
+        problem = f"${{{name[0]}}} cannot be used in a drill: environment variables work only in target files"
+        problems.append((("stages",), problem))
     if in_target := [(at[1:], message) for at, message in problems if at[0] == "target"]:
         raise source.invalid(in_target)
     if problems:
@@ -118,7 +123,7 @@ def _drill(document: Document, folder: Path, chosen: str | Path | None, changes:
 
 def _target(document: Document, folder: Path | None) -> Target:
     if "stages" in document.value:
-        raise document.invalid([((), "is a drill, where a target file is needed")])
+        raise document.invalid([((), "is a drill file, but a target file is needed here")])
     if internal := [((key,), "unknown key") for key in ("folder", "literals") if key in document.value]:
         raise document.invalid(internal)
     document.value["folder"] = folder and str(folder.resolve())

@@ -28,7 +28,7 @@ class _AsWritten(GenerateJsonSchema):
         return {**super().str_schema(schema), "type": ["string", "number", "boolean"]}
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        # A default is held in seconds or as a fraction, which is not how a file may spell it.
+        # A default is held in seconds or as a fraction, which is not how a file writes it.
         return self.generate_inner(schema["schema"])
 
     def field_title_should_be_set(self, schema: object) -> bool:

@@ -1,4 +1,4 @@
-"""What workflows are asked, and what they ask of their activities. These shapes live on in Temporal's histories."""
+"""The inputs of workflows and activities. Temporal's histories store them, so their fields must stay readable."""
 
 from dataclasses import dataclass, field
 from typing import Literal, Self
@@ -17,12 +17,12 @@ _WORKFLOWS: dict[RunKind, str] = {
     "repeat": "drillyard.Suite",
     "exploration": "drillyard.Explore",
 }
-HALTED = "all drills are halted: `drillyard resume --all` allows them again"
+HALTED = "all drills are halted by `drillyard stop --all`. Run `drillyard resume --all` to allow them again"
 
 
 @dataclass(frozen=True)
 class Heading:
-    """What a run is known by before it has a result."""
+    """What identifies a run before it has a result."""
 
     run_id: str
     kind: str
@@ -48,7 +48,7 @@ class RunRequest(Model):
     """Leaves the target's processes running for a moment, for the next drill of a series."""
     learn_writes: bool = False
     exploration: Exploration | None = None
-    """Makes `drill` the pattern of an exploration's drills."""
+    """Makes `drill` the template for an exploration's drills."""
 
     @field_validator("drill")
     @classmethod
@@ -85,7 +85,7 @@ class RunRequest(Model):
         return _WORKFLOWS[self.kind]
 
     def members(self, run_id: str) -> list["RunRequest"]:
-        """The runs that a suite or a repeat is made of. Each starts the target's own processes afresh."""
+        """The runs that a suite or a repeat is made of. Each starts the target's own processes again."""
         member = self.model_copy(update={"suite": None, "parent": run_id})
         if self.suite:
             return [member.model_copy(update={"drill": drill}) for drill in self.suite.drills]
@@ -118,7 +118,7 @@ class Closing(Opening):
 
 class Turn(Opening):
     left: float
-    """Seconds of the budget."""
+    """The seconds that remain of the exploration's budget."""
 
 
 class Choice(Model):

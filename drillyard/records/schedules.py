@@ -10,7 +10,7 @@ from drillyard.spec.model import Model, Name
 from drillyard.spec.units import PositiveDuration
 
 PREFIX = "drillyard-"
-"""Of a schedule's id in Temporal, where a team has schedules of its own."""
+"""Starts the id of each Drillyard schedule in Temporal, to keep them apart from a team's own schedules."""
 
 
 class Pause(Model):
@@ -57,7 +57,7 @@ class Firing(Model):
 
     schedule: Name
     when: str
-    """As it was asked for. Temporal keeps only its own form of a cron expression."""
+    """The timing as the user wrote it. Temporal keeps only its own form of a cron expression."""
     request: RunRequest
     webhooks: tuple[Webhook, ...] = ()
     late_after: PositiveDuration = 60.0
@@ -65,10 +65,10 @@ class Firing(Model):
 
 
 class Fired(Model):
-    """Temporal hands this to the schedule's next firing."""
+    """The result of one firing. Temporal passes it to the schedule's next firing."""
 
     verdict: Verdict | None = None
-    """Of the last drill that ran."""
+    """The verdict of the last drill that ran."""
     skipped: int = 0
-    """Temporal's count of skipped runs, as far as it has been told."""
+    """Temporal's count of skipped runs when this firing ended. Webhooks are told only of an increase."""
     undelivered: tuple[str, ...] = ()

@@ -26,11 +26,13 @@ def check_url(url: str) -> str:
         return url
     try:
         parts = urlsplit(re.sub(r"\$?\{[^{}]*\}", "1", url))
-        sound = parts.scheme in ("http", "https") and parts.hostname and ("{" in url or parts.port != 0)
+        valid = parts.scheme in ("http", "https") and parts.hostname and ("{" in url or parts.port != 0)
     except ValueError:
-        sound = False
-    if not sound:
-        raise ValueError("not a URL: write it as in http://127.0.0.1:8000/orders")
+        valid = False
+    if not valid:
+        raise ValueError(
+            "is not a URL that starts with http:// or https://. Write it as in http://127.0.0.1:8000/orders"
+        )
     return url
 
 

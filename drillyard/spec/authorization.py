@@ -1,4 +1,4 @@
-"""A person's signed leave to run one exact drill on one exact production target."""
+"""A person's signed permission to run one exact drill on one exact production target."""
 
 import base64
 import os
@@ -32,7 +32,7 @@ class Authorization(Model):
         return f"drillyard authorization 1 {digest_of(fields)}".encode()
 
     def is_genuine(self) -> bool:
-        """Whether `public_key` signed it as it stands. That says nothing of whose key it is."""
+        """Whether `public_key` signed exactly this content. It does not check whose key that is."""
         from cryptography.exceptions import InvalidSignature
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -73,7 +73,10 @@ def public_key(key_file: str | Path) -> str:
 def sign(drill: Drill, *, owner: str, reason: str, expires: datetime, key_file: str | Path) -> Authorization:
     target_digest = drill.target_reference.partition("@")[2]
     if not target_digest:
-        raise Invalid(f"an authorization is for one exact target, and the drill only names {drill.target_name}")
+        raise Invalid(
+            f"an authorization is for one exact target, but the drill has only the name {drill.target_name}. "
+            "Load the drill from its file, so that it includes the target"
+        )
     if not owner.strip() or not reason.strip():
         raise Invalid("an authorization needs an owner and a reason")
     if expires.tzinfo is None:

@@ -12,81 +12,107 @@ from drillyard.spec.units import PositiveDuration
 
 
 class States(Model):
-    """Where an answer gives the job's state, and which states are final."""
+    """How to find the job's state in its answer, and which states mean that it has finished."""
 
     state: JsonPath
+    """The JSON path of the state in the answer, as in `$.status`."""
     ok: Annotated[list[str], Field(min_length=1)]
+    """The states that mean the job succeeded."""
     failed: list[str] = Field(default_factory=list)
+    """The states that mean the job failed."""
 
     @model_validator(mode="after")
     def _one_meaning_each(self) -> Self:
         if both := sorted(set(self.ok) & set(self.failed)):
-            raise Misplaced(("failed",), f"state {both[0]!r} cannot be both ok and failed")
+            raise Misplaced(("failed",), f"state {both[0]!r} is listed in both `ok` and `failed`: keep it in one")
         return self
 
 
 class Poll(States):
+    """After the job is sent, request a URL repeatedly until the reply shows that the job has finished."""
+
     url: str
+    """The URL to GET. It may use captured values, as in `http://api/orders/{order_id}`."""
     every: PositiveDuration = 0.1
+    """The pause between requests. The default is 100ms."""
 
 
 class HttpJob(Model):
+    """A job that is one HTTP request."""
+
     url: Url
     method: Annotated[str, Field(pattern=r"^[A-Za-z]+$")] | None = None
-    """Left out, it is POST with a body and GET without."""
+    """The default is POST if there is a body, and GET if there is none."""
     headers: dict[str, str] = Field(default_factory=dict)
     json_body: JsonValue = Field(default=None, alias="json")
     body: str | None = None
+    """A body of plain text. Use `json` for a JSON body."""
     ok: Annotated[list[Annotated[int, Field(ge=100, le=599)]], Field(min_length=1)] | None = None
+    """The HTTP status codes that mean success. The default is any 2xx other than 202."""
     capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     poll: Poll | None = None
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
         if self.json_body is not None and self.body is not None:
-            raise Misplaced(("body",), "cannot be given beside `json`")
+            raise Misplaced(("body",), "cannot be used together with `json`: keep one of them")
         return self
 
 
 class TemporalJob(Model):
+    """A job that starts a Temporal workflow and waits for its result."""
+
     address: str
     namespace: str = "default"
     api_key: str | None = None
     task_queue: str
     workflow: str
     id: str = "{job_id}"
+    """The workflow id, which must differ for each job. The default is `{job_id}`."""
     task_timeout: PositiveDuration | None = None
-    """The workflow task timeout. Left out, it is the server's."""
+    """The workflow task timeout. The default is the Temporal server's."""
     args: list[JsonValue] = Field(default_factory=list)
     capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     result: States | None = None
 
 
 class NatsJob(Model):
-    """A request that awaits its reply or, with `jetstream`, a publish that awaits its acknowledgement."""
+    """A job that sends a NATS request and waits for the reply."""
 
     url: str
     subject: str
     headers: dict[str, str] = Field(default_factory=dict)
     json_body: JsonValue = Field(default=None, alias="json")
     jetstream: bool = False
+    """If true, publish to JetStream and wait for the acknowledgement, instead of sending a request."""
     capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     poll: Poll | None = None
 
 
 class PythonJob(Model):
-    """`module:function`, called on the injector's host with a dict of the job's variables."""
+    """A job that calls a Python function on the injector's host, with a dict of the job's variables."""
 
     call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+    """The function to call, written as `module:function`."""
     interpreter: str | None = None
+    """The Python program to run it with. The default is the one that runs the injector."""
     capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     result: States | None = None
 
 
 class MixEntry(Model):
+    """One variant of the job."""
+
     weight: PositiveFloat = 1
+    """How often this entry is picked, relative to the other entries. The default is 1."""
     tenant: Name | None = None
+    """The customer that these jobs belong to. It fills `{tenant}`, and checks can refer to it."""
     vars: dict[str, JsonValue] = Field(default_factory=dict)
+    """Variables that fill `{name}` in the job's strings."""
 
 
 class Job(OneOfKinds):

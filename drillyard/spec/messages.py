@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from drillyard.spec.model import Location, Misplaced
 
-_PLAIN = {
+_MESSAGES = {
     "missing": "is required",
     "string_type": "must be text",
     "list_type": "must be a list, as in [a, b]",
@@ -25,12 +25,12 @@ _PLAIN = {
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
+    """A suggestion to append to a message about an unknown name."""
     known = list(known)
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"; did you mean {close[0]!r}?"
     if not known:
-        return "; there are none"
+        return "; none are defined"
     return f"; choose from {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}"
 
 
@@ -93,7 +93,7 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel], content: Any, at: Lo
         return at, "must not be empty"
     if kind == "too_long":
         return at, f"has {context['actual_length']} items, and the limit is {context['max_length']}"
-    return at, _PLAIN.get(kind) or re.sub(r"^(Input|String) should", "must", detail["msg"])
+    return at, _MESSAGES.get(kind) or re.sub(r"^(Input|String) should", "must", detail["msg"])
 
 
 def explain(error: ValidationError, model: type[BaseModel], content: Any) -> list[tuple[Location, str]]:
@@ -105,6 +105,6 @@ def explain(error: ValidationError, model: type[BaseModel], content: Any) -> lis
     return [
         (at, text)
         for at, text in problems.items()
-        if not (at in meant and text == _PLAIN["missing"])
+        if not (at in meant and text == _MESSAGES["missing"])
         and not any(other != at and other[: len(at)] == at for other in problems)
     ]

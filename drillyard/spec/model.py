@@ -15,7 +15,10 @@ _NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(_NAME, name):
-        raise ValueError(f"{name!r} is not a name: use up to 63 letters, digits, '-' and '_', as in slow-bank")
+        raise ValueError(
+            f"{name!r} is not a valid name: use up to 63 letters, digits, '-' and '_', "
+            "starting with a letter or a digit, as in slow-bank"
+        )
     return name
 
 
@@ -37,7 +40,7 @@ class Model(BaseModel):
 
 
 class Misplaced(ValueError):
-    """Raised by a model's validator to blame one of the values inside the model."""
+    """Raised by a model's validator to report an error at one field inside the model."""
 
     def __init__(self, at: Location, message: str) -> None:
         super().__init__(message)

@@ -12,7 +12,7 @@ _STEP = r"""\.([^.\[\]*\s]+)|\[(-?\d{1,9})\]|\['([^']*)'\]|\["([^"]*)"\]"""
 @lru_cache(maxsize=1024)
 def steps(path: str) -> tuple[str | int, ...]:
     if not re.fullmatch(rf"\$(?:{_STEP})*", path):
-        raise ValueError(f"{path!r} is not a path to one value: write it as in $.id or $.items[0].sku")
+        raise ValueError(f"{path!r} is not a JSON path to one value: write it as in $.id or $.items[0].sku")
     return tuple(
         int(index) if index else key or single or double for key, index, single, double in re.findall(_STEP, path)
     )
@@ -26,7 +26,7 @@ def pick(document: JsonValue, path: str) -> JsonValue:
         elif isinstance(step, int) and isinstance(value, list) and -len(value) <= step < len(value):
             value = value[step]
         else:
-            raise LookupError(f"nothing at {path}")
+            raise LookupError(f"the JSON has no value at {path}")
     return value
 
 

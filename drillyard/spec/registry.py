@@ -1,4 +1,4 @@
-"""The targets that this host has agreed to drill, each with the values of its `${NAME}` variables."""
+"""The targets that may be drilled from this host, each with the values of its `${NAME}` variables."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ from drillyard.spec.model import Model, dotted
 from drillyard.spec.target import LIVE, Target
 from drillyard.system import files
 
+_HOW_TO_REGISTER = "Start both the Drillyard worker and the injector with --target and this target's file"
+
 
 class Registered(Model):
     declared: Target
@@ -22,7 +24,7 @@ class Registered(Model):
     secrets: tuple[str, ...] = Field(repr=False)
 
     def scrub(self, text: str) -> str:
-        """Free text from the target or its errors, fit to be recorded."""
+        """Replaces each secret in the text with ***, so that the text can be recorded."""
         return _scrub(text, self.secrets)
 
     def scrub_value(self, value: JsonValue) -> JsonValue:
@@ -52,7 +54,7 @@ class _Entry(Model):
             live = Target.model_validate({**content, "folder": self.folder}, context=LIVE)
         except ValidationError as error:
             at, message = explain(error, Target, content)[0]
-            problem = f"target {declared.name}: {dotted(at)}, with its variables filled in: {message}"
+            problem = f"target {declared.name}: {dotted(at)}, after its variables were filled in: {message}"
             raise Invalid(_scrub(problem, hidden)) from None
         return Registered(declared=declared, live=live, secrets=hidden)
 
@@ -60,7 +62,10 @@ class _Entry(Model):
 def _entry(target: Target, environment: Mapping[str, str], for_injector: bool) -> _Entry:
     missing = sorted(name for name in variables.needed(target, for_injector=for_injector) if not environment.get(name))
     if any(name.startswith(secrets.LITERAL) for name in missing):
-        raise Invalid(f"target {target.name} was serialised, which leaves out its passwords: load it from its file")
+        raise Invalid(
+            f"target {target.name} is missing its passwords, because they are left out when a target is serialised. "
+            "Load it from its file instead"
+        )
     if missing:
         raise Invalid(f"target {target.name} needs environment variables that are unset or empty: {', '.join(missing)}")
     content = target.model_dump(mode="json")
@@ -92,10 +97,13 @@ class Registry:
         """`reference` is `NAME@DIGEST`, or `NAME` for the one last put."""
         found = re.fullmatch(r"([A-Za-z0-9_-]{1,63})(@[0-9a-f]{64})?", reference)
         if not found or not (self._folder / f"{found[1]}.json").exists():
-            raise Refused(f"target {reference.partition('@')[0]} is not registered here")
+            raise Refused(f"target {reference.partition('@')[0]} is not registered here. {_HOW_TO_REGISTER}")
         path = self._folder / f"{reference}.json"
         if not path.exists():
-            raise Refused(f"this version of target {found[1]} is not registered here: the two target files differ")
+            raise Refused(
+                f"the drill's version of target {found[1]} is not registered here: the two target files differ. "
+                "Give the drill, the worker and the injector the same target file"
+            )
         return _Entry.model_validate_json(path.read_bytes()).registered()
 
     def names(self) -> list[str]:

@@ -40,7 +40,7 @@ def _filled_later(text: str) -> bool:
 
 
 def lift(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Puts a variable in the place of each literal secret. Returns the new content and the variables' values."""
+    """Replaces each secret that is written in the file with a variable. Also returns the variables' values."""
     literals: dict[str, str] = {}
     previous = ""
 
@@ -81,10 +81,10 @@ def spellings(values: Iterable[str]) -> tuple[str, ...]:
     plain |= {found[found.lastgroup or 0] for value in plain for found in _INSIDE.finditer(value)}
     plain |= {found[1] for value in plain if (found := re.fullmatch(r"(?:Basic|Token) (\S+)", value))}
     plain |= {unquote(value).strip("'") for value in plain}
-    spelt = {
+    encoded = {
         spelling
         for value in plain
         if len(value) >= SHORTEST
         for spelling in (value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1])
     }
-    return tuple(sorted(spelt, key=lambda spelling: (-len(spelling), spelling)))
+    return tuple(sorted(encoded, key=lambda spelling: (-len(spelling), spelling)))

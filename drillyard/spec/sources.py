@@ -14,15 +14,21 @@ DateOrder = Literal["day_first", "month_first"]
 
 
 class Sql(Model):
+    """One PostgreSQL query, run by the worker in a read-only transaction."""
+
     dsn: str
+    """The database's URL, as in `postgresql://user@host:5432/database`."""
     query: Annotated[str, NotSecret]
+    """One SQL statement. In it, `:run_started` is the time at which the run started."""
 
 
 class Http(Model):
+    """One GET request, sent by the worker."""
+
     url: Url
     headers: dict[str, str] = Field(default_factory=dict)
     path: JsonPath = "$"
-    """Where the rows, or the number, stand in the reply."""
+    """The JSON path of the rows, or of a probe's number, in the reply. The default is the entire reply."""
 
 
 class Source(OneOfKinds):
@@ -39,27 +45,36 @@ class Source(OneOfKinds):
 
 
 class JobSource(Source):
-    """Rows that belong to the job for which column `job_id` is what `equals` renders to."""
+    """A source whose rows each belong to one job."""
 
     job_id: str
+    """The name of the column that says which job a row belongs to."""
     equals: str = "{job_id}"
+    """The value that this column has for a job. The default is `{job_id}`; a captured value also works."""
 
 
 class Effect(JobSource):
+    """Something that each successful job must cause exactly once, and where it is recorded."""
+
     each: dict[str, str] = Field(default_factory=dict)
-    """Column to template: the effect is due once for each item of the list that the template names."""
+    """Expect one row for each item of a list. With `sku: "{items}"`, each item must appear once in column `sku`."""
     when: dict[str, str | list[str]] = Field(default_factory=dict)
-    """The effect is due only where the job's `state`, `tenant` or variable has this value."""
+    """Expect the effect only for jobs whose `state`, `tenant` or other variable has one of these values."""
     at: str | None = None
-    """The column that dates a row, for a job's story."""
+    """The column that has the time of the effect. Reports use it to show a job's events in order."""
 
 
 class Prometheus(Model):
+    """An instant query that returns one number."""
+
     url: Url
+    """The address of the Prometheus server."""
     query: Annotated[str, NotSecret]
 
 
 class Backlog(Model):
+    """The number of messages that a NATS JetStream consumer has not yet received or acknowledged."""
+
     url: str
     stream: str
     consumer: str
@@ -79,15 +94,16 @@ class Probe(OneOfKinds):
 
 
 class Trace(Model):
-    """Recorded traffic, as OTLP JSON, JSON Lines or CSV. A span's attributes are its columns."""
+    """Recorded traffic to replay as load, in OTLP JSON, JSON Lines or CSV."""
 
     file: str
     at: str = "at"
-    """The column of arrival times. A span arrives at its start."""
+    """The column that has each request's time. The default is `at`. For a span, its start time is used."""
     tenant: str | None = None
-    """The column that names the tenant. Left out, it is `tenant` if there is one."""
+    """The column that names the tenant. The default is the column `tenant`, if there is one."""
     vars: dict[str, str] = Field(default_factory=dict)
-    """A job's variable to the column that fills it. Left out, each column is a variable of its own name."""
+    """Each job variable and the column that fills it. By default, each column fills the variable of the same name."""
     span: str | None = None
-    """A glob on the names of the spans to replay. Left out, root spans are replayed."""
+    """Replay the spans whose names match this pattern, where `*` is a wildcard. The default is all root spans."""
     dates: DateOrder | None = None
+    """Whether a date such as 01/02/2026 has the day or the month first."""

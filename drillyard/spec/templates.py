@@ -1,4 +1,4 @@
-"""`{name}` in a job, an effect or a command. `{{name}}` stands for itself, and any other brace is plain text."""
+"""`{name}` in a job, an effect or a command. `{{name}}` gives the text `{name}`, and any other brace is plain text."""
 
 import json
 import re

@@ -49,7 +49,7 @@ def parse_rate(text: object) -> float:
 def parse_share(text: object) -> float:
     found = isinstance(text, str) and re.fullmatch(rf"\s*{_NUMBER}\s*%\s*", text)
     if not found or Decimal(found[1]) > 100:
-        raise ValueError(f"{text!r} is not a share: write it from 0% to 100%")
+        raise ValueError(f"{text!r} is not a share: write a percentage from 0% to 100%, as in 25%")
     return float(Decimal(found[1]) / 100)
 
 

@@ -23,12 +23,12 @@ def check(drill: Drill, target: Target) -> None:
 
 
 def problems(drill: Drill, target: Target) -> Problems:
-    """Each with its place in the drill. The target's own are under `target`."""
+    """Each problem with its location in the drill. Problems in the target file are located under `target`."""
     replay = drill.load.replay if isinstance(drill.load, Load) else None
     yield from under(("target",), target_problems(target, replay.trace if replay else None))
     if drill.load != "none" and target.job is None:
-        advice = "give the target a `job`, or the drill `load: none` and a `steady_state` on a probe"
-        yield ("load",), f"target {target.name} has no job to send: {advice}"
+        advice = "Add a `job` to the target, or give the drill `load: none` and a `steady_state` that checks a probe"
+        yield ("load",), f"target {target.name} has no job to send. {advice}"
     if replay:
         yield from unknown_name(("load", "replay", "trace"), "trace", replay.trace, target.traces)
     for number, stage in enumerate(drill.stages):
@@ -45,20 +45,20 @@ def target_problems(target: Target, trace: str | None) -> Problems:
             yield from under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
     for name, recorded in target.traces.items():
         for own in sorted(OWN_VARIABLES.intersection(recorded.vars)):
-            advice = "name its column with the trace's `tenant`" if own == "tenant" else "every job gets a new one"
+            advice = "use the trace's `tenant` field instead" if own == "tenant" else "Drillyard sets it for each job"
             yield ("traces", name, "vars", own), f"cannot be set here: {advice}"
     joined: dict[Location, JobSource | None] = {("effects", name): effect for name, effect in target.effects.items()}
     joined |= {("dispositions",): target.dispositions, ("steps",): target.steps}
     sources = {at: source for at, source in joined.items() if source}
     if target.job is None:
-        yield from ((at, "belongs to jobs, and the target has no `job`") for at in sources)
+        yield from ((at, "needs jobs to match its rows to, but the target has no `job`") for at in sources)
         return
-    yield from _hidden_from_the_judge(target.job, sources)
+    yield from _matches_on_secrets(target.job, sources)
     if trace is None:
-        yield from _of_templates(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
-        yield from _never_due(target.job, target.effects)
+        yield from _template_problems(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
+        yield from _unmatched_conditions(target.job, target.effects)
     elif trace in target.traces and target.traces[trace].vars:
-        yield from _of_templates(target.job, sources, [set(target.traces[trace].vars)])
+        yield from _template_problems(target.job, sources, [set(target.traces[trace].vars)])
 
 
 def used_variables(target: Target) -> set[str]:
@@ -83,16 +83,22 @@ def _used_by(source: JobSource) -> dict[str, set[str]]:
     return used
 
 
-def _hidden_from_the_judge(job: Job, sources: dict[Location, JobSource]) -> Problems:
+def _matches_on_secrets(job: Job, sources: dict[Location, JobSource]) -> Problems:
     """Jobs are joined to rows from the evidence alone, which holds no secret."""
     for at, source in sources.items():
         used = set().union(*_used_by(source).values())
         values = [value for entry in job.mix for name, value in entry.vars.items() if name in used]
         if any(mentioned([source.model_dump(include={"job_id", "equals", "each", "when"}), values])):
-            yield at, "cannot join jobs to rows on a ${VARIABLE} or a secret, whose value is never recorded"
+            yield (
+                at,
+                (
+                    "cannot match rows to jobs by a ${VARIABLE} or a secret, because such values are never recorded. "
+                    "Use {job_id}, a captured value or plain text"
+                ),
+            )
 
 
-def _never_due(job: Job, effects: dict[str, Effect]) -> Problems:
+def _unmatched_conditions(job: Job, effects: dict[str, Effect]) -> Problems:
     """A misspelt value would switch off the check for omissions."""
     entries = [{**entry.vars, "tenant": entry.tenant or ""} for entry in job.mix]
     for name, effect in effects.items():
@@ -102,18 +108,20 @@ def _never_due(job: Job, effects: dict[str, Effect]) -> Problems:
                 continue
             for value in [wanted] if isinstance(wanted, str) else wanted:
                 if value not in known:
-                    yield ("effects", name, "when", variable), f"no job of `mix` has {value!r}{nearest(value, known)}"
+                    problem = f"no entry of the job's `mix` has the value {value!r}{nearest(value, known)}"
+                    yield ("effects", name, "when", variable), problem
 
 
-def _of_templates(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:
+def _template_problems(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:
     before = OWN_VARIABLES | set.intersection(*mixed)
     after = before | job.captured
     for kind, fields in job.model_dump(mode="json", exclude={"mix"}, exclude_none=True).items():
         for field, template in fields.items():
             for name in sorted(templates.names(template) - (after if field == "poll" else before)):
                 lacking = name in set.union(*mixed)
-                advice = "; some entries of `mix` lack it" if lacking else nearest(name, sorted(before))
-                yield ("job", kind, field), f"{{{name}}} has no value{advice} ({{{{{name}}}}} is the text itself)"
+                advice = " in some entries of `mix`" if lacking else nearest(name, sorted(before))
+                escaping = f"to send the literal text {{{name}}}, write {{{{{name}}}}}"
+                yield ("job", kind, field), f"the variable {{{name}}} has no value{advice} ({escaping})"
     known = sorted(after | set.union(*mixed) | {"state"})
     for at, source in sources.items():
         for field, names in _used_by(source).items():

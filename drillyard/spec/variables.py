@@ -1,4 +1,4 @@
-"""`${NAME}` and `${NAME:-default}` in a target's strings. `$${NAME}` stands for itself."""
+"""`${NAME}` and `${NAME:-default}` in a target's strings. `$${NAME}` gives the text `${NAME}`."""
 
 import re
 import sys
@@ -45,7 +45,7 @@ class _Target(Protocol):
 
 
 def needed(target: _Target, *, for_injector: bool = False) -> set[str]:
-    """What the environment must supply. An injector has no use for the way in which workers reach it."""
+    """The variables that must be set. An injector does not need those of the `injector` section."""
     content = target.model_dump(mode="json", exclude={"injector"} if for_injector else None)
     return {name for name, required in mentioned(content) if required} - target.literals.keys()
 

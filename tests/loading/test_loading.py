@@ -75,7 +75,7 @@ def test_a_drill_brings_its_target_and_the_defaults(drill_file):
         (FAULT, "{kind: kill, process: bank}", "10: stages[0].faults[0].kind", "could not be undone"),
         (FAULT, "{kind: kill, process: worker, count: 3}", "10: stages[0].faults[0].count", "replicas: 2"),
         (FAULT, "{kind: command, name: freez}", "10: stages[0].faults[0].name", "did you mean 'freeze'?"),
-        (FAULT, "{kind: reset, link: bank, match: {path: '${P}'}}", "6: stages", "only a target reads variables"),
+        (FAULT, "{kind: reset, link: bank, match: {path: '${P}'}}", "6: stages", "work only in target files"),
         (
             FAULT,
             "{kind: kill, process: worker, at: {link: cache, moment: after_write}}",
@@ -101,7 +101,7 @@ def test_a_bad_drill_gets_one_message_with_its_line_and_field(drill_file, old, n
         ("127.0.0.1:9000", "127.0.0.1:9001", "6: links.bank.upstream", "loop"),
         ("127.0.0.1:9002", "https://bank.test", "8: links.cache.upstream", "needs `protocol: http`"),
         ("127.0.0.1:9003", "127.0.0.1:9001", "8: links.cache.listen", "link bank already listens there"),
-        ("  cache:", "  my cache:", "8: links.my cache", "is not a name"),
+        ("  cache:", "  my cache:", "8: links.my cache", "is not a valid name"),
         ("[python, worker.py]", "python worker.py", "11: processes.worker.command", "must be a list"),
         ("{pidfile:", "{command: [a], pidfile:", "12: processes.bank", "exactly one of command, pidfile"),
         (", undo: [./thaw]", "", "14: commands.freeze.undo", "is required"),
@@ -247,7 +247,7 @@ def test_target_and_set_apply_to_every_drill_of_a_suite(drill_file, monkeypatch)
     change(suite, "../drill.yaml", "../dril.yaml")
     assert refusal(suite).startswith("all.yaml:3: drills[0]: ../dril.yaml is neither")
     change(suite, "../dril.yaml", "all.yaml")
-    assert "a suite holds only drills" in refusal(suite)
+    assert "a suite can list only drills" in refusal(suite)
 
 
 @pytest.mark.parametrize("name", builtin.drills())
@@ -273,5 +273,5 @@ def test_built_in_names_and_settings_are_checked():
 @pytest.mark.parametrize("value", ["Acme", "[globex, Acme]"])
 def test_an_effect_cannot_be_due_for_a_value_that_no_job_has(drill_file, value):
     mix = "target.job.mix=[{tenant: acme}, {tenant: globex}]"
-    with pytest.raises(Invalid, match="no job of `mix` has 'Acme'; did you mean 'acme'"):
+    with pytest.raises(Invalid, match="no entry of the job's `mix` has the value 'Acme'; did you mean 'acme'"):
         load(drill_file, overrides=[mix, f"target.effects.charge.when.tenant={value}"])

@@ -87,7 +87,7 @@ def test_only_a_worker_needs_the_injectors_token(tmp_path):
 
 def test_a_serialised_target_cannot_be_registered_without_its_passwords():
     copy = Target.model_validate_json(target(env={"PASSWORD": "hunter2"}).model_dump_json())
-    with pytest.raises(Invalid, match="load it from its file"):
+    with pytest.raises(Invalid, match="Load it from its file"):
         resolve(copy, {})
 
 

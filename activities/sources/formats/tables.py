@@ -12,20 +12,20 @@ from drillyard.spec.messages import nearest
 
 Row = dict[str, Any]
 Numbered = Iterator[tuple[str, Row]]
-"""Each row after its place, such as `line 7`."""
+"""Each row with its position, such as `line 7`."""
 
 MAX_DOCUMENT = 256 * 2**20
-"""Characters of one line, or of a JSON document that spans lines. Either is held whole."""
+"""Characters of one line, or of a JSON document that spans lines. Either is held in memory."""
 _HEADER_WITHIN = 50
 _SEPARATORS = ",;\t|"
 _OPTIONAL_COLUMNS = ("tenant", "status")
 
 
 class IncompleteLastRow(ValueError):
-    """The text ends in the middle of a row. Every row before it has been given."""
+    """The text ends in the middle of a row. Every earlier row has been yielded."""
 
     def __init__(self) -> None:
-        super().__init__("its last line is half written (a whole one ends with a line break)")
+        super().__init__("its last line is incomplete, or is not followed by a line break")
 
 
 def is_csv_name(file_name: str) -> bool:
@@ -49,7 +49,7 @@ def read(
         return
     everything = itertools.chain(head, lines)
     if _begins_json(head[-1].lstrip()) and not is_csv:
-        yield from _json_lines(everything) if _is_whole(head[-1]) else _json_document(everything)
+        yield from _json_lines(everything) if _is_complete_json(head[-1]) else _json_document(everything)
     elif columns or is_csv:
         yield from _csv(everything, columns, key_columns)
     else:
@@ -137,15 +137,15 @@ def parse_json(text: str) -> Any:
     try:
         return _storable(_DECODER.decode(text), text)
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError("its JSON is nested too deeply") from None
 
 
 def _begins_json(line: str) -> bool:
     """A log's line may begin with a bracket too, as in `[ERROR] ...`."""
-    return bool(re.match(r'\{|\[\s*($|[{["])', line)) or (line.startswith("[") and _is_whole(line))
+    return bool(re.match(r'\{|\[\s*($|[{["])', line)) or (line.startswith("[") and _is_complete_json(line))
 
 
-def _is_whole(line: str) -> bool:
+def _is_complete_json(line: str) -> bool:
     try:
         parse_json(line)
     except ValueError as error:
@@ -187,7 +187,7 @@ def _json_document(lines: Iterable[str]) -> Numbered:
                 raise IncompleteLastRow from None
             raise ValueError(f"line {error.lineno} is not JSON: {error.msg}") from None
         except RecursionError:
-            raise ValueError("it is nested too deeply") from None
+            raise ValueError("its JSON is nested too deeply") from None
         yield from of_json(_storable(value, text[position:end]), f"line {number}")
         number, position = number + text.count("\n", position, end) + (position == 0), end
 
@@ -197,7 +197,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _first_line(head: list[str]) -> tuple[int, str, list[str]]:
-    """With no column to look for, a title cannot be told from a header, and a guess could swallow a row."""
+    """With no column to look for, a title cannot be told from a header, and a guess could drop a row."""
     filled = [index for index, line in enumerate(head) if line.strip(f' \r\n"{_SEPARATORS}') and line[:4] != "sep="]
     lines = [head[index] for index in filled[:2]]
     separator = max(_SEPARATORS, key=lambda each: [len(_cells(line, each)) for line in lines])
@@ -216,7 +216,7 @@ def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[s
     for index, line in enumerate(head):
         for separator in _SEPARATORS:
             cells = _cells(line, separator)
-            # A header in another case counts, unless the very name is there too.
+            # A header in another case counts, unless the exact name is there too.
             names = [
                 cell if wanted.get(cell.casefold()) in cells else wanted.get(cell.casefold(), cell) for cell in cells
             ]
@@ -226,7 +226,7 @@ def _header(head: list[str], columns: Collection[str]) -> tuple[int, str, list[s
     _, index, separator, names = max(candidates, key=lambda candidate: candidate[0])
     for column in columns:
         if column not in names and any(line.startswith('{"') for line in head[1:]):
-            raise ValueError("its first line is not JSON, though later ones are")
+            raise ValueError("its first line is not JSON, but later lines are. Remove the first line")
         if column not in names:
             raise ValueError(f"its header has no column {column!r}{nearest(column, filter(None, names))}")
     return index, separator, names
@@ -242,7 +242,7 @@ def _csv(lines: Iterator[str], columns: Collection[str], key_columns: Collection
     head = list(itertools.islice(lines, _HEADER_WITHIN))
     last = ""
 
-    def watched(rest: Iterable[str]) -> Iterator[str]:
+    def remembering_last(rest: Iterable[str]) -> Iterator[str]:
         nonlocal last
         for line in rest:
             last = line
@@ -254,19 +254,19 @@ def _csv(lines: Iterator[str], columns: Collection[str], key_columns: Collection
         raise ValueError(f"it {_not_csv(error)}") from None
     if twice := [name for position, name in enumerate(names) if name and name in names[:position]]:
         raise ValueError(f"line {above + 1}: duplicate column {twice[0]!r}")
-    body = watched(itertools.chain(head[above + 1 :], lines))
+    body = remembering_last(itertools.chain(head[above + 1 :], lines))
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for raw in reader:
             cells, place = [cell.strip() for cell in raw], f"line {above + 1 + reader.line_num}"
-            # With no line end, nothing shows that the last cell is whole: job-1 may be the start of job-17.
+            # With no line end, the last cell may be incomplete: job-1 may be the start of job-17.
             if not _ended(last) and any(cells) and (len(cells) < len(names) or names[-1] in key_columns):
                 raise IncompleteLastRow
             if not any(cells) or cells == names:
                 continue
             if any(cells[len(names) :]):
                 advice = "" if columns else f"; if line {above + 1} is a title, remove it"
-                raise ValueError(f"{place} has {len(cells)} cells, and the header has {len(names)}{advice}")
+                raise ValueError(f"{place} has {len(cells)} cells, but the header has {len(names)}{advice}")
             yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
     except csv.Error as error:
         if not _ended(last) and "end of data" in str(error):

@@ -1,4 +1,4 @@
-"""Times as ledgers and traces spell them, in Unix seconds. One with no zone is in UTC."""
+"""Converts the times in ledgers and traces to Unix seconds. A time with no zone is in UTC."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from dateutil import parser
 from drillyard.spec.sources import DateOrder
 from drillyard.spec.units import parse_duration
 
-_FIRST, _LAST = 1e9, 4.1e9  # The years 2001 to 2099: in this span a count's size tells its unit.
+_FIRST, _LAST = 1e9, 4.1e9  # The years 2001 to 2099: in this span a number's size shows its unit.
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)")
 
 
@@ -19,18 +19,18 @@ def seconds(value: object, order: DateOrder | None) -> float:
         return _count(value)
     text = value.strip() if isinstance(value, str) else ""
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}|([,.'\s]\d{3})+[.,]\d+)", text):
-        raise ValueError(f"{text!r} may have a thousands separator: write it with none, and with a decimal point")
+        raise ValueError(f"{text!r} is ambiguous: write numbers with a decimal point and no thousands separator")
     if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", text):
         number = float(text.replace(",", "."))
         if "e" in text.lower() and is_date(number):
-            raise ValueError(f"{text!r} has lost digits to a spreadsheet: save the column as text")
+            raise ValueError(f"{text!r} is a rounded time, as spreadsheets write them: export the column as text")
         return _count(number)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         if re.match(r"[\d.]+\s*(ms|s|m|h)(\b|\d)", text):
             return parse_duration(text)
-        moment = _spelt(text, order, value)
+        moment = _parse_written_date(text, order, value)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
@@ -55,12 +55,12 @@ def _zone(name: str | None, offset: int | None) -> tzinfo:
     return timezone(timedelta(seconds=offset or 0))
 
 
-def _spelt(text: str, order: DateOrder | None, value: object) -> datetime:
+def _parse_written_date(text: str, order: DateOrder | None, value: object) -> datetime:
     numeric = _DAY_AND_MONTH.search(text)
     if numeric and order is None and int(numeric[1]) != int(numeric[2]) and max(map(int, numeric.groups())) <= 12:
-        raise ValueError(f"{text!r} could be either day or month first: add `dates: day_first` or `dates: month_first`")
+        raise ValueError(f"{text!r} has an unclear day and month: add `dates: day_first` or `dates: month_first`")
     if numeric and order and int(numeric[2 if order == "day_first" else 1]) > 12:
-        raise ValueError(f"{text!r} does not fit `dates: {order}`")
+        raise ValueError(f"{text!r} is not a valid date with `dates: {order}`")
     # A web server's log joins date and time with a colon, and dateutil reads GMT+2 as two hours *behind*.
     tidy = re.sub(r"(?<=/\d{4}):|(GMT|UTC)(?=[+-])|\(.*\)$", " ", text)
     try:
@@ -70,9 +70,11 @@ def _spelt(text: str, order: DateOrder | None, value: object) -> datetime:
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
         )
     except LookupError as error:
-        raise ValueError(f"{text!r} has the time zone {error}: write an offset such as +01:00") from None
+        raise ValueError(
+            f"{text!r} has the unsupported time zone {error}: use UTC or an offset such as +01:00"
+        ) from None
     except (ValueError, ArithmeticError):
         raise ValueError(f"{value!r} is not a time: write it as in 2026-03-01T12:00:00Z, or in Unix seconds") from None
     if first != second:
-        raise ValueError(f"{text!r} is not a whole date: write it as in 2026-03-01T12:00:00Z")
+        raise ValueError(f"{text!r} lacks a day, month or year: write it as in 2026-03-01T12:00:00Z")
     return first

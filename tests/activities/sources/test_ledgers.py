@@ -81,10 +81,10 @@ async def test_a_column_may_be_nested():
         ("order,at,order\na,1,b\n", "line 1: duplicate column 'order'"),
         (LINES + '{"order": "a\n' + LINES, "line 3 is not JSON"),
         ('{"order": "a\n' + LINES, "line 1 is not JSON"),
-        (CSV + "a,1,5\n", "line 4 has 3 cells, and the header has 2"),
+        (CSV + "a,1,5\n", "line 4 has 3 cells, but the header has 2"),
         (CSV + "a,soon\n", "line 4, column 'at': 'soon' is not a time"),
-        (CSV + "a,01/02/2026\n", "either day or month first"),
-        (CSV + "a,46082.5\n", "count of days"),
+        (CSV + "a,01/02/2026\n", "unclear day and month"),
+        (CSV + "a,46082.5\n", "spreadsheet's day number"),
         ("# Monday\n" + LINES, "first line is not JSON"),
         (CSV.encode("cp1252"), "save it as UTF-8"),
         ("[" * 100_000, "nested too deeply"),
@@ -105,7 +105,7 @@ async def test_what_cannot_be_read_is_named_and_never_taken_as_empty(content, ca
     ids=range(5),
 )
 async def test_a_half_written_last_line_is_neither_a_row_nor_passed_over(content):
-    with pytest.raises(Unavailable, match="last line is half written"):
+    with pytest.raises(Unavailable, match="last line is incomplete"):
         await read(content)
 
 
@@ -166,10 +166,10 @@ def test_spellings_of_one_time(spelling, order):
     [
         ("1,234", None, "thousands separator"),
         ("1.500,5", None, "thousands separator"),
-        ("1.77237E+09", None, "lost digits"),
-        ("12:00:00", None, "not a whole date"),
+        ("1.77237E+09", None, "is a rounded time"),
+        ("12:00:00", None, "lacks a day, month or year"),
         ("1 March 2026 12:00 IST", None, "time zone IST"),
-        ("13/01/2026", "month_first", "does not fit"),
+        ("13/01/2026", "month_first", "is not a valid date with `dates"),
         (20260301120000, None, "not a Unix time"),
         (True, None, "not a time"),
     ],

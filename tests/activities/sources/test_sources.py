@@ -131,7 +131,7 @@ async def test_rows_and_numbers_over_http(reader, site):
     )
     assert await shop.rows("effects", "json") == await shop.rows("effects", "csv") == [{"ref": "a", "total": "5"}]
     assert await shop.probe("depth") == 7
-    for name, cause in {"denied": "401", "paged": "one page of several", "astray": r"nothing at \$\.charges"}.items():
+    for name, cause in {"denied": "401", "paged": "one page of several", "astray": r"no value at \$\.charges"}.items():
         with pytest.raises(Unavailable, match=cause):
             await shop.rows("effects", name)
 

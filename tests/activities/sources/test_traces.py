@@ -87,7 +87,7 @@ def test_otlp_may_leave_out_or_null_what_protobuf_allows(replay):
     assert found.vars == {"name": "buy", "sku": "tea", "weight": 1.5, "note": None, "at": NOON}
     with pytest.raises(Invalid, match="no span named bux; did you mean 'buy'"):
         list(replay(content, span="bux"))
-    with pytest.raises(Invalid, match="every span in it has a parent"):
+    with pytest.raises(Invalid, match="no root spans"):
         list(replay(content.replace('"parentSpanId": null', '"parentSpanId": "a1"')))
 
 
@@ -110,13 +110,13 @@ def test_arrivals_begin_before_the_end_is_read(replay):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("at,sku\n", "no arrivals"),
+        ("at,sku\n", "no rows or spans to replay"),
         ("time,sku\n0,tea", "no column 'at'"),
         ("at,skus\n0,tea", "no column 'sku'; did you mean 'skus'"),
         ("at,sku\n0,tea\n,jam", "line 3, column 'at'"),
-        ("at,sku\n0,tea\n2026-03-01,jam", "dates and offsets are mixed"),
-        ("at,sku\n46082.5,tea", "spreadsheet's count of days"),
-        ("at,sku\n46082,tea\n46082.5,jam", "spreadsheet's count of days"),
+        ("at,sku\n0,tea\n2026-03-01,jam", "some rows have dates and others have seconds"),
+        ("at,sku\n46082.5,tea", "spreadsheet's day number"),
+        ("at,sku\n46082,tea\n46082.5,jam", "spreadsheet's day number"),
         ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "not OTLP JSON"),
         ("at,sku\n" + "0,tea\n" * 10_001, "limit of 10000 jobs a second"),
     ],
@@ -140,7 +140,7 @@ def test_the_part_that_a_drill_would_replay_is_checked_beforehand(drill_file):
     checked(1)
     with pytest.raises(Invalid, match="lasts 5s at speed 40, so it would end within the baseline"):
         checked(40)
-    with pytest.raises(Invalid, match="would end before the last stage does"):
+    with pytest.raises(Invalid, match="would end before the last stage ends"):
         checked(4)
 
 
@@ -151,5 +151,5 @@ def test_validate_reads_the_trace_where_it_can(drill_file, capsys):
     drill_file.with_name("day.csv").write_text("time\n0\n")
     with pytest.raises(Invalid, match="no column 'at'"):
         validate(str(drill_file), None, changes, as_json=True)
-    with pytest.raises(Invalid, match="name its column with the trace's `tenant`"):
+    with pytest.raises(Invalid, match="use the trace's `tenant` field instead"):
         load(drill_file, overrides=[*changes, "target.traces.day.vars={tenant: customer}"])
