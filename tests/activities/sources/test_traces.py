@@ -138,7 +138,7 @@ def test_the_part_that_a_drill_would_replay_is_checked_beforehand(drill_file):
         checked(1)
     drill_file.with_name("day.csv").write_text("at\n0\n200\n")
     checked(1)
-    with pytest.raises(Invalid, match="lasts 5s at speed 40, so it would end within the baseline"):
+    with pytest.raises(Invalid, match="lasts only 5s at speed 40, so it would end within the baseline"):
         checked(40)
     with pytest.raises(Invalid, match="would end before the last stage ends"):
         checked(4)
