@@ -19,8 +19,8 @@ _HITS = 3
 """Enough to outlast a first retry."""
 _SHORTEST, _LONGEST = 2, 10
 
-# Lower goes first. A write whose outcome its maker cannot know is the most dangerous, and most of all one that leaves
-# the system, where no transaction takes it back.
+# Lower goes first. A write whose outcome the caller cannot know is the most dangerous, and most of all one that leaves
+# the system, where no transaction can undo it.
 _FAILURES = {"lost reply": 0, "crash after": 0, "crash before": 1, "duplicate": 2, "error": 2}
 _WORDS = {"lost reply": "to ", "crash after": "", "crash before": "", "duplicate": "of ", "error": "at "}
 _INTERNAL, _NAMES_NO_EFFECT, _RARE, _HOUSEKEEPING = 2, 2, 8, 16

@@ -25,7 +25,7 @@ _CLOSE_ENOUGH = 1.25
 @dataclass(frozen=True)
 class Scale:
     parse: Callable[[str], float]
-    spell: Callable[[float], str | int]
+    format: Callable[[float], str | int]
     """As a drill file has it."""
     less_is_harsher: bool = False
 
@@ -42,31 +42,31 @@ SCALES: dict[Setting, Scale] = {
 
 
 def _label(setting: Setting, level: float) -> str:
-    return seconds(level) if setting in ("delay", "duration") else str(SCALES[setting].spell(level))
+    return seconds(level) if setting in ("delay", "duration") else str(SCALES[setting].format(level))
 
 
 def at_level(drill: Drill, setting: Setting, level: float) -> Drill:
     if len(drill.stages) != 1:
-        raise Invalid(f"a search needs a drill of one stage, and {drill.name} has {len(drill.stages)}")
-    spelt = SCALES[setting].spell(level)
+        raise Invalid(f"--vary needs a drill with exactly one stage, and {drill.name} has {len(drill.stages)}")
+    written = SCALES[setting].format(level)
     content = drill.by_reference().model_dump(mode="json")
-    content["name"] = f"{slug(drill.name)}-{slug(f'{setting} {spelt}')}"
+    content["name"] = f"{slug(drill.name)}-{slug(f'{setting} {written}')}"
     [stage] = content["stages"]
     holders = [stage] if setting == "duration" else [fault for fault in stage["faults"] if setting in fault]
     if not holders:
-        raise Invalid(f"no fault of drill {drill.name} has the setting {setting}")
-    holders[0][setting] = spelt
+        raise Invalid(f"cannot vary {setting}: no fault of drill {drill.name} has that setting")
+    holders[0][setting] = written
     if setting == "delay":
         holders[0]["times_jitter"] = None
     try:
         return Drill.model_validate(content).model_copy(update={"target": drill.target})
     except ValidationError as error:
         at, message = explain(error, Drill, content)[0]
-        raise Invalid(f"drill {drill.name} cannot have {setting} {spelt}: {dotted(at)}: {message}") from None
+        raise Invalid(f"drill {drill.name} cannot have {setting} {written}: {dotted(at)}: {message}") from None
 
 
 class Levels:
-    """Bisects on a ratio scale. It takes for granted that a harsher level is never easier."""
+    """Bisects on a ratio scale. It assumes that a harsher level is never easier."""
 
     def __init__(self, pattern: Drill, search: Search) -> None:
         self._pattern, self._search = pattern, search
@@ -113,18 +113,35 @@ class Levels:
             for level in self._levels()
             if (runs := self._runs[level])
         ]
-        held = "holds at no level that was tried" if holds is None else f"holds at {_label(setting, holds)}"
+        held = (
+            "the drill passed at no level that was tried"
+            if holds is None
+            else f"the drill passed with {setting} {_label(setting, holds)}"
+        )
         doubts = [self._refusal] if self._refusal else []
         if fails is None or len(self._runs[fails]) < 2:
             if holds != self._search.harsh:
-                failed = "" if fails is None else f", and failed at {_label(setting, fails)} with no time for a rerun"
+                failed = (
+                    ""
+                    if fails is None
+                    else (
+                        f", and failed with {setting} {_label(setting, fails)}, "
+                        "but the time budget ran out before a rerun could confirm that"
+                    )
+                )
                 notes = [case.note for case in coverage if case.note and fails is None]
-                doubts.append(f"no breaking point was confirmed: it {held}{failed}{f' ({notes[-1]})' if notes else ''}")
-            return Conclusion(f"{held}, the harshest level", doubts=doubts, coverage=coverage)
+                doubts.append(f"no breaking point was confirmed: {held}{failed}{f' ({notes[-1]})' if notes else ''}")
+            return Conclusion(f"{held}, the harshest level in the range", doubts=doubts, coverage=coverage)
         rerun = self._runs[fails][-1]
         findings = [finding.model_copy(update={"run_id": rerun.run_id}) for finding in rerun.findings]
-        unfinished = ["the levels between: the budget ran out"] if self._new_level() is not None else []
-        return Conclusion(f"{held}, fails at {_label(setting, fails)}", findings, doubts, coverage, unfinished)
+        unfinished = (
+            ["the levels between the last pass and the first failure, because the time budget ran out"]
+            if self._new_level() is not None
+            else []
+        )
+        return Conclusion(
+            f"{held}, and failed with {setting} {_label(setting, fails)}", findings, doubts, coverage, unfinished
+        )
 
     def _drill(self, level: float) -> Drill:
         return at_level(self._pattern, self._search.setting, level)

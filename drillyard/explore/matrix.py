@@ -1,6 +1,6 @@
 """Tries the failure matrix at each write: several cases to a drill, then each suspect alone.
 
-It is a pure function of the drills that have run, so any worker can take it up where it stands.
+It is a pure function of the drills that have run, so any worker can continue it.
 """
 
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ import numpy as np
 from drillyard.explore.cases import cases, is_silence, slug
 from drillyard.explore.members import Conclusion, Member
 from drillyard.judge.history.run import History
-from drillyard.judge.wording import counted
+from drillyard.judge.wording import counted, out_of
 from drillyard.records.result import Coverage, Finding
 from drillyard.spec import policy, validation
 from drillyard.spec.drill import Drill, Stage
@@ -28,7 +28,7 @@ _SUSPECTS = 3
 
 
 @dataclass(frozen=True)
-class _Lead:
+class _Suspicion:
     """Something that went wrong, and the cases that may have caused it, likeliest first."""
 
     finding: Finding
@@ -44,14 +44,14 @@ class Matrix:
         self._tries: Counter[str] = Counter()
         self._alone: Counter[str] = Counter()
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
-        self._leads: list[_Lead] = []
+        self._suspicions: list[_Suspicion] = []
         self._confirmed: dict[str, list[Finding]] = {}
         self._overhead: float | None = None
         self._batches = 0
-        self._false_starts = 0
-        self._obstacle = ""
+        self._failed_starts = 0
+        self._stop_reason = ""
         self._left_out = 0
-        self._unsettled: set[str] = set()
+        self._undecided: set[str] = set()
 
     def needs_history(self, member: Member) -> bool:
         return self._overhead is None or (member.result.drill == _BATCH and member.result.verdict == "fail")
@@ -63,19 +63,24 @@ class Matrix:
         result = member.result
         self._batches += result.drill == _BATCH
         ran = [stage for stage in result.stages if stage.attempts]
-        self._false_starts = 0 if ran else self._false_starts + 1
-        if (self._false_starts >= _TRIES or result.verdict == "refused") and result.status != "stopped":
-            self._obstacle = f"run {result.run_id} could not begin: {result.reason}"
+        self._failed_starts = 0 if ran else self._failed_starts + 1
+        if (self._failed_starts >= _TRIES or result.verdict == "refused") and result.status != "stopped":
+            self._stop_reason = f"run {result.run_id} could not start any stage: {result.reason}"
         for stage in ran:
             name, hit = stage.name, all(fault.hits for fault in stage.faults)
             (self._tries if result.drill == _BATCH else self._alone)[name] += 1
-            self._unsettled.discard(name)
+            self._undecided.discard(name)
             doubt = member.doubt_about(name)
             if hit and not doubt:
                 self._note(name, "held", "", result.run_id)
             elif not member.cut_off and self._state[name].outcome != "held":
-                self._note(name, "not_covered", doubt if hit else "the fault hit nothing", result.run_id)
-                self._unsettled |= {name} if hit else set()
+                self._note(
+                    name,
+                    "not_covered",
+                    doubt if hit else "the fault hit nothing, so the case was not tested",
+                    result.run_id,
+                )
+                self._undecided |= {name} if hit else set()
         if result.drill != _BATCH and ran:
             name = ran[0].name
             if self._seen[name] & {finding.kind for finding in result.findings}:
@@ -86,7 +91,7 @@ class Matrix:
                 return self._note(name, "failed", result.reason, result.run_id)
         for finding in result.findings if ran else ():
             for suspects in _suspects(finding, [stage.name for stage in ran], history):
-                self._leads.append(_Lead(finding, result.run_id, suspects))
+                self._suspicions.append(_Suspicion(finding, result.run_id, suspects))
                 for name in suspects:
                     self._seen[name].add(finding.kind)
         return None
@@ -95,92 +100,122 @@ class Matrix:
         """A new kind of finding is confirmed first. More of a known kind wait until every case has been tried."""
         if self._overhead is None:
             return self._pattern
-        if self._obstacle:
+        if self._stop_reason:
             return None
         known = {_signature(finding) for findings in self._confirmed.values() for finding in findings}
-        reruns = [(lead, self._alone_drill(name)) for lead in self._open_leads() if (name := self._next_suspect(lead))]
-        reruns = [(lead, drill) for lead, drill in reruns if self._cost(drill.stages) <= left]
-        urgent = [drill for lead, drill in reruns if _signature(lead.finding) not in known]
+        reruns = [
+            (suspicion, self._alone_drill(name))
+            for suspicion in self._unexplained()
+            if (name := self._next_suspect(suspicion))
+        ]
+        reruns = [(suspicion, drill) for suspicion, drill in reruns if self._cost(drill.stages) <= left]
+        urgent = [drill for suspicion, drill in reruns if _signature(suspicion.finding) not in known]
         return urgent[0] if urgent else self._batch(left) or (reruns[0][1] if reruns else None)
 
     def conclude(self) -> Conclusion:
-        state, doubts = dict(self._state), [self._obstacle] if self._obstacle else []
-        first_leads = {lead.suspects[0]: lead for lead in reversed(self._open_leads())}
-        for name, lead in reversed(first_leads.items()):
-            why = "the budget left no time for a rerun" if self._next_suspect(lead) else "no rerun reproduced it"
-            doubts.append(f"{name} is suspected: in run {lead.run_id}, {lead.finding.text}; {why}")
+        state, doubts = dict(self._state), [self._stop_reason] if self._stop_reason else []
+        first_suspicions = {suspicion.suspects[0]: suspicion for suspicion in reversed(self._unexplained())}
+        for name, suspicion in reversed(first_suspicions.items()):
+            why = (
+                "the time budget ran out before the case could be run alone to confirm that"
+                if self._next_suspect(suspicion)
+                else "that did not happen again when the case was run alone"
+            )
+            doubts.append(
+                f'the case "{name}" may cause harm: in run {suspicion.run_id}, {suspicion.finding.text}; {why}'
+            )
             state[name] = Coverage(
-                case=name, outcome="suspected", note=f"{lead.finding.text}; {why}", run_id=lead.run_id
+                case=name, outcome="suspected", note=f"{suspicion.finding.text}; {why}", run_id=suspicion.run_id
             )
         undecided: defaultdict[str, list[str]] = defaultdict(list)
-        for name in sorted(self._unsettled):
+        for name in sorted(self._undecided):
             if state[name].outcome == "not_covered":
                 undecided[state[name].note].append(name)
         for why, names in undecided.items():
-            doubts.append(f"{names[0] + ' was' if len(names) == 1 else f'{len(names)} cases were'} not decided: {why}")
+            which = f'the case "{names[0]}"' if len(names) == 1 else out_of(len(names), len(state), "case")
+            doubts.append(f"{which} ran, but neither passed nor failed: {why}")
         tally = Counter(case.outcome for case in state.values())
         tried = len(state) - tally["not_covered"]
         if not tried and not doubts:
-            doubts.append("no case was tried: the budget is too short, or the limits of the target forbid them all")
+            doubts.append("no case was tried: --budget is too short, or the target's `limits` forbid every case")
         missed = Counter(case.note for case in state.values() if case.outcome == "not_covered")
-        extent = f"{tried:,} of {counted(len(state), 'case')}"
+        extent = f"tried {out_of(tried, len(state), 'fault case')}"
         findings = [finding for findings in self._confirmed.values() for finding in findings]
         return Conclusion(
-            summary=f"{counted(tally['failed'], 'case')} failed, with {extent} tried" if findings else f"{extent} held",
+            summary=f"{extent}, and {tally['failed'] or 'none'} caused harm",
             findings=findings,
             doubts=list(dict.fromkeys(doubts)),
             coverage=list(state.values()),
             not_checked=[
-                *(f"{counted(count, 'case')}: {why}" for why, count in missed.items()),
-                *([f"the {counted(self._left_out, 'write')} ranked last"] if self._left_out else []),
-                *self._blind_spots(),
+                *(f"{out_of(count, len(state), 'case')}: {why}" for why, count in missed.items()),
+                *(
+                    [f"the {counted(self._left_out, 'write')} with the lowest risk, because there were too many to try"]
+                    if self._left_out
+                    else []
+                ),
+                *self._never_explored(),
             ],
         )
 
-    def _blind_spots(self) -> list[str]:
+    def _never_explored(self) -> list[str]:
         opaque = [name for name, link in self._target.links.items() if not PROTOCOLS[link.protocol].reads_messages]
         crashes = any(isinstance(stage.faults[0], ProcessFault) for stage in self._cases.values())
         return [
-            *([f"writes on {', '.join(opaque)}: a tcp link cannot tell them"] if opaque else []),
-            *([] if crashes else ["crashes: no process of the target was seen to make a write"]),
-            "writes that the first drill did not see, and two failures at once",
+            *([f"writes on link {', '.join(opaque)}, because Drillyard sees only raw bytes there"] if opaque else []),
+            *([] if crashes else ["process crashes, because none of the target's `processes` was seen making a write"]),
+            "writes that the system did not make during the first drill, and two faults at the same time",
         ]
 
     def _learn(self, member: Member, history: History) -> None:
         result = member.result
         self._overhead = max(member.took - self._stage_time(self._pattern.stages), 0.0)
-        if result.findings or not member.sound:
-            why = f"the system goes wrong with no fault: {result.reason}" if result.findings else member.doubt
-            self._obstacle = "the budget ran out before the first drill ended" if member.cut_off else why
+        if result.findings or not member.conclusive:
+            why = (
+                f"the system goes wrong even with no fault, so no case was tried: {result.reason}"
+                if result.findings
+                else member.doubt
+            )
+            self._stop_reason = (
+                "the time budget ran out during the first drill, which only watches the system; raise --budget"
+                if member.cut_off
+                else why
+            )
             return
         stages, self._left_out = cases(history)
         if not stages:
-            self._obstacle = "no write crossed a link: check that the system is pointed at the links' listen addresses"
+            self._stop_reason = (
+                "no write crossed any link, so there is nothing to explore: "
+                "check that your system connects to each link's `listen` address"
+            )
         for stage in stages:
             drill = self._drill(stage.name, [stage])
             objections = [message for _, message in validation.problems(drill, self._target)]
             objections += [
                 it.replace(f"stage {stage.name}", "it") for it in policy.standing_objections(drill, self._target)
             ]
-            self._note(stage.name, "not_covered", objections[0] if objections else "the exploration ended first")
+            self._note(
+                stage.name,
+                "not_covered",
+                objections[0] if objections else "the exploration ended before there was time for it",
+            )
             if not objections:
                 self._cases[stage.name] = stage
 
     def _note(self, name: str, outcome: str, note: str, run_id: str | None = None) -> None:
         self._state[name] = Coverage.model_validate({"case": name, "outcome": outcome, "note": note, "run_id": run_id})
 
-    def _open_leads(self) -> list[_Lead]:
-        def explained(lead: _Lead) -> bool:
-            first, *others = (self._confirmed.get(name, []) for name in lead.suspects)
+    def _unexplained(self) -> list[_Suspicion]:
+        def explained(suspicion: _Suspicion) -> bool:
+            first, *others = (self._confirmed.get(name, []) for name in suspicion.suspects)
             rivals = [finding.kind for findings in others for finding in findings]
-            return bool(first) or (lead.finding.kind in rivals and self._alone[lead.suspects[0]] > 0)
+            return bool(first) or (suspicion.finding.kind in rivals and self._alone[suspicion.suspects[0]] > 0)
 
-        return [lead for lead in self._leads if not explained(lead)]
+        return [suspicion for suspicion in self._suspicions if not explained(suspicion)]
 
-    def _next_suspect(self, lead: _Lead) -> str | None:
+    def _next_suspect(self, suspicion: _Suspicion) -> str | None:
         """Each is run alone once, and then the likeliest again."""
-        untried = [name for name in lead.suspects if not self._alone[name]]
-        return untried[0] if untried else lead.suspects[0] if self._alone[lead.suspects[0]] < _TRIES else None
+        untried = [name for name in suspicion.suspects if not self._alone[name]]
+        return untried[0] if untried else suspicion.suspects[0] if self._alone[suspicion.suspects[0]] < _TRIES else None
 
     def _drill(self, name: str, stages: list[Stage]) -> Drill:
         return self._pattern.model_copy(update={"name": name, "stages": stages})
@@ -190,7 +225,7 @@ class Matrix:
         return drill.model_copy(update={"hypothesis": f"The system withstands this: {name}."})
 
     def _batch(self, left: float) -> Drill | None:
-        suspected = {lead.suspects[0] for lead in self._leads}
+        suspected = {suspicion.suspects[0] for suspicion in self._suspicions}
         waiting = [
             stage
             for name, stage in self._cases.items()

@@ -1,4 +1,4 @@
-"""What the two ways of exploring are told of each drill, and what they come to."""
+"""What an explorer is told about each drill that ended, and what it concludes."""
 
 from dataclasses import dataclass, field
 
@@ -20,22 +20,22 @@ class Member:
         return self.result.status == "stopped" and self.result.verdict != "fail"
 
     @property
-    def sound(self) -> bool:
-        """Whatever went wrong in the stages that ran would have shown."""
+    def conclusive(self) -> bool:
+        """If anything had gone wrong in the stages that ran, it would have been seen."""
         result = self.result
         ran = {stage.name for stage in result.stages if stage.attempts}
         outcomes = [*result.measures.values(), *(check.outcome for check in result.checks if check.stage in ran)]
         return bool(ran) and not self.cut_off and "inconclusive" not in outcomes
 
     def doubt_about(self, stage: str) -> str:
-        """Why nothing is proved of one stage, if so. A doubt that names only other stages is not held against it."""
+        """Why this stage proves nothing, or an empty text. A doubt that names only other stages does not count."""
         others = [f"stage {each.name}" for each in self.result.stages if each.name != stage]
         own = [it for it in self.result.doubts if f"stage {stage}" in it or not any(name in it for name in others)]
-        return own[-1] if own else "" if self.sound else self.doubt
+        return own[-1] if own else "" if self.conclusive else self.doubt
 
     @property
     def doubt(self) -> str:
-        """Why it is not sound. Doubts about the records come last, after those about single stages."""
+        """Why it is not conclusive. Doubts about the records come last, after those about single stages."""
         return self.result.doubts[-1] if self.result.doubts else self.result.reason
 
 

@@ -1,27 +1,30 @@
 """The result of an exploration, from its drills' results and what the explorer concluded."""
 
 from drillyard.explore.members import Conclusion
-from drillyard.judge import groups
+from drillyard.judge import groups, wording
+from drillyard.judge.plan import is_gap_in_target
 from drillyard.records.requests import Closing
 from drillyard.records.result import Result, by_harm
 
 
 def exploration_result(closing: Closing, members: list[Result], conclusion: Conclusion) -> Result:
     titles = [f"run {member.run_id}" for member in members]
-    whole = groups.gather(closing.run_id, closing.request.name, "exploration", members, titles, doubts=[], noun="drill")
+    combined = groups.gather(
+        closing.run_id, closing.request.name, "exploration", members, titles, doubts=[], noun="drill"
+    )
     findings, doubts = by_harm(conclusion.findings), list(conclusion.doubts)
     if closing.why != "completed":
-        doubts.insert(0, closing.detail or "the exploration was stopped before its end")
-    if whole.cleanup == "unconfirmed":
-        doubts.insert(0, f"cleanup is unconfirmed: {'; '.join(whole.leftovers)}")
-    if whole.verdict == "refused" or (closing.why == "refused" and not members):
-        verdict, reason = "refused", whole.reason if members else closing.detail
+        doubts.insert(0, closing.detail or "the exploration was stopped before it finished")
+    if combined.cleanup == "unconfirmed":
+        doubts.insert(0, wording.leftovers(combined.leftovers))
+    if combined.verdict == "refused" or (closing.why == "refused" and not members):
+        verdict, reason = "refused", combined.reason if members else closing.detail
     elif findings:
         verdict, reason = "fail", f"{conclusion.summary}; {findings[0].text}"
     else:
         verdict, reason = ("inconclusive", doubts[0]) if doubts else ("pass", conclusion.summary)
     confirming = [member for member in members if member.run_id in {finding.run_id for finding in findings}]
-    return whole.model_copy(
+    return combined.model_copy(
         update={
             "status": "stopped" if closing.why in ("stopped", "broken") else "finished",
             "verdict": verdict,
@@ -30,8 +33,8 @@ def exploration_result(closing: Closing, members: list[Result], conclusion: Conc
             "effects": groups.effects_of(confirming),
             "doubts": doubts,
             "coverage": conclusion.coverage,
-            "not_checked": [*conclusion.not_checked, *(it for it in whole.not_checked if "target declares" in it)],
-            # The first drill's fault is meant to be too small to tell, and warnings of the rest would repeat.
+            "not_checked": [*conclusion.not_checked, *(it for it in combined.not_checked if is_gap_in_target(it))],
+            # The first drill's fault is meant to be too small to notice, and the others' warnings would repeat.
             "warnings": [text for member in confirming for text in member.warnings],
         }
     )

@@ -46,7 +46,7 @@ def compare(before: Result, after: Result) -> Comparison:
     changes = [change for name, old, new in phases for change in _changes(after.drill, name, old, new)]
     known, remaining = {it.identity for it in before.findings}, {it.identity for it in after.findings}
     regressions = [
-        finding.model_copy(update={"kind": "regression", "text": f"new since {before.run_id}: {finding.text}"})
+        finding.model_copy(update={"kind": "regression", "text": f"new since run {before.run_id}: {finding.text}"})
         for finding in after.findings
         if finding.identity not in known
     ]
@@ -74,7 +74,7 @@ def _of_members(before: Result, after: Result) -> Comparison:
         changes=[change for pair in pairs.values() for change in pair.changes],
         regressions=[finding for name, pair in pairs.items() for finding in titled(name, pair.regressions)],
         mended=[finding for name, pair in pairs.items() for finding in titled(name, pair.mended)],
-        not_comparable=[f"only one of the two ran {name}" for name in sorted(old.keys() ^ new.keys())]
+        not_comparable=[f"drill {name} is in only one of the two runs" for name in sorted(old.keys() ^ new.keys())]
         + [f"{name}: {text}" for name, pair in pairs.items() for text in pair.not_comparable],
     )
 
@@ -133,24 +133,24 @@ def _above(one: Interval | None, other: Interval | None) -> bool:
 def _regression(change: Change) -> Finding:
     first, second = (amount(value or 0.0, change.unit) for value in (change.before, change.after))
     where = "the baseline" if change.stage == "baseline" else f"stage {change.stage}"
-    text = f"{change.metric} in {where} went from {first} to {second}"
+    text = f"{change.metric} in {where} got worse: it went from {first} to {second}"
     return Finding(kind="regression", text=text, subject=change.metric, stage=change.stage)
 
 
 def _differences(before: Result, after: Result) -> list[str]:
     differences = [
-        f"run {result.run_id} {'is still running' if result.status == 'running' else 'has no stage that ran'}"
+        f"run {result.run_id} {'is still running' if result.status == 'running' else 'ended before any stage ran'}"
         for result in (before, after)
         if result.status == "running" or not (result.runs or any(stage.attempts for stage in result.stages))
     ]
     old, new = ({"drill": it.drill, "kind of run": it.kind, "target": it.target} | it.setup for it in (before, after))
     differences += [
-        f"{key} differs: {old.get(key, 'none')}, then {new.get(key, 'none')}"
+        f'{key} differs: the first run has "{old.get(key, "none")}", and the second has "{new.get(key, "none")}"'
         for key in old | new
         if old.get(key) != new.get(key)
     ]
     return differences + [
-        f"a fault hit nothing in stage {stage.name} of run {result.run_id}"
+        f"a fault hit nothing in stage {stage.name} of run {result.run_id}, so that run did not test it"
         for result in (before, after)
         for stage in result.stages
         if stage.attempts and not all(fault.hits for fault in stage.faults)

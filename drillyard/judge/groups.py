@@ -29,18 +29,24 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     """Each run counts as one observation, since its jobs shared a queue and a machine."""
     confidence = None if drill.confidence == "none" else drill.confidence
     failures = Counter((it.stage, it.check) for run in runs for it in run.checks if it.outcome == "fail")
-    results = [_among(run, len(runs), failures, confidence) for run in runs] if confidence and len(runs) > 1 else runs
+    results = (
+        [_without_chance_failures(run, len(runs), failures, confidence) for run in runs]
+        if confidence and len(runs) > 1
+        else runs
+    )
     titles = [f"run {number}" for number in range(1, len(results) + 1)]
     across: dict[tuple[str, str], list[CheckResult]] = {}
     for check in (check for result in results for check in result.checks):
         across.setdefault((check.stage, check.check), []).append(check)
     judged = [pooling.across(found, confidence) for found in across.values()]
-    # Too few jobs in one run is no doubt about them all. The check across the runs answers for that.
+    # A check that one run could not decide is no doubt here, since it is decided again over all the runs.
     doubts = []
     for title, result in zip(titles, results, strict=True):
-        of_checks = {checks.describe(check) for check in result.checks if check.outcome == "inconclusive"}
         if _undecided(result):
-            own = [doubt for doubt in result.doubts if doubt not in of_checks] if result.doubts else [result.reason]
+            others = [
+                text for text in result.doubts if not any(checks.is_doubt_about(it, text) for it in result.checks)
+            ]
+            own = others if result.doubts else [result.reason]
             doubts += [f"{title}: {doubt or 'still running'}" for doubt in own]
     doubts += [checks.describe(check) for check in judged if check.outcome == "inconclusive"]
     findings = [
@@ -48,13 +54,13 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
         for check, found in zip(judged, across.values(), strict=True)
         if check.outcome == "fail" and all(one.outcome != "fail" for one in found)
     ]
-    whole = gather(run_id, drill.name, "repeat", results, titles, doubts=doubts, noun="run", findings=findings)
+    combined = gather(run_id, drill.name, "repeat", results, titles, doubts=doubts, noun="run", findings=findings)
     baselines = [result.baseline for result in results if result.baseline]
     stages = [
         [stage for result in results for stage in result.stages if stage.name == planned.name and stage.attempts]
         for planned in drill.stages
     ]
-    return whole.model_copy(
+    return combined.model_copy(
         update={
             "baseline": pooling.summary(baselines, confidence) if baselines else None,
             "stages": [pooling.stage(runs, confidence) for runs in stages if runs],
@@ -65,7 +71,7 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
     )
 
 
-def _among(run: Result, count: int, failures: Counter[tuple[str, str]], confidence: float) -> Result:
+def _without_chance_failures(run: Result, count: int, failures: Counter[tuple[str, str]], confidence: float) -> Result:
     """One of several runs fails a check by chance more often than one alone, so its failure needs a stricter bound.
 
     The runs share half of the allowed error. A failure that misses that bound is left to the check across them,
@@ -93,7 +99,11 @@ def _among(run: Result, count: int, failures: Counter[tuple[str, str]], confiden
     if not weak:
         return run
     findings = [it for it in run.findings if it.kind != "check" or (it.stage or "", it.subject) not in weak]
-    warnings = [f"it failed {check} in stage {stage}, which may be chance among {count} runs" for stage, check in weak]
+    warnings = [
+        f"this run failed the check {check} in stage {stage}, but with {count} runs that may be chance, "
+        "so the check is decided over all the runs together"
+        for stage, check in weak
+    ]
     return run.model_copy(
         update={
             "verdict": "fail" if findings else "inconclusive",
@@ -138,7 +148,11 @@ def gather(
     elif verdict == "inconclusive":
         reason = doubts[0]
     else:
-        reason = f"{tally['pass']} of {total} passed" if tally["pass"] == len(results) else f"the {total} pass together"
+        reason = (
+            f"{tally['pass']} of {total} passed"
+            if tally["pass"] == len(results)
+            else f"the {total} pass when their jobs are judged together, though not every one passed alone"
+        )
     measures: dict[Measure, CheckOutcome] = {}
     for measure, outcome in (item for result in results for item in result.measures.items()):
         measures[measure] = worst(outcome, measures.get(measure, "pass"))

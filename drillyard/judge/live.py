@@ -9,11 +9,11 @@ from drillyard.judge.metrics.recovery import recovery
 from drillyard.judge.metrics.registry import measure, threshold_of
 from drillyard.judge.metrics.summary import summary
 from drillyard.judge.stats.columns import MISSING
-from drillyard.judge.wording import amount, counted, seconds
+from drillyard.judge.wording import amount, counted, out_of, seconds
 from drillyard.records.result import Summary
 
 FEWEST_JOBS = 5
-"""A window with fewer fires no stop condition."""
+"""No stop condition fires on a window with fewer jobs than this."""
 
 
 def undecided(history: History, start: float, end: float, now: float) -> int:
@@ -41,35 +41,40 @@ def baseline_problem(history: History) -> str | None:
     """Why no fault may be injected, if there is a reason."""
     phase = baseline_phase(history)
     if not phase:
-        return "the baseline was never completed"
+        return "the baseline, which measures the system before any fault, did not finish"
     if history.load and not len(phase.jobs):
-        return "no job was sent in the baseline"
+        return "no job was sent in the baseline, so there is nothing to show that the system was healthy"
     for check in watchable(history, history.drill.steady_state):
         found, threshold = measure(phase, check.metric), threshold_of(check, phase)
         if found.value is None or threshold is None:
-            return f"the baseline could not show {check}: {found.note}"
+            return f"the steady state check {check} could not be measured in the baseline: {found.note}"
         outcome = found.outcome(check, threshold)
         if outcome != "pass":
             measured = f"{check.metric} was {amount(found.value, check.metric.unit)}"
-            cause = found.note if outcome == "inconclusive" else usual_error(phase)
-            return f"the baseline was unhealthy: {measured}, and must meet {check}{f' ({cause})' if cause else ''}"
+            cause = found.note if outcome == "inconclusive" else _commonest_error(phase)
+            required = f"the steady state requires {check}{f' ({cause})' if cause else ''}"
+            return f"the baseline was unhealthy, before any fault: {measured}, but {required}"
     for name in history.target.invariants:
         readings = [reading for reading in history.readings("invariants", name) if reading.reading == "baseline"]
         if readings and readings[-1].error:
             return f"invariant {name} could not be read in the baseline: {readings[-1].error}"
         if readings and readings[-1].size:
-            return f"invariant {name} was broken before any fault, by {counted(readings[-1].size, 'row')}"
+            returned = counted(readings[-1].size, "row")
+            return (
+                f"invariant {name} was broken before any fault: its source should return no rows, "
+                f"and returned {returned}"
+            )
     return None
 
 
-def usual_error(phase: Phase) -> str:
+def _commonest_error(phase: Phase) -> str:
     """The commonest error of the phase's jobs, with its count."""
     codes = phase.history.log.errors(phase.jobs[~phase.jobs.ok])
     errors, counts = np.unique(codes[codes != MISSING], return_counts=True)
     if not len(errors):
         return ""
     commonest = min(phase.history.texts[code] for code in errors[counts == counts.max()])
-    return f"{counted(int(counts.max()), 'job')}: {commonest[:200]}"
+    return f"commonest error, in {out_of(int(counts.max()), len(phase.jobs), 'job')}: {commonest[:200]}"
 
 
 def breach(history: History, stage: int, attempt: int, now: float) -> str | None:
@@ -77,7 +82,7 @@ def breach(history: History, stage: int, attempt: int, now: float) -> str | None
     checks = watchable(history, history.drill.stop_when)
     if not checks:
         return None
-    window = _window(history, now, history.calm_since(stage, attempt))
+    window = _window(history, now, history.earlier_faults_ended(stage, attempt))
     ended = Phase(history, window.start, window.end, window.jobs[~window.jobs.undecided])
     baseline = baseline_phase(history) if any(check.baseline_factor is not None for check in checks) else None
     for check in checks:
@@ -102,7 +107,7 @@ def condition_in(breach_text: str) -> str:
 
 
 def recovered_at(history: History, stage: int, attempt: int, now: float) -> float | None:
-    """The start of the first whole window after the faults were lifted in which the steady state held."""
+    """The start of the first full window after the faults were removed in which the steady state held."""
     found = history.attempt(stage, attempt)
     if not found or not found.lifted or (took := recovery(history, found, now).proved) is None:
         return None
@@ -110,7 +115,7 @@ def recovered_at(history: History, stage: int, attempt: int, now: float) -> floa
 
 
 def orphans(history: History, attempt: Attempt) -> int:
-    """How many jobs that met the faults were lost sight of. They may be the very ones that the faults harmed."""
+    """How many jobs that were due under the faults have no recorded outcome. The faults may have harmed just those."""
     if not attempt.injected or not attempt.lifted:
         return 0
     return int(np.count_nonzero(history.log.between(attempt.injected.at, attempt.lifted.at).outcome == ORPHAN))

@@ -17,6 +17,8 @@ from drillyard.spec.model import Model
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
 
+_UNDECLARED = "the target declares no"
+"""Stored results are recognised by these words, so they must stay."""
 _HEALTHY = 0.99
 """The share of good jobs with which a baseline should not often be thrown out."""
 
@@ -54,23 +56,24 @@ class Plan(Model):
         lines = [
             f"Drill {self.drill} on {self.target} ({self.environment})",
             f"Load: {self.load}",
-            f"Takes {seconds(self.shortest)} to {seconds(self.longest)}, with a baseline of {seconds(self.baseline)}",
+            f"Takes {seconds(self.shortest)} to {seconds(self.longest)}, "
+            f"starting with a baseline of {seconds(self.baseline)} without faults",
         ]
         for stage in self.stages:
             lines.append(f"Stage {stage.name}, {seconds(stage.duration)}:")
             lines += [f"  {fault}" for fault in stage.faults]
-            lines += [f"  expect {check.check}{_prospect(check)}" for check in stage.checks]
+            lines += [f"  expect {check.check}{_whether_it_can_pass(check)}" for check in stage.checks]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return lines + [f"Not checked: {text}" for text in self.not_checked]
 
 
-def _prospect(check: PlannedCheck) -> str:
+def _whether_it_can_pass(check: PlannedCheck) -> str:
     if check.needs is None:
-        return ": no sample can prove it" if check.decidable is False else ""
+        return ": can never pass, because no number of jobs proves it" if check.decidable is False else ""
     if check.jobs is None:
-        return f": needs at least {counted(check.needs, 'job')}"
-    can = "can" if check.decidable else "cannot"
-    return f": {counted(check.jobs, 'job')} {can} decide it (it needs at least {check.needs:,})"
+        return f": needs at least {counted(check.needs, 'job')} to pass"
+    enough = "enough" if check.decidable else "too few"
+    return f": gets {counted(check.jobs, 'job')}, which is {enough} (it needs at least {check.needs:,} to pass)"
 
 
 def plan(drill: Drill, target: Target) -> Plan:
@@ -137,10 +140,14 @@ def _plan_check(check: Condition, drill: Drill, target: Target, sent: float | No
 
 def _undecidable(stage: Stage, check: PlannedCheck) -> str:
     if check.needs is None:
-        return f"{check.check} can never pass, since a sample proves no exact value: loosen it or set confidence: none"
+        return (
+            f"{check.check} can never pass, because a limited number of jobs cannot prove an exact value: "
+            "loosen the check or set `confidence: none`"
+        )
     return (
-        f"{check.check} cannot pass in stage {stage.name}: it needs {counted(check.needs, 'job')} and gets "
-        f"{check.jobs}, so raise the rate or the duration"
+        f"{check.check} cannot pass in stage {stage.name}: "
+        f"it needs at least {counted(check.needs, 'job')} to rule out chance, "
+        f"and gets {check.jobs}; raise `load.rate` or the stage's `duration`"
     )
 
 
@@ -148,38 +155,44 @@ def _of_load(drill: Drill, target: Target, load: Load, elapsed: float) -> list[s
     warnings = []
     if load.max_jobs and load.max_jobs < load.rate * elapsed:
         warnings.append(
-            f"max_jobs ends the load after {seconds(load.max_jobs / load.rate)}, and the last recovery "
-            f"needs it for {seconds(elapsed)}"
+            f"`max_jobs` ends the load after {seconds(load.max_jobs / load.rate)}, but jobs are needed for "
+            f"{seconds(elapsed)} to show recovery from the last stage; raise `max_jobs`"
         )
     for check in drill.stop_when:
         if (jobs := _part(check, target, load.rate * drill.window)) is not None and jobs < FEWEST_JOBS:
             warnings.append(
-                f"stop_when {check} may never fire: a window holds {jobs} of the {FEWEST_JOBS} jobs it needs"
+                f"stop_when {check} may never fire: it needs {FEWEST_JOBS} jobs in one window of "
+                f"{seconds(drill.window)}, and gets {jobs}; raise `load.rate` or `window`"
             )
     for check in drill.steady_state:
         jobs = _part(check, target, _jobs(load, 0, drill.baseline))
         if jobs == 0:
-            warnings.append(f"the baseline may have no job for {check}")
+            warnings.append(f"the baseline may have no job to measure {check} on; raise `load.rate` or `baseline`")
         elif jobs and check.metric.unit == "share" and check.baseline_factor is None:
-            warnings += _headroom(check, jobs)
+            warnings += _too_strict(check, jobs)
     for check in (*drill.expect, *(check for stage in drill.stages for check in stage.expect)):
         beyond = check.metric.unit == "seconds" and check.op.startswith("<") and check.offset > load.deadline
         if beyond and check.metric.kind.of_job_outcomes:
-            warnings.append(f"{check} can never fail: jobs are given up at their deadline of {seconds(load.deadline)}")
+            warnings.append(
+                f"{check} can never fail, because Drillyard stops waiting for a job at its deadline of "
+                f"{seconds(load.deadline)}; lower the limit or raise `load.deadline`"
+            )
     return list(dict.fromkeys(warnings))
 
 
-def _headroom(check: Condition, jobs: int) -> list[str]:
+def _too_strict(check: Condition, jobs: int) -> list[str]:
     wanted = check.offset if check.metric.kind.higher_is_better else 1 - check.offset
     allowed = math.floor((1 - wanted) * jobs + 1e-9)
-    # A system one point above its steady state is healthy too, and the chance that it misses shows the headroom.
+    # A system one point above its steady state is healthy too. How often it misses shows how strict the check is.
     healthy = min(wanted + 0.01, _HEALTHY) if wanted > 0.9 else _HEALTHY
     chance = float(special.bdtrc(allowed, jobs, 1 - healthy)) if allowed < jobs else 0.0
     if chance < 0.1:
         return []
     return [
-        f"steady_state {check} has little headroom: a system with {amount(healthy, 'share')} good jobs misses it "
-        f"in {chance:.0%} of baselines of {counted(jobs, 'job')}"
+        f"steady_state {check} may reject a healthy system: if {amount(healthy, 'share')} of its jobs succeed, "
+        "a baseline "
+        f"of {counted(jobs, 'job')} still misses the check {chance:.0%} of the time; "
+        "loosen the check or lengthen `baseline`"
     ]
 
 
@@ -187,19 +200,20 @@ def describe(fault: Fault) -> str:
     settings = fault.settings
     if isinstance(fault, ProcessFault):
         settings = {"count": fault.count} | settings
-    details = ", ".join(_spelt_out(settings))
+    details = ", ".join(_flattened(settings))
     return f"{fault} ({details})" if details else str(fault)
 
 
-def _spelt_out(settings: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _spelt_out(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key} {as_text(value)}"
 
 
 def setup(drill: Drill) -> dict[str, str]:
+    """Compared as text with stored runs, so neither its words nor those of `describe` may change."""
     load = "none"
     if isinstance(drill.load, Load):
         replay, cap = drill.load.replay, drill.load.max_jobs
@@ -211,19 +225,30 @@ def setup(drill: Drill) -> dict[str, str]:
     }
 
 
+def is_gap_in_target(unchecked: str) -> bool:
+    """Whether an entry of `not_checked` is there because of the target, whichever drill is run on it."""
+    return _UNDECLARED in unchecked
+
+
 def not_checked(drill: Drill, target: Target) -> list[str]:
-    """What no result of this drill says anything about."""
+    """What this drill does not test, each with the reason."""
     loaded = isinstance(drill.load, Load)
     unexpected = [stage.name for stage in drill.stages if not stage.expect and not drill.expect]
     steady = [check.metric.kind for check in drill.steady_state if loaded or not check.metric.kind.needs_load]
     gaps = {
-        "jobs and their effects: the drill sends no load": not loaded,
-        "duplicate, lost and partial effects: the target declares no effects": loaded and not target.effects,
-        "the system's state: the target declares no invariants": not target.invariants,
-        "whether a job's actions can be reconstructed: the target declares no steps": loaded and not target.steps,
-        "recovery: the drill has no steady state of jobs or probes": not any(it.shows_recovery for it in steady),
-        f"behaviour under the faults of {', '.join(unexpected)}: there is no expect": bool(unexpected),
-        "harm while a fault is on: the drill has no stop_when": not drill.stop_when,
-        "sampling error: confidence is none": drill.confidence == "none" and loaded,
+        "jobs and their effects, because the drill sends no load": not loaded,
+        f"duplicate, lost and partial effects, because {_UNDECLARED} `effects`": loaded and not target.effects,
+        f"whether the system's data stayed consistent, because {_UNDECLARED} `invariants`": not target.invariants,
+        f"whether each job left a record of what it did, because {_UNDECLARED} `steps`": loaded and not target.steps,
+        "whether the system recovers, because `steady_state` has no check on jobs or probes": not any(
+            it.shows_recovery for it in steady
+        ),
+        f"how well the system works during stage {', '.join(unexpected)}, "
+        "because no `expect` check applies there": bool(unexpected),
+        "whether to stop early if a fault does too much harm, "
+        "because the drill has no `stop_when`": not drill.stop_when,
+        "whether the measured values could be due to chance, because the drill has `confidence: none`": drill.confidence
+        == "none"
+        and loaded,
     }
     return [text for text, applies in gaps.items() if applies]

@@ -29,18 +29,19 @@ def _spread(values: Sequence[float], confidence: float, *, is_share: bool) -> Es
 
 def across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
     check = parse_check(runs[0].check)
-    gravest = worst(*(run.outcome for run in runs))
-    example = next(run for run in runs if run.outcome == gravest)
+    worst_outcome = worst(*(run.outcome for run in runs))
+    example = next(run for run in runs if run.outcome == worst_outcome)
     pairs = [(run.value, run.threshold) for run in runs if run.value is not None and run.threshold is not None]
     if len(pairs) < max(len(runs), 2):
         return example
     values, threshold = [value for value, _ in pairs], statistics.fmean(limit for _, limit in pairs)
     span = (
-        f"{len(runs)} runs, from {amount(min(values), check.metric.unit)} to {amount(max(values), check.metric.unit)}"
+        f"the {len(runs)} runs gave {amount(min(values), check.metric.unit)} to "
+        f"{amount(max(values), check.metric.unit)}"
     )
     samples = [(run.share, run.effective_jobs) for run in runs if run.share is not None and run.effective_jobs]
-    unfit = any(run.outcome == "inconclusive" and run.note and "threshold" not in run.note for run in runs)
-    if confidence is None or len(samples) < len(runs) or gravest == "fail" or unfit:
+    data_missing = any(map(checks.lacks_data, runs))
+    if confidence is None or len(samples) < len(runs) or worst_outcome == "fail" or data_missing:
         return example.model_copy(update={"note": "; ".join(filter(None, [example.note, span]))})
 
     # Each run has its own threshold, if that is relative to its baseline.
@@ -51,20 +52,23 @@ def across(runs: list[CheckResult], confidence: float | None) -> CheckResult:
     shares, sizes = zip(*samples, strict=True)
     # Every run weighs the same. One that met a burst has the fewest effective jobs, and the most to tell.
     share, size = statistics.fmean(shares), len(runs) * statistics.harmonic_mean(sizes)
-    if gravest != "pass":
+    if worst_outcome != "pass":
         size = min(size, bounds.size_by_spread(shares, confidence))
     wanted = checks.share_wanted(check, threshold)
     low, high = bounds.share_bounds(share, size, confidence)
     note, interval = (
-        f"the spread between {span} is too wide; add repeats" if outcome == "inconclusive" else span,
+        f"{span}, which varies too much to decide; raise --repeat" if outcome == "inconclusive" else span,
         spread,
     )
     if check.metric.unit == "share":
         interval = Estimate(share, min(low, spread.low), max(high, spread.high))
-    if outcome != "inconclusive" and gravest != "pass":
+    if outcome != "inconclusive" and worst_outcome != "pass":
         above = (outcome == "pass") == (check.op.startswith(">") == (check.metric.unit == "share"))
         if check.op == "==" or not (low >= wanted if above else high < wanted):
-            outcome, note = "inconclusive", f"the {span} have too few jobs; add repeats"
+            outcome, note = (
+                "inconclusive",
+                f"together the runs have too few jobs to rule out chance ({span}); raise --repeat",
+            )
     return CheckResult(
         stage=example.stage,
         check=example.check,

@@ -57,18 +57,20 @@ def _doubts(run: Analysis, said: Statements) -> list[str]:
     root_causes = [] if run.any_injected else [doubt.text for doubt in said.doubts if doubt.root_cause]
     doubts = [doubt.text for doubt in said.doubts]
     if not (said.measures or said.of(CheckResult) or watchable(history, history.drill.stop_when)):
-        doubts.append("the drill checks nothing: give it a steady_state or expect on a probe")
+        doubts.append(
+            "the drill checks nothing, so it cannot pass: add a check on a probe to `steady_state` or `expect`"
+        )
     return list(dict.fromkeys(root_causes or doubts))
 
 
 def _why_it_passed(history: History, said: Statements) -> str:
     drill, target = history.drill, history.target
     facts = {
-        "every fault hit": True,
-        "every check held": bool(drill.expect) or any(stage.expect for stage in drill.stages),
+        "every fault took effect": True,
+        "every check passed": bool(drill.expect) or any(stage.expect for stage in drill.stages),
         "no stop condition fired": bool(drill.stop_when),
-        "no effect was repeated or lost": "duplicates" in said.measures,
-        "no invariant broke": bool(target.invariants),
+        "no effect was duplicated or lost": "duplicates" in said.measures,
+        "no invariant was broken": bool(target.invariants),
         "the system recovered": bool(signs_of_recovery(history)),
     }
     return listed([fact for fact, shown in facts.items() if shown])

@@ -5,11 +5,11 @@ from drillyard.spec.metrics import Unit
 
 _CUT_SHORT: dict[Ending, str] = {
     "completed": "",
-    "stop_condition": "a stop condition cut {stage} short",
-    "invariant": "a broken invariant cut {stage} short",
-    "stopped": "{stage} was stopped",
-    "interrupted": "{stage} was interrupted, and never ran whole",
-    "refused": "the injector refused {stage}",
+    "stop_condition": "{stage} ended early because a stop condition fired",
+    "invariant": "{stage} ended early because an invariant was broken",
+    "stopped": "{stage} was stopped before it finished",
+    "interrupted": "{stage} was interrupted, and no attempt at it ran to the end",
+    "refused": "the injector refused to apply the faults of {stage}",
 }
 
 
@@ -39,9 +39,17 @@ def seconds(value: float) -> str:
     return f"{value:.3g} s" if abs(value) < 100 else f"{value:,.0f} s"
 
 
+def leftovers(left: list[str]) -> str:
+    return f"cleanup is unconfirmed, so a fault may still be in place: {'; '.join(left)}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def out_of(count: int, total: int, noun: str) -> str:
+    return f"{count:,} of {counted(total, noun)}"
+
+
+def listed(names: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

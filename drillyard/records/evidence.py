@@ -92,7 +92,7 @@ class RolledBack(OfAttempt):
 
 
 class Verified(OfAttempt):
-    """The watch for recovery is over: it came, or `recover_within` and a window have passed."""
+    """The wait for recovery is over: the system recovered, or `recover_within` and a window have passed."""
 
     kind: Literal["verified"] = "verified"
 
@@ -187,7 +187,7 @@ class Rows(Model):
 
 
 class Settled(Model):
-    """Follows the final readings, whose `at` is this record's. Without it, none of them is known to be whole."""
+    """Follows the final readings, whose `at` is this record's. Without it, none is known to be complete."""
 
     kind: Literal["settled"] = "settled"
     at: float
@@ -205,7 +205,7 @@ class Closed(Model):
     why: Literal["completed", "stopped", "refused", "broken"]
     detail: str = ""
     leftovers: list[str] = Field(default_factory=list)
-    """The final word on cleanup: empty only if the injector confirmed that nothing of this run is left."""
+    """What may not have been undone. It is empty only if the injector confirmed that nothing of this run is left."""
 
 
 Record = (

@@ -11,7 +11,7 @@ Setting = Literal["delay", "duration", "share", "rate", "above", "count", "max_h
 
 
 class Search(Model):
-    """One setting of the drill's fault, between a level that should hold and one that should not."""
+    """One setting of the drill's fault, between a level that should pass and one that should fail."""
 
     setting: Setting
     mild: PositiveFloat
@@ -21,4 +21,4 @@ class Search(Model):
 class Exploration(Model):
     budget: PositiveDuration = 600.0
     search: Search | None = None
-    """Left out, the failure matrix is tried at each write."""
+    """If it is left out, every kind of fault case is tried at each write that the system makes."""

@@ -1,4 +1,4 @@
-"""What a run comes to. Times are seconds, shares are 0 to 1."""
+"""The result of a run. Times are seconds, shares are 0 to 1."""
 
 from typing import Literal, get_args
 
@@ -28,7 +28,7 @@ class Summary(_Part):
     p99: float | None = None
     intervals: dict[str, Interval] = Field(default_factory=dict)
     metrics: dict[str, float] = Field(default_factory=dict)
-    """Of tenants, probes, steps and links, by the names that checks use."""
+    """The other metrics, such as those of tenants, probes, steps and links, by the names that checks use."""
 
 
 class FaultResult(_Part):
@@ -36,7 +36,7 @@ class FaultResult(_Part):
     on: str = ""
     hits: int
     delay: float | None = None
-    """What `times_jitter` came to, in seconds."""
+    """The delay that `times_jitter` worked out to, in seconds."""
 
 
 class StageResult(Summary):
@@ -47,7 +47,7 @@ class StageResult(Summary):
 
 
 class Effects(_Part):
-    """Job ids, at most 1,000 of each kind; `counts` has the whole numbers."""
+    """The ids of the jobs whose effects were wrong, at most 1,000 of each kind. `counts` has the full totals."""
 
     duplicates: list[str] = Field(default_factory=list)
     omissions: list[str] = Field(default_factory=list)
@@ -57,6 +57,7 @@ class Effects(_Part):
     """Incomplete work that the system itself shows as deferred or compensated."""
     counts: dict[str, int] = Field(default_factory=dict)
     horizon: float | None = None
+    """Seconds from the end of the load to the final reading of the ledgers."""
 
 
 class CheckResult(_Part):
@@ -71,12 +72,12 @@ class CheckResult(_Part):
     effective_jobs: float | None = None
     """How many independent jobs the `sampled_jobs` are worth. Only shares and percentiles have these, and `share`."""
     share: float | None = None
-    """What the bounds rest on: the share itself or, for a percentile, the share of jobs under the threshold."""
+    """The basis of the bounds: the share itself or, for a percentile, the share of jobs under the threshold."""
     note: str = ""
 
 
 class Finding(_Part):
-    """Something proved wrong."""
+    """Harm that the evidence proves."""
 
     kind: Harm
     text: str
@@ -126,11 +127,11 @@ class Result(_Part):
     effects: Effects = Field(default_factory=Effects)
     checks: list[CheckResult] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)
-    """In order of harm."""
+    """The most harmful first."""
     doubts: list[str] = Field(default_factory=list)
     """Each of these keeps the run from passing."""
     measures: dict[Measure, CheckOutcome] = Field(default_factory=dict)
-    """One that is missing was not tested."""
+    """A measure that is not listed was not tested."""
     not_checked: list[str] = Field(default_factory=list)
     coverage: list[Coverage] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)

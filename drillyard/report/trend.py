@@ -36,20 +36,27 @@ class Point(Model):
 
 
 class Streak(Model):
-    """The latest spell of one finding. A run that could not decide it neither ends nor lengthens the spell."""
+    """The latest series of runs that had one finding. A run that could not tell neither ends nor lengthens it."""
 
     finding: str
     since: Point
     runs: int
     last_absent: Point | None
-    """The last run before the spell that showed the finding to be absent."""
+    """The last run before the series that showed the finding to be absent."""
     gone_since: Point | None
 
     def __str__(self) -> str:
         if self.gone_since:
-            return f"{self.finding}: gone since {self.gone_since.name}, after {words.count(self.runs, 'run')}"
-        before = f"absent in {self.last_absent.name}" if self.last_absent else "no earlier run here is free of it"
-        return f"{self.finding}: there since {self.since.name}, in {words.count(self.runs, 'run')}; {before}"
+            return (
+                f"{self.finding}: gone since {self.gone_since.name}; "
+                f"before that it was found in {words.count(self.runs, 'run')}"
+            )
+        before = (
+            f"last absent in {self.last_absent.name}"
+            if self.last_absent
+            else "no earlier run in this list shows that it was absent"
+        )
+        return f"{self.finding}: found in {words.count(self.runs, 'run')}, starting with {self.since.name}; {before}"
 
 
 class Trend(Model):
@@ -117,18 +124,18 @@ def _shows_absent(drill: Result, finding: Finding) -> bool:
 
 def _streak(drill: str, finding: Finding, results: Sequence[Result], points: list[Point]) -> Streak:
     name = _name(finding)
-    spell: list[Point] = []
+    seen_in: list[Point] = []
     absent = before = gone = None
     for result, point in zip(results, points, strict=True):
         same = [member for member in members.drills(result) if member.drill == drill]
         if any(found.identity == finding.identity for member in same for found in member.findings):
-            if gone or not spell:
-                spell, before, gone = [], absent, None
-            spell.append(point)
+            if gone or not seen_in:
+                seen_in, before, gone = [], absent, None
+            seen_in.append(point)
         elif same and all(_shows_absent(member, finding) for member in same):
             absent, gone = point, gone or point
     title = name if drill == results[0].drill else f"{drill}: {name}"
-    return Streak(finding=title, since=spell[0], runs=len(spell), last_absent=before, gone_since=gone)
+    return Streak(finding=title, since=seen_in[0], runs=len(seen_in), last_absent=before, gone_since=gone)
 
 
 def _trend(results: Sequence[Result]) -> Trend:

@@ -16,16 +16,22 @@ MAX_JOBS = 10_000_000
 
 
 class Replay(Model):
-    """Load from one of the target's recorded traces."""
+    """Sends jobs at the times that one of the target's `traces` recorded, and not at a fixed rate."""
 
     trace: str
     speed: Annotated[float, Field(ge=0.001, le=100_000)] = 1.0
+    """How many times faster than recorded."""
 
 
 class Load(Model):
+    """The jobs that Drillyard sends to the system during the drill."""
+
     rate: Rate = 5.0
+    """How often a job is sent, such as 5/s."""
     deadline: PositiveDuration = 30.0
+    """A job that takes longer than this counts as failed."""
     max_jobs: PositiveInt | None = None
+    """No more jobs than this are sent in one run."""
     replay: Replay | None = None
 
     @field_validator("rate")
@@ -46,28 +52,41 @@ _Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")
 
 
 class Stage(Model):
+    """A period during which some faults are active."""
+
     name: Title
     duration: PositiveDuration = 30.0
     faults: Annotated[list[Fault], Field(min_length=1, max_length=32)]
     expect: list[Check] = Field(default_factory=list)
+    """Checks that must hold in this stage, in addition to the drill's `expect`."""
 
 
 class Drill(Model):
+    """One experiment: the load to send, the faults to inject, and what must hold."""
+
     name: Title
     hypothesis: str = ""
+    """What you expect to happen, in your own words. Reports quote it."""
     target: _Target
     """The target itself, or `NAME` or `NAME@DIGEST` of one that the worker has registered."""
     target_settings: dict[str, JsonValue] = Field(default_factory=dict)
-    """For a built-in target."""
+    """Settings for a built-in target, such as the size of the reference mesh."""
     load: _Load = Field(default_factory=Load)
     baseline: PositiveDuration = 30.0
+    """How long the system is measured before the first fault."""
     stages: Annotated[list[Stage], Field(min_length=1, max_length=100)]
     steady_state: list[Check] = Field(default_factory=lambda: [parse_check("success_rate >= 90%")])
+    """Checks that define a healthy system. They must hold in the baseline, and again after each stage."""
     stop_when: list[Check] = Field(default_factory=list)
+    """If one of these becomes true during a stage, the faults are removed at once and the run fails."""
     expect: list[Check] = Field(default_factory=list)
+    """Checks that must hold in every stage."""
     window: PositiveDuration = 5.0
+    """The span of time over which `stop_when` and recovery are measured."""
     confidence: Share | Literal["none"] = 0.95
+    """How sure Drillyard must be to pass or fail a rate or percentile. With `none`, the measured value decides."""
     recover_within: PositiveDuration = 60.0
+    """How long after a stage the system has to return to its steady state."""
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -75,7 +94,7 @@ class Drill(Model):
             if any(earlier.name == stage.name for earlier in self.stages[:index]):
                 raise Misplaced(("stages", index, "name"), f"two stages are named {stage.name!r}")
         if self.confidence != "none" and not 0.5 <= self.confidence < 1:
-            raise Misplaced(("confidence",), "must be at least 50% and under 100%, or none")
+            raise Misplaced(("confidence",), "must be at least 50% and under 100%, or the word `none`")
         if isinstance(self.load, Load) and not self.load.replay:
             jobs = self.load.rate * (self.baseline + sum(stage.duration for stage in self.stages))
             if min(jobs, self.load.max_jobs or jobs) > MAX_JOBS:
@@ -85,16 +104,25 @@ class Drill(Model):
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
         if not self.steady_state:
-            raise Misplaced(("steady_state",), "needs a check: without one, neither health nor recovery can be shown")
+            raise Misplaced(
+                ("steady_state",),
+                "needs at least one check, which tells Drillyard whether the system is healthy and has recovered",
+            )
         for at, check in self.checks():
             metric, live = check.metric, at[0] in ("steady_state", "stop_when")
             if live and not metric.kind.live:
-                raise Misplaced(at, f"{metric} is known only afterwards, so it belongs in `expect`")
+                raise Misplaced(at, f"{metric} cannot be measured while a stage runs, so it belongs in `expect`")
             if metric.kind.after_stage and check.baseline_factor is not None:
-                raise Misplaced(at, f"the baseline has no {metric}: compare it with a duration")
+                raise Misplaced(
+                    at, f"the baseline has no {metric}, so compare it with a fixed value and not with `baseline`"
+                )
             if self.load == "none" and metric.kind.needs_load:
                 advice = "give `steady_state` a check" if at[0] == "steady_state" else "use a check"
-                raise Misplaced(at, f"with `load: none` there is no {metric}: {advice} such as probe.NAME.max < 10")
+                raise Misplaced(
+                    at,
+                    f"with `load: none` no jobs are sent, so there is no {metric}: "
+                    f"{advice} such as probe.NAME.max < 10",
+                )
         return self
 
     def checks(self) -> Iterator[tuple[Location, Condition]]:
@@ -122,5 +150,7 @@ class Drill(Model):
 
 
 class Suite(Model):
+    """Several drills that run one after another. It passes if all of them do."""
+
     name: Title
     drills: Annotated[list[Drill], Field(min_length=1, max_length=100)]

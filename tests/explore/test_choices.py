@@ -51,7 +51,11 @@ def outcomes(conclusion, wanted):
 
 def test_every_case_is_tried_and_the_write_of_an_effect_comes_first():
     conclusion, chosen = explore(lambda name: 1)
-    assert (conclusion.summary, conclusion.findings, conclusion.doubts) == ("11 of 11 cases held", [], [])
+    assert (conclusion.summary, conclusion.findings, conclusion.doubts) == (
+        "tried 11 of 11 fault cases, and none caused harm",
+        [],
+        [],
+    )
     assert [stage.name for stage in chosen[1].stages[:2]] == [LOST_REPLY, "crash of api after POST /charges on bank"]
 
 
@@ -77,29 +81,35 @@ def test_what_no_rerun_reproduces_is_a_doubt_and_no_finding():
     once = iter([2])
     conclusion, _ = explore(lambda name: next(once, 1) if name == LOST_REPLY else 1)
     assert (conclusion.findings, outcomes(conclusion, "suspected")) == ([], [LOST_REPLY])
-    assert "no rerun reproduced it" in conclusion.doubts[0]
+    assert "did not happen again when the case was run alone" in conclusion.doubts[0]
 
 
 def test_cases_that_hit_nothing_or_did_not_fit_are_not_covered():
     missed, _ = explore(lambda name: 1, hits=lambda name: int(name != LOST_REPLY))
-    assert (outcomes(missed, "not_covered"), missed.not_checked[0]) == ([LOST_REPLY], "1 case: the fault hit nothing")
+    assert (outcomes(missed, "not_covered"), missed.not_checked[0]) == (
+        [LOST_REPLY],
+        "1 of 11 cases: the fault hit nothing, so the case was not tested",
+    )
     hurried, _ = explore(lambda name: 1, budget=25)
     assert outcomes(hurried, "held")
     assert outcomes(hurried, "not_covered")
     assert "no case was tried" in explore(lambda name: 1, budget=6)[0].doubts[0]
 
 
-def test_a_case_that_never_ran_whole_has_not_held():
+def test_a_case_that_never_ran_to_its_end_has_not_held():
     conclusion, _ = explore(lambda name: 1, cut=LOST_REPLY)
     assert (outcomes(conclusion, "not_covered"), len(outcomes(conclusion, "held"))) == ([LOST_REPLY], 10)
-    assert "never ran whole" in conclusion.doubts[0]
+    assert "no attempt at it ran to the end" in conclusion.doubts[0]
     failed, _ = explore(lambda name: 2 if name == LOST_REPLY else 1, cut=LOST_REPLY)
     assert (outcomes(failed, "failed"), failed.doubts) == ([LOST_REPLY], [])
 
 
 def test_the_targets_limits_shape_every_drill():
     conclusion, chosen = explore(lambda name: 1, limits={"fault_duration": "4s", "share": "50%"})
-    assert (conclusion.summary, outcomes(conclusion, "not_covered")) == ("10 of 11 cases held", [SILENCE])
+    assert (conclusion.summary, outcomes(conclusion, "not_covered")) == (
+        "tried 10 of 11 fault cases, and none caused harm",
+        [SILENCE],
+    )
     assert {sum(stage.duration for stage in each.stages) for each in chosen[1:]} == {4}
     assert {getattr(stage.faults[0], "share", 0.5) for each in chosen[1:] for stage in each.stages} == {0.5}
 
@@ -124,28 +134,33 @@ def search(latency, budget=600):
 
 def test_a_search_closes_in_on_the_breaking_point_and_confirms_it():
     conclusion, delays = search(lambda delay: delay + 0.02)
-    assert conclusion.summary == "holds at 320 ms, fails at 400 ms"
+    assert conclusion.summary == "the drill passed with delay 320 ms, and failed with delay 400 ms"
     assert (delays[-1], delays.count(0.4), conclusion.findings[0].run_id) == (0.4, 2, f"run.{len(delays)}")
 
 
 def test_a_search_keeps_time_for_its_rerun():
     conclusion, delays = search(lambda delay: delay, budget=22)
-    assert (conclusion.summary, delays) == ("holds at 320 ms, fails at 2 s", [2, 0.05, 0.32, 2])
+    assert (conclusion.summary, delays) == (
+        "the drill passed with delay 320 ms, and failed with delay 2 s",
+        [2, 0.05, 0.32, 2],
+    )
 
 
 def test_a_search_says_when_the_breaking_point_is_outside_its_range():
-    assert search(lambda delay: 0.1)[0].summary == "holds at 2 s, the harshest level"
-    assert search(lambda delay: 1)[0].summary == "holds at no level that was tried, fails at 50 ms"
+    assert search(lambda delay: 0.1)[0].summary == "the drill passed with delay 2 s, the harshest level in the range"
+    assert (
+        search(lambda delay: 1)[0].summary == "the drill passed at no level that was tried, and failed with delay 50 ms"
+    )
 
 
 def test_levels_that_decide_nothing_are_neither_held_nor_failed():
     conclusion, _ = search(lambda delay: (lambda place: 0.3 + place % 2 / 5) if 0.2 < delay < 0.7 else delay)
-    assert conclusion.summary == "holds at 200 ms, fails at 800 ms"
+    assert conclusion.summary == "the drill passed with delay 200 ms, and failed with delay 800 ms"
     assert "delay 320 ms" in outcomes(conclusion, "not_covered")
 
 
 def test_a_setting_that_no_fault_has_is_refused():
-    with pytest.raises(Invalid, match="has the setting count"):
+    with pytest.raises(Invalid, match="cannot vary count: no fault"):
         at_level(drill(), "count", 2)
 
 

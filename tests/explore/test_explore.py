@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from drillyard.cli import exploring
+from drillyard.client import explorations
 from drillyard.errors import Invalid, Refused
 from drillyard.loading.files import load
 from drillyard.spec.drill import Drill
@@ -55,10 +55,10 @@ def test_what_cannot_be_explored_is_refused_before_anything_starts(shop, change,
     shop.target |= change
     usual = {"drill": str(shop.drill()) if "vary" in asked else None, "vary": None, "budget": "1m", "overrides": []}
     with pytest.raises((Invalid, Refused), match=message):
-        exploring.read(str(shop.target_file()), **usual | asked)
+        explorations.read(str(shop.target_file()), **usual | asked)
 
 
 @pytest.mark.parametrize("levels", ["50ms..2s", "2s..50ms"])
 def test_the_levels_of_a_search_may_come_in_either_order(shop, levels):
-    _, exploration = exploring.read(str(shop.target_file()), str(shop.drill()), f"delay={levels}", "1m", [])
+    exploration = explorations.read(str(shop.target_file()), str(shop.drill()), f"delay={levels}", "1m", []).exploration
     assert (exploration.search.mild, exploration.search.harsh) == (0.05, 2)

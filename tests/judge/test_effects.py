@@ -57,6 +57,22 @@ def test_the_rules_of_effects(outcome, accepted, charges, ships, expected):
 
 
 @pytest.mark.parametrize(
+    ("outcome", "charges", "ships", "text"),
+    [
+        ("ok", 2, 1, "duplicate charge in 1 of 181 jobs: the ledger shows it more than once for the same job"),
+        ("ok", 0, 0, "the system lost 1 of 161 accepted jobs: no charge or ship was recorded"),
+        ("ok", 1, 0, "incomplete work in 1 of 181 jobs: some effects happened, but rows are missing for ship"),
+        ("failed", 1, 0, "1 of 181 jobs reported failure but took effect anyway: the ledger shows charge"),
+    ],
+)
+def test_a_finding_says_how_many_jobs_of_how_many(outcome, charges, ships, text):
+    script, job, others = drilled(outcome, target=shop(effects=TWO))
+    script.rows("effects", "charge", others + [job] * charges)
+    script.rows("effects", "ship", others + [job] * ships)
+    assert script.close().reason == text
+
+
+@pytest.mark.parametrize(
     ("charges", "expected"), [(0, {"disposed"}), (1, {"disposed"}), (2, {"disposed", "duplicates"})]
 )
 def test_a_disposition_excuses_all_but_a_duplicate(charges, expected):
@@ -81,9 +97,9 @@ def test_a_run_that_did_not_settle_proves_only_duplicates(ending, charges, verdi
     ("read", "why"),
     [
         (lambda script: script.rows("effects", "charge", [], error="no such file"), "could not be read: no such file"),
-        (lambda script: script.rows("effects", "charge", []), "matches a baseline job"),
-        (lambda script: script.rows("effects", "charge", script.ids[121:]), "matches a baseline job"),
-        (lambda script: None, "no final reading"),
+        (lambda script: script.rows("effects", "charge", []), "matches a job from the baseline"),
+        (lambda script: script.rows("effects", "charge", script.ids[121:]), "matches a job from the baseline"),
+        (lambda script: None, "was not read at the end of the run"),
     ],
 )
 def test_a_source_that_shows_nothing_proves_nothing(read, why):
@@ -115,7 +131,7 @@ def test_an_effect_that_was_due_for_no_job_proves_nothing():
     script.rows("effects", "charge", others)
     result = script.close()
     assert (result.verdict, result.measures["omissions"]) == ("inconclusive", "inconclusive")
-    assert result.reason.startswith("effect charge was due for no job")
+    assert result.reason.startswith("effect charge was not checked, because no job matches its `when`")
 
 
 PAID = {**SOURCE, "when": {"state": "paid"}}
@@ -146,7 +162,7 @@ def test_a_system_that_chooses_its_own_ids_and_rejects_some_work(outcome, values
     assert (wrongs(result), result.verdict) == (expected, verdict)
 
 
-def test_an_unfinished_job_of_a_kind_that_is_always_rejected_owes_nothing():
+def test_an_unfinished_job_of_a_kind_that_is_always_rejected_needs_no_effect():
     script = Script(shop(effects={"charge": PAID}, job={**JOB, "mix": [{}, {}]}))
     ids = script.baseline(mix=lambda place: place % 2, values=lambda place: {"state": ["paid", "rejected"][place % 2]})
     lost, _ = script.stage(2, "timeout", accepted=True, mix=lambda place: place)
@@ -178,7 +194,8 @@ def test_a_violation_that_later_heals_is_kept():
     script.rows("invariants", "unreviewed", [{"id": f"order {job}"}], "watch")
     script.rows("invariants", "unreviewed", [])
     result = script.close()
-    assert (result.reason, result.findings[0].jobs) == ("invariant unreviewed was broken by 1 row", [job])
+    assert result.reason == "invariant unreviewed was broken: its source should return no rows, and returned 1 row"
+    assert result.findings[0].jobs == [job]
     assert result.measures["state"] == "fail"
 
 

@@ -5,8 +5,12 @@ from drillyard.judge.groups import repeats, suite
 from drillyard.judge.plan import plan
 from support.scripts import SLOW, SOURCE, Script, drill, failing, run, shop
 
+OLD_THRESHOLD_NOTE = (
+    "the value is at the threshold, where no number of jobs decides it; loosen it or set confidence: none"
+)
 
-def test_a_suite_takes_its_gravest_member():
+
+def test_a_suite_takes_its_worst_member():
     good, doubtful = run(), run(hits=0)
     bad = run(100, failing(2), script=Script(name="bad", expect=["success_rate >= 90%"]))
     dirty = good.model_copy(update={"cleanup": "unconfirmed"})
@@ -34,6 +38,22 @@ def test_repeats_that_agree_still_need_enough_jobs(count, verdict):
     assert repeated("success_rate >= 90%", [{"count": 10}] * count).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("how", "doubt", "note"),
+    [
+        ({}, "success_rate was 100%, and it needs about 19 more jobs", ""),
+        ({"outcome": failing(10)}, "success_rate was 90%, and the value is at the threshold", OLD_THRESHOLD_NOTE),
+    ],
+)
+def test_repeats_that_an_earlier_release_worded_are_judged_the_same(how, doubt, note):
+    fields = {"expect": ["success_rate >= 90%"]}
+    first, *others = [run(10, script=Script(**fields), **each) for each in [how] + [{}] * 19]
+    doubts = [f"success_rate >= 90% is not decided in stage slow: {doubt}"]
+    stored = first.model_copy(update={"doubts": doubts, "checks": [first.checks[0].model_copy(update={"note": note})]})
+    assert bool(first.checks[0].note) == bool(note)
+    assert [repeats("r", drill(**fields), [it, *others]).verdict for it in (first, stored)] == ["pass", "pass"]
+
+
 def test_one_runs_failure_or_doubt_stands_among_repeats():
     assert repeated("p50 <= 1s", [{}, {"latency": 2}, {}]).verdict == "fail"
     assert repeated("p50 <= 1s", [{}, {"hits": 0}, {}]).verdict == "inconclusive"
@@ -43,7 +63,7 @@ def test_a_narrow_failure_of_one_repeat_is_left_to_the_check_across_them():
     unlucky = {"outcome": failing(6)}
     narrow = repeated("success_rate >= 90%", [{}] * 9 + [unlucky])
     assert (narrow.verdict, narrow.runs[-1].verdict) == ("pass", "fail")
-    assert "run 10: it failed success_rate >= 90%" in narrow.warnings[-1]
+    assert "run 10: this run failed the check success_rate >= 90%" in narrow.warnings[-1]
     assert repeated("success_rate >= 90%", [unlucky] * 5).verdict == "fail"
 
 
@@ -146,9 +166,12 @@ def test_a_plan_tells_which_checks_the_load_can_decide():
 @pytest.mark.parametrize(
     ("fields", "warning"),
     [
-        ({"steady_state": ["success_rate >= 95%"]}, "96% good jobs misses it in 21% of baselines of 100 jobs"),
+        (
+            {"steady_state": ["success_rate >= 95%"]},
+            "96% of its jobs succeed, a baseline of 100 jobs still misses the check 21%",
+        ),
         ({"load": {"rate": "0.5/s"}, "stop_when": ["success_rate < 50%"]}, "may never fire"),
-        ({"load": {"rate": "10/s", "max_jobs": 150}}, "max_jobs ends the load after 15 s"),
+        ({"load": {"rate": "10/s", "max_jobs": 150}}, "`max_jobs` ends the load after 15 s"),
         ({"expect": ["p50 <= 10s"]}, "can never fail"),
     ],
 )

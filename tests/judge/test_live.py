@@ -113,6 +113,12 @@ def test_a_recovery_that_comes_late_or_never_fails(good_jobs):
     assert (result.findings[0].kind, result.measures["recovery"]) == ("no_recovery", "fail")
 
 
+def test_a_recovery_time_that_was_never_seen_fails_in_words():
+    script = lifted(expect=["recovery_time <= 2s"])
+    script.verify(160, "failed")
+    assert script.close().reason.startswith("recovery_time had no exact value, but was certainly beyond the limit")
+
+
 def test_a_watch_that_was_cut_short_proves_nothing():
     script = lifted(recover_within="60s")
     script.jobs(160, "failed")
@@ -126,7 +132,7 @@ def test_drillyards_own_outage_is_not_the_systems_failure_to_recover():
     script.verify()
     result = script.close()
     assert result.verdict == "inconclusive"
-    assert "does not show recovery" in result.reason
+    assert "too little data to tell whether the system recovered" in result.reason
 
 
 def probed(during, after=(0,) * 12, **fields):

@@ -16,7 +16,7 @@ def test_a_healthy_run_passes_and_says_what_it_did_not_check():
     assert result.stages[0].p50 == pytest.approx(0.22)
     assert result.checks[0].interval == (pytest.approx(0.05 ** (1 / 100)), 1.0)
     assert result.measures == {"recovery": "pass"}
-    assert any("no effects" in text for text in result.not_checked)
+    assert any("declares no `effects`" in text for text in result.not_checked)
 
 
 def test_the_result_follows_from_the_stored_records_alone():
@@ -69,7 +69,9 @@ def test_every_check_is_evaluated_and_names_its_jobs():
     assert [check.outcome for check in result.checks] == ["fail", "fail", "pass"]
     assert result.checks[1].threshold == pytest.approx(0.05)
     assert [finding.jobs for finding in result.findings] == [ids[1::2], ids]
-    assert result.reason == "success_rate was 50% in stage slow, against success_rate >= 90%"
+    assert (
+        result.reason == "success_rate was 50% across 100 jobs in stage slow, which fails the check success_rate >= 90%"
+    )
     assert result.reason in repr(result)
 
 
@@ -103,14 +105,17 @@ def test_a_fault_that_hit_nothing_never_passes():
 
 
 def test_a_stage_without_jobs_never_passes():
-    assert "no job was sent in stage slow" in run(0).doubts
+    assert run(0).reason.startswith("no job was sent in stage slow")
 
 
 def test_an_unhealthy_baseline_is_the_whole_reason():
     script = Script(expect=NINETY)
     script.baseline(100, failing(2))
     result = script.close(settled=False)
-    assert result.doubts == ["the baseline was unhealthy: success_rate was 50%, and must meet success_rate >= 90%"]
+    assert result.doubts == [
+        "the baseline was unhealthy, before any fault: success_rate was 50%, "
+        "but the steady state requires success_rate >= 90%"
+    ]
     assert (result.exit_code, result.stages[0].attempts) == (3, 0)
 
 
@@ -209,9 +214,9 @@ def test_orphans_leave_the_rates_and_their_stage_proves_no_pass():
     script.verify()
     result = script.close()
     assert (result.verdict, result.stages[0].jobs, result.stages[0].success_rate) == ("inconclusive", 70, 1)
-    assert "hides how 30 jobs of stage" in result.reason
+    assert "outcome of 30 of 100 jobs in stage slow was never recorded" in result.reason
     assert "gap of 3 s" in result.interruptions[0]
-    assert result.interruptions[1].startswith("30 jobs")
+    assert result.interruptions[1].startswith("the outcome of 30 of 260 jobs was lost")
 
 
 def test_a_generator_that_fell_behind_is_said():
@@ -227,7 +232,7 @@ def test_a_delay_lost_in_the_links_jitter_draws_a_warning(spread, warned):
 
 
 def test_an_outcome_without_its_intent_is_refused():
-    with pytest.raises(Invalid, match="no intent"):
+    with pytest.raises(Invalid, match="a job that it never planned"):
         Script().add(
             r.Outcomes(generator=1, through=1, index=[0], sent=[0], ended=[0], outcome=["ok"], accepted=[True])
         )

@@ -50,7 +50,9 @@ class StageAnalysis:
             # Links go down with the injector. Jobs that its crash may have failed say nothing about the system.
             responses = [traffic.at.values for traffic in history.traffic.values()]
             end = max([start, *(float(at[at <= end].max(initial=start)) for at in responses)])
-        jobs = history.log.between(min(history.calm_since(attempt.stage, attempt.number), start), end).counted()
+        jobs = history.log.between(
+            min(history.earlier_faults_ended(attempt.stage, attempt.number), start), end
+        ).counted()
         jobs = jobs[(jobs.due >= start) | ~(jobs.ended <= start)]
         jobs = jobs if watched else jobs.as_of(end)
         own, recovered = jobs[int(jobs.due.searchsorted(start)) :], recovery(history, attempt, math.inf)

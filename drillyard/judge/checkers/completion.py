@@ -9,6 +9,7 @@ from drillyard.judge.checkers.statements import (
     Statement,
     Warn,
 )
+from drillyard.judge.wording import leftovers
 
 
 def check(run: Analysis) -> Iterator[Statement]:
@@ -21,17 +22,19 @@ def check(run: Analysis) -> Iterator[Statement]:
     for attempt in history.attempts:
         if attempt.rolled_back and attempt.rolled_back.leftovers:
             name = history.drill.stages[attempt.stage].name
-            yield Warn(f"the rollback of stage {name} left: {'; '.join(attempt.rolled_back.leftovers)}")
+            yield Warn(
+                f"the rollback after stage {name} could not undo everything: {'; '.join(attempt.rolled_back.leftovers)}"
+            )
 
 
 def _why_incomplete(run: Analysis) -> Iterator[str]:
     closed = run.history.closed
     detail = f": {closed.detail}" if closed and closed.detail else ""
     if closed and closed.leftovers:
-        yield f"cleanup is unconfirmed: {'; '.join(closed.leftovers)}"
+        yield leftovers(closed.leftovers)
     if run.stopped_by_person:
-        yield f"the run was stopped before its end{detail}"
+        yield f"the run was stopped before it finished{detail}"
     elif closed and closed.why == "broken":
-        yield f"the run broke off{detail}"
+        yield f"an error ended the run early{detail}"
     elif closed and closed.why == "refused":
-        yield f"the run was refused part of the way through{detail}"
+        yield f"the run was refused permission to continue after it had started{detail}"

@@ -15,7 +15,7 @@ from drillyard.judge.checkers.statements import (
 )
 from drillyard.judge.history.jobs import FAILED, OK, UNSENT
 from drillyard.judge.stats.columns import MISSING, Codes, Flags
-from drillyard.judge.wording import counted, listed
+from drillyard.judge.wording import listed, out_of
 from drillyard.records.result import Effects, Finding, Harm
 
 
@@ -40,6 +40,7 @@ class _Audit:
     def __init__(self, run: Analysis) -> None:
         self._history, self._settled, self._tallies = run.history, run.settled, run.tallies
         self._jobs = run.history.jobs
+        self._sent = self._jobs.outcome != UNSENT
         self._state = run.history.log.variable(self._jobs, "state")
 
     def statements(self, horizon: float | None) -> Iterator[Statement]:
@@ -52,9 +53,13 @@ class _Audit:
         reliable = self._settled and read and excused is not None
 
         for it in tallies:
-            yield from self._finding("duplicate", it.duplicate, it.name, f"had the effect {it.name} more than once")
+            text = (
+                f"duplicate {it.name} in {self._of_sent(it.duplicate)}: "
+                "the ledger shows it more than once for the same job"
+            )
+            yield from self._finding("duplicate", it.duplicate, [it.name], text)
         ok, failed = jobs.outcome == OK, jobs.outcome == FAILED
-        unfinished = ~ok & ~failed & (jobs.outcome != UNSENT)
+        unfinished = ~ok & ~failed & self._sent
         accepted = ok | jobs.accepted
         some = self._any(it.present & it.applies for it in tallies)
         known, guessed = self._balance(self._state), self._guess(unfinished)
@@ -68,32 +73,22 @@ class _Audit:
         disposed = (omitted | partial) & provable & (excused if excused is not None else False)
         omitted, partial = omitted & provable & ~disposed, partial & provable & ~disposed
 
-        names = [it.name for it in tallies if (it.present & partial & failed).any()]
-        yield from self._finding(
-            "partial", partial & failed, listed(names), f"failed, and yet had the effect {listed(names)}"
+        yield from self._partial_findings(partial, ok, failed, unfinished)
+        names, lost = (
+            self._lacking(omitted, unfinished),
+            out_of(int(omitted.sum()), int(accepted.sum()), "accepted job"),
         )
-        surplus = self._any(it.present & it.applies & (it.extra | (ok & ~it.due_in(self._state))) for it in tallies)
-        names = [it.name for it in tallies if (it.present & partial & ~failed & surplus).any()]
         yield from self._finding(
-            "partial", partial & ~failed & surplus, listed(names), f"had an effect that was not due, in {listed(names)}"
-        )
-        names = self._lacking(incomplete := partial & ~failed & ~surplus, unfinished)
-        yield from self._finding(
-            "partial",
-            incomplete,
-            listed(names),
-            f"had only some of the effects that were due, with {listed(names)} incomplete",
-        )
-        names = self._lacking(omitted, unfinished)
-        yield from self._finding(
-            "omission", omitted, listed(names), f"had been taken on, and never had the effect {listed(names)}"
+            "omission", omitted, names, f"the system lost {lost}: no {listed(names, 'or')} was recorded"
         )
 
         # A job that the system never accepted need not have any effect, so it does not keep the run from passing.
         if unjoined := (unverifiable & accepted).any():
-            yield Doubt(self._unverifiable(unverifiable & accepted, "that the system took on"))
+            yield Doubt(
+                self._unmatched(unverifiable & accepted, "the system accepted them, so work may have been lost")
+            )
         if (unverifiable & ~accepted).any():
-            yield Warn(self._unverifiable(unverifiable & ~accepted, "of unknown outcome"))
+            yield Warn(self._unmatched(unverifiable & ~accepted, "the system was not seen to accept them"))
         duplicate = self._any(it.duplicate for it in tallies)
         yield Measured.of("duplicates", failed=bool(duplicate.any()), proved=self._settled and read and not unjoined)
         yield Measured.of("omissions", failed=bool(omitted.any()), proved=reliable and not unjoined)
@@ -113,12 +108,16 @@ class _Audit:
     def _ledger_doubts(self) -> Iterator[Doubt]:
         history = self._history
         for name in history.target.effects:
-            yield from sources.read(history, "effects", name, f"effect {name}")[1]
+            yield from sources.read(history, "effects", name, f"the ledger of effect {name}")[1]
         for it in self._tallies:
-            yield from sources.mismatch(history, f"effect {it.name}", it.present, it.due_in(self._state) & it.expected)
+            yield from sources.mismatch(
+                history, f"the ledger of effect {it.name}", it.present, it.due_in(self._state) & it.expected
+            )
         for it in self._tallies:
             if len(self._jobs) and not it.applies.any():
-                yield Doubt(f"effect {it.name} was due for no job: check the values in its `when`")
+                yield Doubt(
+                    f"effect {it.name} was not checked, because no job matches its `when`: check the values there"
+                )
 
     def _any(self, flags: Iterable[Flags]) -> Flags:
         return sources.any_of(self._history, flags)
@@ -128,7 +127,7 @@ class _Audit:
         source, nobody = self._history.target.dispositions, self._any([])
         if not source:
             return nobody, ~nobody, []
-        reading, doubts = sources.read(self._history, "dispositions", "dispositions", "the dispositions")
+        reading, doubts = sources.read(self._history, "dispositions", "dispositions", "the `dispositions` source")
         if not reading:
             return None, ~nobody, doubts
         owners = self._history.owners(source, reading)
@@ -158,13 +157,36 @@ class _Audit:
         due = [(it, it.due_in(self._state) | (unfinished & it.applies)) for it in self._tallies]
         return [it.name for it, flags in due if (jobs & flags & it.missing).any()]
 
-    def _unverifiable(self, flags: Flags, which: str) -> str:
+    def _partial_findings(self, partial: Flags, ok: Flags, failed: Flags, unfinished: Flags) -> Iterator[Finding]:
+        tallies, jobs = self._tallies, partial & failed
+        names = [it.name for it in tallies if (it.present & jobs).any()]
+        text = f"{self._of_sent(jobs)} reported failure but took effect anyway: the ledger shows {listed(names)}"
+        yield from self._finding("partial", jobs, names, text)
+        surplus = self._any(it.present & it.applies & (it.extra | (ok & ~it.due_in(self._state))) for it in tallies)
+        jobs = partial & ~failed & surplus
+        names = [it.name for it in tallies if (it.present & jobs).any()]
+        text = (
+            f"unexpected effect in {self._of_sent(jobs)}: the ledger of {listed(names, 'or')} has a row that the "
+            "job's final state or list of items did not call for"
+        )
+        yield from self._finding("partial", jobs, names, text)
+        jobs = partial & ~failed & ~surplus
+        names = self._lacking(jobs, unfinished)
+        text = (
+            f"incomplete work in {self._of_sent(jobs)}: some effects happened, but rows are missing for {listed(names)}"
+        )
+        yield from self._finding("partial", jobs, names, text)
+
+    def _of_sent(self, flags: Flags) -> str:
+        return out_of(int(np.count_nonzero(flags)), int(np.count_nonzero(self._sent | flags)), "job")
+
+    def _unmatched(self, flags: Flags, which: str) -> str:
         return (
-            f"the effects of {counted(int(flags.sum()), 'job')} {which} cannot be verified, "
-            f"for want of a key of its own to join on, such as {sources.ids(self._history, flags)[0]}"
+            f"cannot match {self._of_sent(flags)} to ledger rows: their `equals` value is missing or not unique "
+            f"(for example, job {sources.ids(self._history, flags)[0]}); {which}"
         )
 
-    def _finding(self, kind: Harm, flags: Flags, subject: str, text: str) -> Iterator[Finding]:
+    def _finding(self, kind: Harm, flags: Flags, effects: list[str], text: str) -> Iterator[Finding]:
         if not flags.any():
             return
         # A job that was due before a fault may still have been running when the fault came.
@@ -172,8 +194,8 @@ class _Audit:
         stages = {self._history.stage_at(float(time)) for time in (met.min(), met.max())}
         yield Finding(
             kind=kind,
-            text=f"{counted(int(flags.sum()), 'job')} {text}",
-            subject=subject,
+            text=text,
+            subject=listed(effects),
             stage=stages.pop() if len(stages) == 1 else None,
             jobs=sources.ids(self._history, flags),
         )

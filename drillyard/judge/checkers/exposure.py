@@ -13,7 +13,7 @@ from drillyard.judge.checkers.statements import (
 )
 from drillyard.judge.history.jobs import UNSENT
 from drillyard.judge.history.run import Attempt, History
-from drillyard.judge.wording import counted, seconds
+from drillyard.judge.wording import out_of, seconds
 from drillyard.spec.faults import Fault, Latency, LinkFault
 
 _MOST_UNSENT = 0.05
@@ -31,13 +31,14 @@ def _of_faults(history: History, stage: StageAnalysis, attempt: Attempt) -> Iter
     name = stage.planned.name
     for fault, hits in zip(stage.planned.faults, attempt.hits, strict=True):
         if not hits:
-            yield Doubt(f"the {fault} hit nothing in stage {name}{_why_no_hit(history, attempt, fault)}", stage.index)
+            why = _why_no_hit(history, attempt, fault)
+            yield Doubt(f"the {fault} hit nothing in stage {name}, so that fault was not tested{why}", stage.index)
         if isinstance(fault, Latency) and (jitter := history.link_jitter(fault.link)):
             delay = fault.delay or history.relative_delay(fault) or 0.0
             if delay < 2 * jitter:
                 yield Warn(
                     f"the delay of {seconds(delay)} in stage {name} is too small to tell from "
-                    f"link {fault.link}'s own jitter of {seconds(jitter)}"
+                    f"the normal variation of link {fault.link}'s round trips ({seconds(jitter)}); use a longer delay"
                 )
 
 
@@ -45,22 +46,32 @@ def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
     if not isinstance(fault, LinkFault):
         if attempt.lifted and attempt.completed and attempt.lifted.detail:
             return f": {attempt.lifted.detail}"
-        return f": no matching write of it crossed link {fault.watched_link}" if fault.watched_link else ""
+        return (
+            f": it waited for a write that matches its `at`, and none crossed link {fault.watched_link}"
+            if fault.watched_link
+            else ""
+        )
     traffic = history.traffic.get(fault.link)
     if (fault.match or fault.tenant or fault.share < 1) and traffic and traffic.requests.values.any():
-        return ": check that the fault selects some of the link's traffic"
-    return ": check that the system is pointed at the link's listen address"
+        return ": the link carried traffic, so check the fault's `match`, `tenant` and `share`"
+    return ": check that your system connects to the link's `listen` address, and not straight to the upstream"
 
 
 def _of_jobs(history: History, stage: StageAnalysis, last: InjectedAttempt) -> Iterator[Statement]:
     name = stage.planned.name
     if not len(last.phase.jobs):
-        yield Doubt(f"no job was sent in stage {name}", stage.index)
+        yield Doubt(
+            f"no job was sent in stage {name}, so it shows nothing about how jobs cope with its faults", stage.index
+        )
     jobs = history.log.between(last.phase.start, last.phase.end)
     if lost := live.orphans(history, last.attempt):
-        yield Doubt(f"a gap in the evidence hides how {counted(lost, 'job')} of stage {name} ended", stage.index)
+        yield Doubt(
+            f"the outcome of {out_of(lost, len(jobs), 'job')} in stage {name} was never recorded, "
+            "so the faults may have harmed jobs unnoticed",
+            stage.index,
+        )
     # Jobs that a generator had reserved when it was replaced are part of a gap, which is reported as an interruption.
     unsent = int(np.count_nonzero((jobs.outcome == UNSENT) & (jobs.generator == jobs.generator.max(initial=0))))
     if unsent:
-        text = f"the load generator did not send {unsent:,} of {counted(len(jobs), 'job')} in stage {name}"
+        text = f"Drillyard did not send {out_of(unsent, len(jobs), 'job')} that were planned for stage {name}"
         yield Doubt(text, stage.index) if unsent > _MOST_UNSENT * len(jobs) else Warn(text)

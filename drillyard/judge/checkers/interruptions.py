@@ -10,7 +10,7 @@ from drillyard.judge.checkers.statements import (
     Statement,
 )
 from drillyard.judge.history.jobs import ORPHAN
-from drillyard.judge.wording import counted, seconds
+from drillyard.judge.wording import out_of, seconds
 
 
 def check(run: Analysis) -> Iterator[Statement]:
@@ -22,11 +22,14 @@ def check(run: Analysis) -> Iterator[Statement]:
             text = f"attempt {attempt.number} of stage {name} was interrupted{': ' if detail else ''}{detail}"
             events.append((attempt.lifted.at, text))
     for start, end in history.log.gaps():
-        events.append((start, f"the load generator was replaced, after a gap of {seconds(end - start)}"))
+        events.append(
+            (start, f"Drillyard's load generator was restarted, which left a gap of {seconds(end - start)} in the load")
+        )
     yield from (Interruption(text) for _, text in sorted(events))
     # Jobs that were still running when a run ended early are orphans too, but not because of an interruption.
     replaced = history.jobs.generator < max(history.generators, default=0)
     if orphans := int(np.count_nonzero((history.jobs.outcome == ORPHAN) & replaced)):
         yield Interruption(
-            f"{counted(orphans, 'job')} had no recorded outcome: left out of the rates, with effects counted"
+            f"the outcome of {out_of(orphans, history.job_count, 'job')} was lost when the load generator restarted; "
+            "rates and latencies leave those out, but their effects are still checked"
         )

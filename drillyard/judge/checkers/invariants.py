@@ -40,10 +40,13 @@ def _of_invariant(run: Analysis, name: str) -> Iterator[Statement]:
         yield Measured.of("state")
         return
     broken = [reading for reading in readings if reading.reading != "baseline" and reading.size]
-    final, doubts = sources.read(history, "invariants", name, f"invariant {name}")
+    final, doubts = sources.read(history, "invariants", name, f"the source of invariant {name}")
     yield from [_finding(history, name, broken)] if broken else doubts
     if errors := [reading.error for reading in readings if reading.reading == "watch" and reading.error]:
-        yield Warn(f"invariant {name} could not always be read during the run: {errors[0]}")
+        yield Warn(
+            f"invariant {name} could not be read at times during the run, so a brief violation may have been missed: "
+            f"{errors[0]}"
+        )
     yield Measured.of("state", failed=bool(broken), proved=run.settled and final is not None)
 
 
@@ -51,9 +54,10 @@ def _finding(history: History, name: str, broken: list[Reading]) -> Finding:
     rows = max(reading.size for reading in broken)
     cells = " ".join(as_text(list(row.values())) for reading in broken for row in reading.violations)
     ids = re.findall(rf"{re.escape(history.opened.job_prefix)}-\d+-\d+", cells)
+    returned = f"{'at least ' * (rows >= _MOST_ROWS)}{counted(rows, 'row')}"
     return Finding(
         kind="invariant",
-        text=f"invariant {name} was broken by {'at least ' * (rows >= _MOST_ROWS)}{counted(rows, 'row')}",
+        text=f"invariant {name} was broken: its source should return no rows, and returned {returned}",
         subject=name,
         stage=history.stage_at(broken[0].at),
         jobs=list(dict.fromkeys(ids))[:MOST_NAMED],

@@ -10,7 +10,7 @@ from drillyard.judge.checkers.statements import (
     Warn,
 )
 from drillyard.judge.history.jobs import ORPHAN
-from drillyard.judge.wording import counted, seconds
+from drillyard.judge.wording import out_of, seconds
 
 _LATE = 0.1
 """Seconds after it was due at which a job counts as sent late."""
@@ -23,11 +23,14 @@ def check(run: Analysis) -> Iterator[Statement]:
     late = int(np.count_nonzero(lateness > _LATE))
     if late > 0.01 * len(jobs):
         yield Warn(
-            f"the load generator fell behind: it sent {late:,} of {counted(len(jobs), 'job')} late, by up to "
-            f"{seconds(float(np.nanmax(lateness)))}, and that time is part of their latency"
+            f"Drillyard fell behind and sent {out_of(late, len(jobs), 'job')} late, by up to "
+            f"{seconds(float(np.nanmax(lateness)))}; their measured latency includes that delay"
         )
     last = history.jobs.generator == max(history.generators, default=0)
     if history.attempts and (left := int(np.count_nonzero((history.jobs.outcome == ORPHAN) & last))):
-        yield Warn(f"{counted(left, 'job')} had not ended when the run did, and are in no rate")
+        yield Warn(
+            f"{out_of(left, history.job_count, 'job')} had not finished when the run ended; "
+            "rates and latencies leave those out"
+        )
     if load and load.max_jobs and history.job_count >= load.max_jobs:
-        yield Warn(f"the load ended at its cap of {counted(load.max_jobs, 'job')}")
+        yield Warn(f"no more jobs were sent after the drill's `max_jobs` of {load.max_jobs:,} was reached")

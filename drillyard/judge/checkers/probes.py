@@ -9,12 +9,11 @@ from drillyard.judge.checkers.statements import (
     Statement,
     Warn,
 )
-from drillyard.judge.wording import counted
+from drillyard.judge.wording import out_of
 
 
 def check(run: Analysis) -> Iterator[Statement]:
     for name, samples in sorted(run.history.samples.items()):
         if unread := int(np.count_nonzero(np.isnan(samples.value))):
-            yield Warn(
-                f"probe {name} could not be read {unread:,} of {counted(len(samples.at), 'time')}: {samples.error}"
-            )
+            why = f": {samples.error}" if samples.error else ""
+            yield Warn(f"probe {name} could not be read {out_of(unread, len(samples.at), 'time')}{why}")

@@ -25,9 +25,16 @@ def check(run: Analysis) -> Iterator[Statement]:
             failed = found.earliest > limit or (found.always_broken and found.earliest >= limit - 0.05)
             proved = found.proved is not None and found.proved <= limit
             if failed:
-                text = f"the system did not return to {steady} within {seconds(limit)} of the end of stage {name}"
+                text = (
+                    f"the system did not recover within {seconds(limit)} after stage {name} ended: "
+                    f"it did not return to its steady state ({steady}) in that time"
+                )
                 yield Finding(kind="no_recovery", text=text, subject=steady, stage=name)
             elif must_prove and not proved:
-                yield Doubt(f"the evidence does not show recovery within {seconds(limit)} of stage {name}", stage.index)
+                yield Doubt(
+                    f"there is too little data to tell whether the system recovered within {seconds(limit)} after "
+                    f"stage {name} ended",
+                    stage.index,
+                )
             if failed or must_prove:
                 yield Measured.of("recovery", failed=failed, proved=proved)

@@ -12,5 +12,10 @@ from drillyard.judge.checkers.statements import (
 def check(run: Analysis) -> Iterator[Statement]:
     history, target = run.history, run.history.target
     if run.records_expected and (target.invariants or (history.load and (target.effects or target.steps))):
-        problems = history.settled.problems if history.settled else ["the run ended before their last reading"]
-        yield from (Doubt(f"the system's records had not settled: {problem}") for problem in problems)
+        problems = history.settled.problems if history.settled else ["the run ended before the final reading"]
+        yield from (
+            Doubt(
+                f"the system's records may be incomplete, so Drillyard cannot tell whether anything was lost: {problem}"
+            )
+            for problem in problems
+        )

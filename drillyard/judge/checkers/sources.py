@@ -18,7 +18,7 @@ def read(history: History, section: Section, name: str, title: str) -> tuple[Rea
     if reading and reading.error:
         return None, [Doubt(f"{title} could not be read: {reading.error}")]
     if not reading and history.settled:
-        return None, [Doubt(f"there is no final reading of {title}")]
+        return None, [Doubt(f"{title} was not read at the end of the run")]
     return reading, []
 
 
@@ -28,7 +28,12 @@ def mismatch(history: History, title: str, present: Flags, expected: Flags) -> l
     expected_in_baseline = (expected & in_baseline & (history.jobs.outcome == OK)).any()
     if (present & in_baseline if expected_in_baseline else present).any():
         return []
-    return [Doubt(f"no row of {title} matches a baseline job: check the source and its job_id")]
+    return [
+        Doubt(
+            f"no row in {title} matches a job from the baseline, when no fault was active: "
+            "check that it is the right source, and its `job_id` and `equals`"
+        )
+    ]
 
 
 def any_of(history: History, flags: Iterable[Flags]) -> Flags:

@@ -17,7 +17,7 @@ def check(run: Analysis) -> Iterator[Statement]:
         name = stage.planned.name
         for attempt in stage.attempts:
             if attempt.lifted and attempt.lifted.why == "stop_condition":
-                text = f"a stop condition fired in stage {name}: {attempt.lifted.detail}"
+                text = f"a stop condition fired and ended stage {name} early: {attempt.lifted.detail}"
                 subject = live.condition_in(attempt.lifted.detail)
                 yield Finding(kind="stop_condition", text=text, subject=subject, stage=name)
         if not stage.attempts:
@@ -26,4 +26,4 @@ def check(run: Analysis) -> Iterator[Statement]:
             lifted = stage.attempts[-1].lifted
             why = cut_short(lifted.why, f"stage {name}") if lifted else ""
             detail = f": {lifted.detail}" if lifted and lifted.detail and lifted.why != "stop_condition" else ""
-            yield Doubt(f"{why or f'stage {name} never ran whole'}{detail}", stage.index)
+            yield Doubt(f"{why or f'stage {name} did not run to its end'}{detail}", stage.index)

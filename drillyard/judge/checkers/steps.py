@@ -12,24 +12,27 @@ from drillyard.judge.checkers.statements import (
     Warn,
 )
 from drillyard.judge.history.jobs import OK
-from drillyard.judge.wording import counted
+from drillyard.judge.wording import out_of
 
 
 def check(run: Analysis) -> Iterator[Statement]:
     history, source = run.history, run.history.target.steps
     if not (run.records_expected and source and history.load):
         return
-    yield from sources.read(history, "steps", "steps", "the steps")[1]
+    yield from sources.read(history, "steps", "steps", "the `steps` source")[1]
     if run.steps is None:
         yield Measured.of("evidence")
         return
     traced = np.bincount(run.steps.job, minlength=len(history.jobs)) > 0
     acted = (history.jobs.outcome == OK) | sources.any_of(history, (it.present for it in run.tallies))
-    doubts = sources.mismatch(history, "the steps", traced, acted)
+    doubts = sources.mismatch(history, "the `steps` source", traced, acted)
     yield from doubts
     reliable = run.settled and not doubts
     untraced = acted & ~traced & history.joinable(source) & reliable
     yield Measured.of("evidence", failed=bool(untraced.any()), proved=reliable)
     if untraced.any():
         example = sources.ids(history, untraced)[0]
-        yield Warn(f"{counted(int(untraced.sum()), 'job')} acted and left no step, such as {example}")
+        yield Warn(
+            f"the `steps` source has no row for {out_of(int(untraced.sum()), int(acted.sum()), 'job')} that succeeded "
+            f"or had an effect, so what they did cannot be reconstructed (for example, job {example})"
+        )

@@ -148,7 +148,10 @@ class JobLog:
         jobs = self._generators.setdefault(record.generator, _Generator())
         start = len(jobs.due)
         if record.first > start or any(entry >= max(len(self._mix), 1) for entry in record.mix):
-            raise Invalid(f"the evidence is not whole: generator {record.generator} has a bad intent at job {start}")
+            raise Invalid(
+                f"the evidence is damaged: load generator {record.generator} has a missing or invalid record of "
+                f"job {start}"
+            )
         known = start - record.first
         jobs.due.extend(record.due[known:])
         jobs.mix.extend(record.mix[known:])
@@ -164,7 +167,10 @@ class JobLog:
     def conclude(self, record: Outcomes) -> None:
         jobs = self._generators.setdefault(record.generator, _Generator())
         if max([*record.index, *record.values, *record.errors], default=-1) >= len(jobs.due):
-            raise Invalid(f"the evidence is not whole: generator {record.generator} has an outcome with no intent")
+            raise Invalid(
+                f"the evidence is damaged: load generator {record.generator} has an outcome for a job that it "
+                "never planned"
+            )
         index = np.array(record.index, np.int64)
         jobs.sent.values[index] = record.sent
         jobs.ended.values[index] = record.ended
@@ -197,7 +203,7 @@ class JobLog:
         return found if (np.diff(found.due) >= 0).all() else found[np.argsort(found.due, kind="stable")]
 
     def gaps(self) -> list[tuple[float, float]]:
-        """The spans between one generator's last word and the next one's first job."""
+        """The spans between one generator's last record and the next one's first job."""
         started = [jobs for _, jobs in sorted(self._generators.items()) if len(jobs.due)]
         spans = []
         for old, new in pairwise(started):

@@ -71,7 +71,7 @@ class History:
 
     def _add_to_attempt(self, record: evidence.OfAttempt) -> None:
         if not 0 <= record.stage < len(self.drill.stages):
-            raise Invalid(f"the evidence is not whole: the drill has no stage {record.stage}")
+            raise Invalid(f"the evidence is damaged: it names stage number {record.stage}, which the drill lacks")
         key = (record.stage, record.attempt)
         if key not in self._attempts:
             self._attempts[key] = Attempt(*key, [FaultHits() for _ in self.drill.stages[record.stage].faults])
@@ -98,7 +98,7 @@ class History:
     @property
     def opened(self) -> evidence.Opened:
         if self._opened is None:
-            raise Invalid("the evidence is not whole: it does not begin with the record that opens a run")
+            raise Invalid("the evidence is damaged: it does not begin with the record that opens a run")
         return self._opened
 
     @property
@@ -112,7 +112,7 @@ class History:
 
     @property
     def target(self) -> Target:
-        """An empty one, where the run was refused for want of a target."""
+        """An empty one, where the run was refused because its target is not registered."""
         return self.opened.target or Target(name="unregistered")
 
     @property
@@ -132,7 +132,7 @@ class History:
     def attempt(self, stage: int, attempt: int) -> Attempt | None:
         return self._attempts.get((stage, attempt))
 
-    def calm_since(self, stage: int, attempt: int) -> float:
+    def earlier_faults_ended(self, stage: int, attempt: int) -> float:
         """Jobs that were due before this belong to an earlier attempt's faults, and may still be timing out."""
         earlier = [other for other in self.attempts if (other.stage, other.number) < (stage, attempt)]
         if not earlier or not earlier[-1].lifted:

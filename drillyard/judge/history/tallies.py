@@ -49,16 +49,18 @@ def tally(history: History, name: str, effect: Effect, reading: Reading) -> Tall
         everyone = np.ones(len(jobs), np.bool_)
         return Tally(name, states, applies, joined, everyone, rows > 0, rows == 0, ~everyone, rows > 1)
 
-    group, baskets = _baskets(history, effect)
-    joined = joined & np.array([basket is not None for basket in baskets], np.bool_)[group]
+    group, item_counts = _items_by_group(history, effect)
+    joined = joined & np.array([counts is not None for counts in item_counts], np.bool_)[group]
     kind, items = _distinct([reading.codes[column].values[own] for column in effect.each], int(own.sum()))
     # One entry for each job and item that has rows, with how many it has and how many are due.
     width = max(len(items), 1)
     pairs, found = np.unique(owners[own] * width + kind, return_counts=True)
     job = pairs // width
     asked, which = np.unique(group[job] * width + pairs % width, return_inverse=True)
-    due = np.array([(baskets[it // width] or {}).get(items[it % width], 0) for it in asked.tolist()], np.int64)[which]
-    wanted = np.array([basket.total() if basket else 0 for basket in baskets], np.int64)[group]
+    due = np.array([(item_counts[it // width] or {}).get(items[it % width], 0) for it in asked.tolist()], np.int64)[
+        which
+    ]
+    wanted = np.array([counts.total() if counts else 0 for counts in item_counts], np.int64)[group]
     delivered = np.bincount(job, np.minimum(found, due), len(jobs))
     extra, duplicate = (
         joined & (np.bincount(job[wrong], minlength=len(jobs)) > 0) for wrong in (due == 0, found > np.maximum(due, 1))
@@ -75,19 +77,19 @@ def _distinct(columns: list[Codes], size: int) -> tuple[Positions, list[tuple[in
     return which, rows if columns else [()] * len(examples)
 
 
-def _baskets(history: History, effect: Effect) -> tuple[Positions, list[Counter[tuple[int, ...]] | None]]:
+def _items_by_group(history: History, effect: Effect) -> tuple[Positions, list[Counter[tuple[int, ...]] | None]]:
     """Jobs grouped by the items that they asked for. None where a job lacks the variable that names them."""
     texts, names = history.texts, sorted(templates.names(list(effect.each.values())))
     group, settings = _distinct([history.log.variable(history.jobs, name) for name in names], len(history.jobs))
-    baskets: list[Counter[tuple[int, ...]] | None] = []
+    item_counts: list[Counter[tuple[int, ...]] | None] = []
     for setting in settings:
         if MISSING in setting:
-            baskets.append(None)
+            item_counts.append(None)
             continue
         variables = {name: texts.value(code) for name, code in zip(names, setting, strict=True)}
         cells = [templates.render(template, variables) for template in effect.each.values()]
         # Lists run side by side, and a single value goes with every item.
         count = min((len(cell) for cell in cells if isinstance(cell, list)), default=1)
         columns = [cell[:count] if isinstance(cell, list) else repeat(cell, count) for cell in cells]
-        baskets.append(Counter(tuple(map(texts.code, item)) for item in zip(*columns, strict=True)))
-    return group, baskets
+        item_counts.append(Counter(tuple(map(texts.code, item)) for item in zip(*columns, strict=True)))
+    return group, item_counts

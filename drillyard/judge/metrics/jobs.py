@@ -26,7 +26,7 @@ class _OfJobs(WindowMeter):
 
     def measure(self, phase: Phase, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
         if not len(jobs := self._jobs(phase, metric)):
-            return Estimate(None, note="there were no jobs")
+            return Estimate(None, note="there were no jobs to measure")
         return self._estimate(jobs, metric, confidence, threshold)
 
     def holds_in(self, windows: Windows, check: Condition, threshold: float) -> tuple[Flags, Flags]:
@@ -59,7 +59,11 @@ class _Rate(_OfJobs):
         flags = self._counted(jobs)
         count, known, pending = len(jobs), int(np.count_nonzero(flags)), int(np.count_nonzero(jobs.undecided))
         value = known / (count - pending) if pending < count else None
-        least, most, note = known / count, (known + pending) / count, "some jobs had not ended" if pending else ""
+        least, most, note = (
+            known / count,
+            (known + pending) / count,
+            "some jobs had not finished yet" if pending else "",
+        )
         if confidence is None:
             return Estimate(value, least, most, note, count)
         # Where every job went the same way, and none came near its deadline, latency says nothing about failures.
@@ -118,7 +122,7 @@ class Latency(_OfJobs):
         quantile, confidence = quantile_of(metric), confidence if metric.kind.sampled else None
         found = percentile(jobs.latency, jobs.latency_at_most, quantile, confidence, threshold)
         if np.count_nonzero(np.isfinite(jobs.latency_at_most)) < bounds.rank(quantile, len(jobs)):
-            return replace(found, note="jobs that never finished may have taken any longer")
+            return replace(found, note="some jobs never finished, so the true value may be higher")
         return found
 
     def _holds_between(

@@ -21,7 +21,7 @@ class RequestsPerJob(Meter):
         history, link, jobs = phase.history, metric.name, phase.jobs
         traffic = history.traffic.get(link)
         if not len(jobs):
-            return Estimate(None, note="there were no jobs")
+            return Estimate(None, note="there were no jobs to measure")
         if not traffic or not (traffic.requests.values.any() or len(traffic.job)):
             return Estimate(None, note=f"no request was seen on link {link}")
         if len(traffic.job) and not traffic.dropped.values.any():
@@ -52,9 +52,11 @@ def _deadline_overruns(history: History, link: str, jobs: Jobs) -> tuple[Estimat
     over = claimed > np.fmin(left, _most_of_earlier_hops(history, link, jobs, owner, at)) + SLACK
     count, offenders = int(np.count_nonzero(over)), jobs[np.unique(owner[over])]
     if silent := int(np.count_nonzero(np.isnan(claimed))):
-        return Estimate(count, count, count + silent, f"{counted(silent, 'request')} named no deadline"), offenders
+        return Estimate(
+            count, count, count + silent, f"{counted(silent, 'request')} carried no deadline header"
+        ), offenders
     if traffic.dropped.values[traffic.at.values >= jobs.due[0]].any():
-        return Estimate(count, count, note=f"link {link} saw more requests than it could record"), offenders
+        return Estimate(count, count, note=f"link {link} carried more requests than Drillyard could record"), offenders
     return Estimate.exactly(count), offenders
 
 

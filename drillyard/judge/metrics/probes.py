@@ -51,7 +51,7 @@ class _OfProbe(WindowMeter):
         read = values[~np.isnan(values)]
         unread = f"the probe could not be read{': ' if samples.error else ''}{samples.error}"
         if not len(read):
-            return Estimate(None, note=unread if len(values) else "the probe has no sample in this phase")
+            return Estimate(None, note=unread if len(values) else "the probe was not sampled during that time")
         previous = samples.value[first - 1] if first and not np.isnan(samples.value[first - 1]) else read[0]
         value = self._value(read, float(previous))
         if len(read) == len(values) or not (self.needs_every_sample or np.isnan(values[-1])):

@@ -11,7 +11,14 @@ class RecoveryTime(Meter):
         if (found := phase.recovery) is None:
             return Estimate(None, note="only a stage has a recovery time")
         if not signs_of_recovery(phase.history):
-            return Estimate(None, note="the drill has no steady state to return to")
+            return Estimate(
+                None, note="the drill's `steady_state` has no check on jobs or probes that could show recovery"
+            )
         if found.proved is None:
-            return Estimate(None, found.earliest, note="no recovery was seen")
-        return Estimate(found.proved, found.earliest, found.proved, "a gap in the evidence hides when recovery came")
+            return Estimate(None, found.earliest, note="the system was not seen to recover")
+        return Estimate(
+            found.proved,
+            found.earliest,
+            found.proved,
+            "data is missing for part of that time, so the system may have recovered sooner",
+        )

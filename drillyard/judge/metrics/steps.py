@@ -1,4 +1,4 @@
-"""How long a step of the system's own took, by its `steps` source."""
+"""How long a step inside the system took, according to its `steps` source."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ class StepDuration(Meter):
     def measure(self, phase: Phase, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
         history, steps = phase.history, phase.own_steps
         if steps is None:
-            return Estimate(None, note="the steps were not read")
+            return Estimate(None, note="the target's `steps` source was not read")
         rows = steps.step == history.texts.code(metric.name)
         took = steps.ended[rows] - steps.started[rows]
         if np.isnan(took).all():
