@@ -11,8 +11,6 @@ from drillyard.spec.messages import nearest
 from drillyard.spec.metrics import METRICS, Metric, Unit
 from drillyard.spec.units import parse_duration, parse_share
 
-__all__ = ["OPERATORS", "Check", "Condition", "Unit", "parse_check"]
-
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 
 

@@ -25,10 +25,7 @@ def metric_problems(metric: Metric, target: Target, *, replayed: bool) -> Proble
         case "link":
             yield from unknown_name((), "link", metric.name, target.links)
             if (link := target.links.get(metric.name)) and not PROTOCOLS[link.protocol].reads_messages:
-                yield (
-                    (),
-                    f"link {metric.name} has protocol {link.protocol}, "
-                    "so Drillyard sees only bytes on it and cannot count requests",
-                )
+                why = f"link {metric.name} has protocol {link.protocol}, so it sees no requests, only bytes"
+                yield (), f"{metric} cannot be measured: {why}"
         case _:
             assert_never(metric.scope)
