@@ -27,9 +27,7 @@ def export(history: History, result: Result) -> None:
         _send(history, result)
     except Exception as error:
         # The SDK raises many kinds for a bad setting, and none of them may cost a run its result.
-        logging.getLogger(__name__).warning(
-            "the OpenTelemetry spans of run %s were not sent: %r", result.run_id, error
-        )
+        logging.getLogger(__name__).warning("the OpenTelemetry spans of run %s were not sent: %r", result.run_id, error)
 
 
 def _send(history: History, result: Result) -> None:

@@ -116,9 +116,9 @@ class _Reader:
             raise Invalid(f"{self._name}: is nested deeper than the limit of {MAX_DEPTH} levels") from None
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            problem = ", ".join(filter(None, (error.context, error.problem)))
-            hint = " (indent with spaces, not tabs)" if "'\\t'" in problem else ""
-            hint = " (put quotes around a value that contains { } [ ] , * or ': ')" if _needs_quotes(problem) else hint
+            context = None if error.context == "while scanning for the next token" else error.context
+            problem = ", ".join(filter(None, (context, error.problem)))
+            hint = _hint(problem, content)
             raise Invalid(f"{self._place(mark.line)}: is not valid YAML or JSON: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
@@ -212,5 +212,12 @@ class _Reader:
         return value
 
 
-def _needs_quotes(problem: str) -> bool:
-    return re.search(r"flow (mapping|sequence)|mapping values are not allowed|alias", problem) is not None
+def _hint(problem: str, content: bytes | str) -> str:
+    """The likely cause of a syntax error, since the parser's own words rarely say how to fix it."""
+    if ":\N{NO-BREAK SPACE}".encode() in (content.encode(errors="replace") if isinstance(content, str) else content):
+        return " (a colon in this file is followed by a non-breaking space: replace it with an ordinary space)"
+    if re.search(r"flow (mapping|sequence)|mapping values are not allowed|alias", problem):
+        return " (put quotes around a value that contains { } [ ] , * or ': ')"
+    if "'\\t'" in problem:
+        return " (indent with spaces, not tabs)"
+    return ""

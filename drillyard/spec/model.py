@@ -16,7 +16,7 @@ _NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$"
 def _check_name(name: str) -> str:
     if not re.fullmatch(_NAME, name):
         raise ValueError(
-            f"{name!r} is not a valid name: use up to 63 letters, digits, '-' and '_', "
+            f"{name!r} is not a valid name: use up to 63 letters (A-Z, a-z), digits, '-' and '_', "
             "starting with a letter or a digit, as in slow-bank"
         )
     return name

@@ -76,7 +76,7 @@ def test_what_init_writes_passes_as_it_is(page, yard, tmp_path):
 def test_the_tutorial_leads_to_a_finding_and_its_fix(page, yard, tmp_path):
     compared = follow("".join(blocks(page, "sh")[1:]), yard, tmp_path)
 
-    assert re.search(r"Mended:\s+- .* more than once", compared)
+    assert re.search(r"Fixed since the first run:\s+- .* more than once", compared)
     charges = collections.Counter(
         json.loads(row)["order"] for row in (tmp_path / "ledger.jsonl").read_text().splitlines()
     )

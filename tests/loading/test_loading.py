@@ -173,6 +173,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
     ("content", "cause"),
     [
         (b"", "is empty"),
+        ("name:\N{NO-BREAK SPACE}a\ntarget: b".encode(), "non-breaking space"),
         (b"- a", "must be a mapping"),
         (b"name: a\n---\nname: b", "single document"),
         ("name: Zoë".encode("cp1252"), "is not UTF-8 or UTF-16"),

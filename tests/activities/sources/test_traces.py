@@ -4,7 +4,7 @@ import json
 import pytest
 
 from drillyard.activities.sources.traces import LOOK_AHEAD, arrivals, check
-from drillyard.cli.planning import validate
+from drillyard.cli.commands.validate import validate
 from drillyard.errors import Invalid
 from drillyard.loading.files import load
 from drillyard.spec.drill import Replay
