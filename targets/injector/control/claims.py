@@ -12,7 +12,7 @@ from drillyard.records import wire
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
-from drillyard.targets.injector.control.sites import reference_of
+from drillyard.targets.injector.control.open_targets import reference_of
 from drillyard.targets.injector.state import State
 
 log = logging.getLogger(__name__)

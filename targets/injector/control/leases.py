@@ -16,8 +16,8 @@ from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.faults import Fault, Latency, LinkFault
 from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
 from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.control.open_targets import Site
 from drillyard.targets.injector.control.runs import Applied, Run
-from drillyard.targets.injector.control.sites import Site
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
 

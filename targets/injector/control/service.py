@@ -15,12 +15,12 @@ from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.backends.process.slots import count_down
-from drillyard.targets.injector.control import caps
+from drillyard.targets.injector.control import limits
 from drillyard.targets.injector.control.claims import Claims, Seat
 from drillyard.targets.injector.control.journal import Journal, PendingUndo
 from drillyard.targets.injector.control.leases import Attempt, Ending, resolved
+from drillyard.targets.injector.control.open_targets import LINGER_SECONDS, Site, Sites
 from drillyard.targets.injector.control.runs import Run, Runs
-from drillyard.targets.injector.control.sites import LINGER_SECONDS, Site, Sites
 from drillyard.targets.injector.control.waiting import LongWork, StillWorking, briefly
 from drillyard.targets.injector.state import State
 
@@ -286,8 +286,8 @@ class Injector:
         self._check_holds(seat)
         self._admit(ticket, seat.target)
         self._refuse_for(self._journal.leftovers(target=site.name))
-        caps.check_replicas(site.target.live.limits, stage, down)
-        grace = caps.grace(site.target.live.limits, stage, run.spent)
+        limits.check_replicas(site.target.live.limits, stage, down)
+        grace = limits.grace(site.target.live.limits, stage, run.spent)
         faults = resolved(stage.faults, request.delays)
         self._attempts[fence.run_id] = Attempt(request, faults, grace, site, run, self._journal)
 
