@@ -175,7 +175,7 @@ class Sweep(Model):
     stop_processes: bool = False
 
 
-class Door(Model):
+class LocalEndpoint(Model):
     """How a process that may read the injector's folder reaches it."""
 
     address: str

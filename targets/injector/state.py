@@ -12,7 +12,7 @@ class State:
 
     @property
     def journal(self) -> Path:
-        """One file for each undo that is still owed."""
+        """One file for each undo that has not yet succeeded."""
         return self.root / "journal"
 
     @property
@@ -44,7 +44,7 @@ class State:
         return self.root / "injector.id"
 
     @property
-    def door(self) -> Path:
+    def endpoint(self) -> Path:
         """The loopback address and the token by which `sweep` reaches a live injector."""
         return self.root / "injector.door"
 

@@ -23,7 +23,7 @@ class _Saved(Model):
 
 
 @dataclass(eq=False)
-class Seat:
+class QueueEntry:
     ticket: wire.Ticket
     target: Registered
     renewed: float = field(default_factory=time.monotonic)
@@ -40,18 +40,18 @@ class Seat:
 class Claims:
     def __init__(self, folder: State) -> None:
         self._path = folder.claims
-        self._seats: dict[str, Seat] = {}
+        self._entries: dict[str, QueueEntry] = {}
         """By run, in the order of arrival. The first for a target holds it."""
         self._saving = asyncio.Lock()
 
     async def load(self, registry: Registry) -> None:
         """Every claim starts afresh: its holder could not renew it while no injector was there."""
-        self._seats = {seat.run_id: seat for seat in await asyncio.to_thread(self._read, registry)}
+        self._entries = {entry.run_id: entry for entry in await asyncio.to_thread(self._read, registry)}
 
-    def _read(self, registry: Registry) -> list[Seat]:
+    def _read(self, registry: Registry) -> list[QueueEntry]:
         try:
             saved = _Saved.model_validate_json(self._path.read_bytes())
-            return [Seat(ticket, registry.get(reference)) for ticket, reference in saved.seats]
+            return [QueueEntry(ticket, registry.get(reference)) for ticket, reference in saved.seats]
         except FileNotFoundError:
             return []
         except (ValidationError, DrillyardError) as error:
@@ -60,40 +60,40 @@ class Claims:
 
     async def save(self) -> None:
         async with self._saving:
-            saved = _Saved(seats=[(seat.ticket, reference_of(seat.target)) for seat in self._seats.values()])
+            saved = _Saved(seats=[(entry.ticket, reference_of(entry.target)) for entry in self._entries.values()])
             try:
                 await asyncio.to_thread(files.write_even_if_full, self._path, saved.model_dump_json())
             except OSError as error:
                 log.error("claims cannot be saved, so a restart would lose their order: %s", error)
 
-    def renew(self, run_id: str) -> Seat | None:
-        if seat := self._seats.get(run_id):
-            seat.renewed = time.monotonic()
-        return seat
+    def renew(self, run_id: str) -> QueueEntry | None:
+        if entry := self._entries.get(run_id):
+            entry.renewed = time.monotonic()
+        return entry
 
-    def join(self, ticket: wire.Ticket, target: Registered) -> Seat:
-        return self._seats.setdefault(ticket.run_id, Seat(ticket, target))
+    def join(self, ticket: wire.Ticket, target: Registered) -> QueueEntry:
+        return self._entries.setdefault(ticket.run_id, QueueEntry(ticket, target))
 
-    def leave(self, run_id: str) -> Seat | None:
-        return self._seats.pop(run_id, None)
+    def leave(self, run_id: str) -> QueueEntry | None:
+        return self._entries.pop(run_id, None)
 
     def clear(self) -> None:
-        self._seats.clear()
+        self._entries.clear()
 
-    def queue(self, target: str) -> list[Seat]:
+    def queue(self, target: str) -> list[QueueEntry]:
         """The holder first."""
-        return [seat for seat in self._seats.values() if seat.name == target]
+        return [entry for entry in self._entries.values() if entry.name == target]
 
-    def holds(self, seat: Seat) -> bool:
-        return self.queue(seat.name)[:1] == [seat]
+    def holds(self, entry: QueueEntry) -> bool:
+        return self.queue(entry.name)[:1] == [entry]
 
     @property
     def claimed(self) -> set[str]:
-        return {seat.name for seat in self._seats.values()}
+        return {entry.name for entry in self._entries.values()}
 
-    def lapsed(self) -> list[Seat]:
-        return [seat for seat in self._seats.values() if time.monotonic() - seat.renewed > wire.CLAIM_SECONDS]
+    def lapsed(self) -> list[QueueEntry]:
+        return [entry for entry in self._entries.values() if time.monotonic() - entry.renewed > wire.CLAIM_SECONDS]
 
     def status(self) -> list[wire.ClaimStatus]:
-        queues = {name: [seat.run_id for seat in self.queue(name)] for name in sorted(self.claimed)}
+        queues = {name: [entry.run_id for entry in self.queue(name)] for name in sorted(self.claimed)}
         return [wire.ClaimStatus(target=name, holder=runs[0], queue=runs[1:]) for name, runs in queues.items()]

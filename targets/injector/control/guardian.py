@@ -34,21 +34,21 @@ class Silence:
     """Tells an injector that is stuck from one that only waits for a processor, which a new one would do too."""
 
     def __init__(self) -> None:
-        self._stopped = self._own_fault = self._total = 0.0
+        self._stopped = self._unexplained = self._total = 0.0
 
     def broken(self) -> None:
-        self._stopped = self._own_fault = self._total = 0.0
+        self._stopped = self._unexplained = self._total = 0.0
 
     def add(self, elapsed: float, states: set[str], worked: float) -> str | None:
         """`states` are its threads' now, and `worked` its processor time meanwhile. Gives a reason to replace it."""
         # If the guardian overslept, the whole host was held up, and that is no sign against the injector.
         elapsed = min(elapsed, 3 * _TICK)
         self._total += elapsed
-        self._own_fault += worked if "R" in states else elapsed
+        self._unexplained += worked if "R" in states else elapsed
         self._stopped = self._stopped + elapsed if states and states <= {"T", "t"} else 0.0
         if self._stopped >= STOPPED_SECONDS:
             return "is frozen"
-        if self._own_fault >= SILENT_SECONDS or self._total >= STARVED_SECONDS:
+        if self._unexplained >= SILENT_SECONDS or self._total >= STARVED_SECONDS:
             return f"has been silent for {self._total:.0f}s"
         return None
 

@@ -64,7 +64,7 @@ class PendingUndo:
         )
 
 
-def unrecordable(error: OSError, folder: Path) -> Refused:
+def journal_unwritable(error: OSError, folder: Path) -> Refused:
     return Refused(f"no fault is applied without a record of it, and {folder} cannot be written: {error.strerror}")
 
 
@@ -178,7 +178,7 @@ class NewEntry:
         try:
             files.write(self.pending.path, entry.model_dump_json())
         except OSError as error:
-            raise unrecordable(error, self.pending.path.parent) from None
+            raise journal_unwritable(error, self.pending.path.parent) from None
         self.pending.entry = entry
 
     async def undo_now(self) -> None:

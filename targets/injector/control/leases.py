@@ -16,7 +16,7 @@ from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.faults import Fault, Latency, LinkFault
 from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
 from drillyard.targets.injector.control.link import Link
-from drillyard.targets.injector.control.open_targets import Site
+from drillyard.targets.injector.control.open_targets import OpenTarget
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
@@ -66,10 +66,10 @@ class _Tally:
 
 class Attempt:
     def __init__(
-        self, request: wire.Inject, faults: list[Fault], grace: float, site: Site, run: Run, journal: Journal
+        self, request: wire.Inject, faults: list[Fault], grace: float, opened: OpenTarget, run: Run, journal: Journal
     ) -> None:
         """Begins to apply the faults. They may outlast their stage's duration by `grace`."""
-        self.fence, self.site, self.faults = request.fence, site, faults
+        self.fence, self.opened, self.faults = request.fence, opened, faults
         self.state: Literal["active"] | Ending = "active"
         self.refusal = ""
         self.quick_undos: list[asyncio.Task[None]] = []
@@ -79,7 +79,7 @@ class Attempt:
         self._applied_at: float | None = None
         self._lifted_at: float | None = None
         self._detail = ""
-        self._tallies = [_Tally(site.target.scrub) for _ in faults]
+        self._tallies = [_Tally(opened.target.scrub) for _ in faults]
         self._on_host = {
             index: HOST_FAULTS[fault.kind](fault, self._context(index))
             for index, fault in enumerate(faults)
@@ -116,7 +116,7 @@ class Attempt:
             applied_at = self._applied_at or self._record.applied_at
             self._run.last = self._record.model_copy(update={"applied_at": applied_at, **ended})
             self.undoing = asyncio.create_task(self._finish_undoing(undos))
-            log.info("%s: %s %s%s", self.site.name, self.fence, state, detail and f": {detail}")
+            log.info("%s: %s %s%s", self.opened.name, self.fence, state, detail and f": {detail}")
         return self.undoing
 
     def lease(self, seen: Sequence[int], leftovers: list[str]) -> wire.Lease:
@@ -149,12 +149,12 @@ class Attempt:
 
     def _context(self, index: int) -> HostContext:
         def new_entry() -> NewEntry:
-            self._pending[index].append(pending := self._journal.new(self.site.name))
+            self._pending[index].append(pending := self._journal.new(self.opened.name))
             return NewEntry(self._journal, self.fence, pending)
 
-        site, tally = self.site, self._tallies[index]
+        opened, tally = self.opened, self._tallies[index]
         return HostContext(
-            site.target, site.slots, self.fence.run_id, self._seed(index), new_entry, tally.hit, tally.missed
+            opened.target, opened.slots, self.fence.run_id, self._seed(index), new_entry, tally.hit, tally.missed
         )
 
     async def _apply(self) -> None:
@@ -169,10 +169,10 @@ class Attempt:
                 self._arm_links()
                 self._applied_at, self._expiry = time.time(), time.monotonic() + self._duration + self._grace
                 self._check()
-                log.info("%s: %s applied: %s", self.site.name, self.fence, ", ".join(map(str, self.faults)))
+                log.info("%s: %s applied: %s", self.opened.name, self.fence, ", ".join(map(str, self.faults)))
             self.refusal = ""
         except DrillyardError as error:
-            self.refusal = self.site.target.scrub(str(error))
+            self.refusal = self.opened.target.scrub(str(error))
         finally:
             if self.refusal:
                 self.end("lapsed", self.refusal)
@@ -182,11 +182,11 @@ class Attempt:
         for index, fault in enumerate(self.faults):
             key = f"{self.fence}/{index}"
             if isinstance(fault, LinkFault):
-                link = self.site.links[fault.link]
+                link = self.opened.links[fault.link]
                 self._on_links.append((link, key))
                 link.add(key, fault, seed=self._seed(index), job_prefix=prefix, on_hit=self._tallies[index].hit)
             elif fault.at:
-                link, armed = self.site.links[fault.at.link], self._on_host[index]
+                link, armed = self.opened.links[fault.at.link], self._on_host[index]
                 self._on_links.append((link, key))
                 link.add_trigger(
                     key,

@@ -12,7 +12,7 @@ from drillyard.spec.protocols import PROTOCOLS
 from drillyard.targets.injector.faults.link import LINK_FAULTS
 from drillyard.targets.injector.protocols import READERS
 from drillyard.targets.injector.proxy.connection import Connection, Shared, Side
-from drillyard.targets.injector.proxy.fault import Setting
+from drillyard.targets.injector.proxy.fault import LinkContext
 from drillyard.targets.injector.proxy.matching import Jobs, Matcher
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.proxy.tap import Tap
@@ -31,7 +31,7 @@ class Link:
     @property
     def held(self) -> int:
         """How many pieces of traffic have been read and not yet passed on."""
-        return self._shared.backlog.parcels
+        return self._shared.backlog.chunks
 
     @property
     def connections(self) -> int:
@@ -69,8 +69,10 @@ class Link:
                 raise Invalid(f"link {self.name} has no tenant {fault.tenant}")
             matches.append(self.spec.tenants[fault.tenant])
         matchers = [Matcher(match, self._protocol, jobs) for match in matches if match and match != faults.Match()]
-        setting = Setting(self._protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake)
-        self._shared.rules.put(key, LINK_FAULTS[type(fault)](fault, setting))
+        context = LinkContext(
+            self._protocol, seed, matchers, lambda message: on_hit(jobs.hit(message)), self._shared.wake
+        )
+        self._shared.rules.put(key, LINK_FAULTS[type(fault)](fault, context))
         self._shared.wake()
 
     def add_trigger(self, key: str, at: faults.Trigger, *, job_prefix: str, fire: Fire, client: ClientFate) -> None:

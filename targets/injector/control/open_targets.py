@@ -23,7 +23,7 @@ from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Su
 from drillyard.targets.injector.backends.process.slots import running_now, slots_of
 from drillyard.targets.injector.control.journal import Journal
 from drillyard.targets.injector.control.link import Link
-from drillyard.targets.injector.control.waiting import briefly
+from drillyard.targets.injector.control.waiting import wait_briefly
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.state import State
 
@@ -48,7 +48,7 @@ def _links_named(drill: Drill) -> set[str]:
     return watched | {check.metric.name for check in checks if check.metric.scope == "link"}
 
 
-class Site:
+class OpenTarget:
     def __init__(self, target: Registered, folder: State, kept: bool) -> None:
         self.target, self.name, self.reference = target, target.declared.name, reference_of(target)
         self.kept = kept
@@ -140,11 +140,11 @@ class Site:
         )
 
 
-class Sites:
+class OpenTargets:
     def __init__(self, folder: State, supervisor: Supervisor, journal: Journal) -> None:
         self._folder, self._supervisor, self._journal = folder, supervisor, journal
-        self.open: dict[str, Site] = {}
-        self._closing: dict[asyncio.Task[list[str]], Site | None] = {}
+        self.open: dict[str, OpenTarget] = {}
+        self._closing: dict[asyncio.Task[list[str]], OpenTarget | None] = {}
 
     async def adopt(self, registry: Registry) -> None:
         """Opens again what the last injector had open. Processes of any other target are stopped."""
@@ -152,7 +152,7 @@ class Sites:
         for name in await self._supervisor.recorded_targets() - {target.declared.name for target, _ in recorded}:
             self._track(self._stop_processes(name), None)
         for target, kept in recorded:
-            self._begin(Site(target, self._folder, kept), adopted=True)
+            self._begin(OpenTarget(target, self._folder, kept), adopted=True)
 
     def _read_records(self, registry: Registry) -> list[tuple[Registered, bool]]:
         found = []
@@ -165,114 +165,114 @@ class Sites:
                 path.unlink()
         return found
 
-    async def ready(self, target: Registered, claimed: set[str], *, keep: bool = False) -> Site:
+    async def ready(self, target: Registered, claimed: set[str], *, keep: bool = False) -> OpenTarget:
         """Opens it if need be. Raises `StillWorking` meanwhile, and `Refused` if it cannot start."""
-        site = self.open.get(target.declared.name)
-        if site is None or not site.is_of(target):
-            old, site = site, Site(target, self._folder, keep or bool(site and site.kept))
+        opened = self.open.get(target.declared.name)
+        if opened is None or not opened.is_of(target):
+            old, opened = opened, OpenTarget(target, self._folder, keep or bool(opened and opened.kept))
             for other in list(self.open.values()):
                 idle = not other.kept and other.name not in claimed
-                if other is old or (idle and other.own_addresses & site.own_addresses):
+                if other is old or (idle and other.own_addresses & opened.own_addresses):
                     self.close(other)
-            self._begin(site, adopted=False)
-        elif keep and not site.kept:
-            site.kept = True
+            self._begin(opened, adopted=False)
+        elif keep and not opened.kept:
+            opened.kept = True
             with suppress(OSError):
-                await site.save()
-        await briefly(site.opening)
-        if site.opening.cancelled():
-            raise Unavailable(f"target {site.name} was closed while it was opening")
-        if problem := site.opening.result():
-            self.close(site)
-            raise Refused(f"target {site.name} cannot start: {problem}")
-        return site
+                await opened.save()
+        await wait_briefly(opened.opening)
+        if opened.opening.cancelled():
+            raise Unavailable(f"target {opened.name} was closed while it was opening")
+        if problem := opened.opening.result():
+            self.close(opened)
+            raise Refused(f"target {opened.name} cannot start: {problem}")
+        return opened
 
-    def close(self, site: Site) -> asyncio.Task[list[str]] | None:
+    def close(self, opened: OpenTarget) -> asyncio.Task[list[str]] | None:
         """The task ends with the processes that would not stop."""
-        if self.open.get(site.name) is not site:
+        if self.open.get(opened.name) is not opened:
             return None
-        del self.open[site.name]
-        return self._track(self._close(site), site)
+        del self.open[opened.name]
+        return self._track(self._close(opened), opened)
 
     async def close_all(self) -> list[str]:
-        for site in list(self.open.values()):
-            self.close(site)
+        for opened in list(self.open.values()):
+            self.close(opened)
         return [problem for problems in await asyncio.gather(*self._closing) for problem in problems]
 
     def close_idle(self, claimed: set[str]) -> None:
-        for site in list(self.open.values()):
-            if not site.kept and site.name not in claimed and site.idle_until < time.monotonic():
-                self.close(site)
+        for opened in list(self.open.values()):
+            if not opened.kept and opened.name not in claimed and opened.idle_until < time.monotonic():
+                self.close(opened)
 
     async def status(self) -> list[wire.TargetStatus]:
-        sites = [(site, False) for site in self.open.values()] + [(s, True) for s in self._closing.values() if s]
-        return [await site.status(closing) for site, closing in sites]
+        listed = [(opened, False) for opened in self.open.values()] + [(s, True) for s in self._closing.values() if s]
+        return [await opened.status(closing) for opened, closing in listed]
 
-    def _track(self, work: Coroutine[Any, Any, list[str]], site: Site | None) -> asyncio.Task[list[str]]:
+    def _track(self, work: Coroutine[Any, Any, list[str]], opened: OpenTarget | None) -> asyncio.Task[list[str]]:
         task = asyncio.create_task(work)
-        self._closing[task] = site
+        self._closing[task] = opened
         task.add_done_callback(self._closing.pop)
         return task
 
-    def _begin(self, site: Site, adopted: bool) -> None:
-        self.open[site.name] = site
-        site.starting = asyncio.create_task(self._start(site, adopted, list(self._closing)))
-        site.opening = asyncio.create_task(self._await_ready(site))
+    def _begin(self, opened: OpenTarget, adopted: bool) -> None:
+        self.open[opened.name] = opened
+        opened.starting = asyncio.create_task(self._start(opened, adopted, list(self._closing)))
+        opened.opening = asyncio.create_task(self._await_ready(opened))
 
-    async def _start(self, site: Site, adopted: bool, closing: list[asyncio.Task[list[str]]]) -> None:
+    async def _start(self, opened: OpenTarget, adopted: bool, closing: list[asyncio.Task[list[str]]]) -> None:
         """Never cancelled, so that closing finds all that it started."""
         if not adopted:
             if closing:
                 await asyncio.wait(closing)
-            await self._check_and_record(site)
-        for name, spec in site.target.live.links.items():
-            site.links[name] = await _listening(Link(name, spec, Path(launching.folder_of(site.target))), name)
-        for slot in site.slots:
+            await self._check_and_record(opened)
+        for name, spec in opened.target.live.links.items():
+            opened.links[name] = await _listening(Link(name, spec, Path(launching.folder_of(opened.target))), name)
+        for slot in opened.slots:
             if isinstance(slot.process, ReplicaSpec):
                 slot.replica = self._supervisor.replica(slot.process)
 
-    async def _check_and_record(self, site: Site) -> None:
-        for slot in site.slots:
+    async def _check_and_record(self, opened: OpenTarget) -> None:
+        for slot in opened.slots:
             address = slot.process.ready
             # Otherwise the load would go to a stranger, while the faults hit a process that serves nobody.
             if isinstance(slot.process, ReplicaSpec) and address and await accepts(address):
                 raise Refused(f"something already accepts on {address}, the `ready` address of process {slot.name}")
         try:
-            await site.save()
+            await opened.save()
         except OSError as error:
             raise Refused(f"{self._folder.targets} cannot be written: {error.strerror}") from None
 
-    async def _await_ready(self, site: Site) -> str:
+    async def _await_ready(self, opened: OpenTarget) -> str:
         try:
-            await asyncio.shield(site.starting)
-            await all_ready([slot.replica for slot in site.slots if slot.replica])
-            if site.jobs:
-                await site.jobs.start()
+            await asyncio.shield(opened.starting)
+            await all_ready([slot.replica for slot in opened.slots if slot.replica])
+            if opened.jobs:
+                await opened.jobs.start()
         except (DrillyardError, ValueError) as error:
-            problem = site.target.scrub(str(error))
-            log.error("target %s cannot start: %s", site.name, problem)
-            await self._take_down(site)
+            problem = opened.target.scrub(str(error))
+            log.error("target %s cannot start: %s", opened.name, problem)
+            await self._take_down(opened)
             return problem
-        log.info("target %s is open", site.name)
+        log.info("target %s is open", opened.name)
         return ""
 
-    async def _close(self, site: Site) -> list[str]:
-        site.opening.cancel()
-        await asyncio.gather(site.starting, site.opening, return_exceptions=True)
-        problems = await self._take_down(site)
-        log.info("target %s is closed", site.name)
+    async def _close(self, opened: OpenTarget) -> list[str]:
+        opened.opening.cancel()
+        await asyncio.gather(opened.starting, opened.opening, return_exceptions=True)
+        problems = await self._take_down(opened)
+        log.info("target %s is closed", opened.name)
         return problems
 
-    async def _take_down(self, site: Site) -> list[str]:
-        if site.jobs:
-            await site.jobs.close()
+    async def _take_down(self, opened: OpenTarget) -> list[str]:
+        if opened.jobs:
+            await opened.jobs.close()
         # Links last: processes may need them to shut down well.
-        problems = await self._stop_processes(site.name)
-        while site.links:
-            name, link = next(iter(site.links.items()))
+        problems = await self._stop_processes(opened.name)
+        while opened.links:
+            name, link = next(iter(opened.links.items()))
             await link.close()
-            del site.links[name]
-        await site.erase()
+            del opened.links[name]
+        await opened.erase()
         return problems
 
     async def _stop_processes(self, name: str) -> list[str]:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from drillyard.records.wire import Fence, Lease
 from drillyard.spec.model import Model
 from drillyard.system import files
-from drillyard.targets.injector.control.journal import unrecordable
+from drillyard.targets.injector.control.journal import journal_unwritable
 from drillyard.targets.injector.state import State
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Run:
         try:
             await self._save()
         except OSError as error:
-            raise unrecordable(error, self._path.parent) from None
+            raise journal_unwritable(error, self._path.parent) from None
 
     async def _save(self) -> None:
         self._changes += 1

@@ -37,7 +37,7 @@ _THREADS = 64
 """Most of them only wait, for a disk or for a process to die."""
 
 
-def _pulse(descriptor: int, sign: bytes) -> None:
+def _tell_guardian(descriptor: int, sign: bytes) -> None:
     # With its guardian gone, the injector goes on: leases still end faults.
     with suppress(OSError):
         os.write(descriptor, sign)
@@ -45,7 +45,7 @@ def _pulse(descriptor: int, sign: bytes) -> None:
 
 async def _beat(descriptor: int) -> None:
     while True:
-        _pulse(descriptor, options.BEAT)
+        _tell_guardian(descriptor, options.BEAT)
         await asyncio.sleep(options.BEAT_SECONDS)
 
 
@@ -68,13 +68,13 @@ def _tls(given: Options) -> ssl.SSLContext | None:
 
 
 async def _listen(given: Options, folder: State, injector: Injector) -> web.AppRunner:
-    door_token = secrets.token_hex(32)
-    app = application(injector, [os.environ[options.TOKEN], door_token])
+    local_token = secrets.token_hex(32)
+    app = application(injector, [os.environ[options.TOKEN], local_token])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    door = wire.Door(address=f"127.0.0.1:{runner.addresses[0][1]}", token=door_token)
-    await asyncio.to_thread(_note, folder.door, door.model_dump_json())
+    endpoint = wire.LocalEndpoint(address=f"127.0.0.1:{runner.addresses[0][1]}", token=local_token)
+    await asyncio.to_thread(_note, folder.endpoint, endpoint.model_dump_json())
     try:
         host, port = split(given.listen)
         await web.TCPSite(runner, host, port, ssl_context=await asyncio.to_thread(_tls, given), backlog=2048).start()
@@ -99,15 +99,15 @@ async def _open_all(given: Options, injector: Injector, pulse: int, first: bool)
                     raise
                 log.error("%s", error)
                 break
-    _pulse(pulse, options.STARTED)
+    _tell_guardian(pulse, options.STARTED)
 
 
-async def _keep_house(injector: Injector) -> None:
+async def _run_timers(injector: Injector) -> None:
     while True:
-        await injector.tidy()
+        await injector.delete_old_state()
         for _ in range(120):
             await asyncio.sleep(0.5)
-            await injector.keep_house()
+            await injector.check_timers()
 
 
 async def _serve(given: Options, pulse: int, first: bool) -> int:
@@ -130,7 +130,7 @@ async def _serve(given: Options, pulse: int, first: bool) -> int:
         await injector.undo_all()
         return options.CANNOT_START
     opening = asyncio.create_task(_open_all(given, injector, pulse, first))
-    housekeeping = asyncio.create_task(_keep_house(injector))
+    housekeeping = asyncio.create_task(_run_timers(injector))
     opening.add_done_callback(lambda done: None if done.cancelled() or done.exception() is None else stop.set())
     await asyncio.wait([asyncio.create_task(stop.wait()), housekeeping], return_when=asyncio.FIRST_COMPLETED)
     if housekeeping.done():
@@ -143,7 +143,7 @@ async def _serve(given: Options, pulse: int, first: bool) -> int:
     leftovers = await injector.stop()
     await runner.cleanup()
     beating.cancel()
-    for path in (folder.pid, folder.door):
+    for path in (folder.pid, folder.endpoint):
         with suppress(OSError):
             path.unlink()
     return options.UNCLEAN if leftovers else options.CANNOT_START if failure else 0

@@ -16,12 +16,12 @@ from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.backends.process.slots import count_down
 from drillyard.targets.injector.control import limits
-from drillyard.targets.injector.control.claims import Claims, Seat
+from drillyard.targets.injector.control.claims import Claims, QueueEntry
 from drillyard.targets.injector.control.journal import Journal, PendingUndo
 from drillyard.targets.injector.control.leases import Attempt, Ending, resolved
-from drillyard.targets.injector.control.open_targets import LINGER_SECONDS, Site, Sites
+from drillyard.targets.injector.control.open_targets import LINGER_SECONDS, OpenTarget, OpenTargets
 from drillyard.targets.injector.control.runs import Run, Runs
-from drillyard.targets.injector.control.waiting import LongWork, StillWorking, briefly
+from drillyard.targets.injector.control.waiting import LongWork, StillWorking, wait_briefly
 from drillyard.targets.injector.state import State
 
 _ABANDONED_SECONDS = 600.0
@@ -38,7 +38,7 @@ class Injector:
         self._boot = uuid.uuid4().hex
         supervisor = Supervisor(folder)
         self._journal = Journal(folder, supervisor)
-        self._sites = Sites(folder, supervisor, self._journal)
+        self._targets = OpenTargets(folder, supervisor, self._journal)
         self._claims, self._runs = Claims(folder), Runs(folder)
         self._attempts: dict[str, Attempt] = {}
         """The latest of each run."""
@@ -53,7 +53,7 @@ class Injector:
         self._halted = await asyncio.to_thread(self._folder.halted.exists)
         await self._claims.load(self._registry)
         self._journal.start_undoing(undo for undo in undos if undo.restarts_own_process)
-        await self._sites.adopt(self._registry)
+        await self._targets.adopt(self._registry)
 
     async def undo_all(self) -> None:
         await self._sweep(False, "the injector could not start")
@@ -65,48 +65,48 @@ class Injector:
         await self._claims.save()
         return leftovers
 
-    async def keep_house(self) -> None:
+    async def check_timers(self) -> None:
         """Call about once a second."""
         self._journal.retry_due()
         for attempt in self._attempts.values():
-            if not policy.within_hours(attempt.site.target.live.limits, datetime.now(UTC)):
+            if not policy.within_hours(attempt.opened.target.live.limits, datetime.now(UTC)):
                 attempt.end("lapsed", "the target's limits.hours are over")
         if lapsed := self._claims.lapsed():
-            for seat in lapsed:
-                self._vacate(seat.run_id, _ABANDONED_SECONDS)
+            for entry in lapsed:
+                self._free_claim(entry.run_id, _ABANDONED_SECONDS)
             await self._claims.save()
-        self._sites.close_idle(self._claims.claimed)
+        self._targets.close_idle(self._claims.claimed)
 
-    async def tidy(self) -> None:
+    async def delete_old_state(self) -> None:
         """Call about once a minute."""
         for run_id, attempt in list(self._attempts.items()):
-            if attempt.site is not self._sites.open.get(attempt.site.name) and attempt.end("lapsed").done():
+            if attempt.opened is not self._targets.open.get(attempt.opened.name) and attempt.end("lapsed").done():
                 del self._attempts[run_id]
         await self._runs.prune()
-        for name in list(self._sites.open):
+        for name in list(self._targets.open):
             await asyncio.to_thread(launching.trim_logs, self._folder.logs(name))
 
     async def target(self, reference: str) -> Registered:
-        site = self._sites.open.get(reference.partition("@")[0])
-        if site and site.reference == reference:
-            return site.target
+        opened = self._targets.open.get(reference.partition("@")[0])
+        if opened and opened.reference == reference:
+            return opened.target
         return await asyncio.to_thread(self._registry.get, reference)
 
     async def claim(self, ticket: wire.Ticket) -> wire.Claim:
-        seat = await self._seat(ticket, await self._runs.get(ticket.run_id))
-        if not self._claims.holds(seat):
+        entry = await self._queue_entry(ticket, await self._runs.get(ticket.run_id))
+        if not self._claims.holds(entry):
             try:
-                self._admit(ticket, seat.target)
+                self._admit(ticket, entry.target)
             except Refused:
-                await self._give_up(seat)
+                await self._withdraw(entry)
                 raise
-            queue = self._claims.queue(seat.name)
-            return wire.Claim(state="queued", holder=queue[0].run_id, position=queue.index(seat))
+            queue = self._claims.queue(entry.name)
+            return wire.Claim(state="queued", holder=queue[0].run_id, position=queue.index(entry))
         try:
-            await self._site(seat)
+            await self._open_target(entry)
         except StillWorking:
-            return wire.Claim(state="opening", holder=seat.run_id)
-        return wire.Claim(state="held", holder=seat.run_id)
+            return wire.Claim(state="opening", holder=entry.run_id)
+        return wire.Claim(state="held", holder=entry.run_id)
 
     async def inject(self, request: wire.Inject) -> wire.Lease:
         fence = request.fence
@@ -116,9 +116,9 @@ class Injector:
         if attempt := self._attempt(fence):
             self._claims.renew(fence.run_id)
             attempt.renew()
-            await briefly(attempt.applying)
+            await wait_briefly(attempt.applying)
             if attempt.refusal:
-                await briefly(attempt.end("lapsed"))
+                await wait_briefly(attempt.end("lapsed"))
                 raise Refused(attempt.refusal)
         elif not (run.last and run.last.fence == fence):
             raise Refused(f"{fence} has been rolled back already, so it is not injected")
@@ -133,29 +133,29 @@ class Injector:
 
     async def lift(self, request: wire.OfLease) -> wire.Lease:
         run, attempt = await self._end(request.fence)
-        await briefly(*(attempt.quick_undos if attempt else ()))
+        await wait_briefly(*(attempt.quick_undos if attempt else ()))
         return self._lease(request, run, "reverted")
 
     async def revert(self, request: wire.OfLease) -> wire.Lease:
         run, attempt = await self._end(request.fence)
         if attempt:
-            await briefly(attempt.end("reverted"))
+            await wait_briefly(attempt.end("reverted"))
         else:
-            await briefly(*self._first_tries(self._journal.pending(run_id=request.fence.run_id)))
+            await wait_briefly(*self._first_tries(self._journal.pending(run_id=request.fence.run_id)))
         return self._lease(request, run, "reverted")
 
     async def observe(self, request: wire.OfRun) -> wire.Observed:
-        site = self._held_site(request.run_id)
-        links, held = (site.drain(), sum(link.held for link in site.links.values())) if site else ([], 0)
+        opened = self._held_target(request.run_id)
+        links, held = (opened.drain(), sum(link.held for link in opened.links.values())) if opened else ([], 0)
         return wire.Observed(now=time.time(), boot=self._boot, links=links, held=held)
 
     async def call(self, request: wire.Call) -> wire.Called:
-        site = self._held_site(request.run_id)
-        if site is None:
+        opened = self._held_target(request.run_id)
+        if opened is None:
             raise Refused(f"run {request.run_id} holds no open target, so its job is not called")
-        if site.jobs is None:
-            raise Refused(f"target {site.name} declares no Python job")
-        return await site.jobs.call(request.variables, request.timeout)
+        if opened.jobs is None:
+            raise Refused(f"target {opened.name} declares no Python job")
+        return await opened.jobs.call(request.variables, request.timeout)
 
     async def release(self, request: wire.OfRun) -> wire.Leftovers:
         work = partial(self._release, request.run_id, request.keep_open)
@@ -171,7 +171,7 @@ class Injector:
         for holder in self._claims.queue(target.declared.name)[:1]:
             if holder.target.live != target.live:
                 raise Refused(f"run {holder.run_id} holds another version of target {holder.name}")
-        await self._sites.ready(target, self._claims.claimed, keep=True)
+        await self._targets.ready(target, self._claims.claimed, keep=True)
         return wire.Nothing()
 
     async def halt(self, request: wire.Halt) -> wire.Nothing:
@@ -185,13 +185,13 @@ class Injector:
             except OSError as error:
                 raise Unavailable(f"done, but only until a restart: {path}: {error.strerror}") from None
         if request.on:
-            await briefly(*(task for attempt in self._attempts.values() for task in attempt.quick_undos))
+            await wait_briefly(*(task for attempt in self._attempts.values() for task in attempt.quick_undos))
         return wire.Nothing()
 
     async def status(self, _: wire.Nothing) -> wire.Status:
-        targets = await self._sites.status()
+        targets = await self._targets.status()
         faults = [
-            wire.ActiveFaults(target=attempt.site.name, fence=attempt.fence, faults=list(map(str, attempt.faults)))
+            wire.ActiveFaults(target=attempt.opened.name, fence=attempt.fence, faults=list(map(str, attempt.faults)))
             for attempt in self._attempts.values()
             if not (attempt.undoing and attempt.undoing.done())
         ]
@@ -221,48 +221,48 @@ class Injector:
         validation.check(ticket.drill, target.declared)
         policy.admit(ticket.drill, target.declared, ticket.authorization, datetime.now(UTC))
 
-    async def _seat(self, ticket: wire.Ticket, run: Run) -> Seat:
-        seat = self._claims.renew(ticket.run_id)
-        target = seat.target if seat else await asyncio.to_thread(self._registry.get, ticket.drill.target_reference)
+    async def _queue_entry(self, ticket: wire.Ticket, run: Run) -> QueueEntry:
+        entry = self._claims.renew(ticket.run_id)
+        target = entry.target if entry else await asyncio.to_thread(self._registry.get, ticket.drill.target_reference)
         self._check_running()
         if run.released:
             raise Refused(f"run {ticket.run_id} has ended, and cannot claim its target again")
-        if seat is None:
+        if entry is None:
             self._admit(ticket, target)
-            seat = self._claims.join(ticket, target)
-            self._journal.start_undoing(self._journal.leftovers(target=seat.name))
+            entry = self._claims.join(ticket, target)
+            self._journal.start_undoing(self._journal.leftovers(target=entry.name))
             await self._claims.save()
-            if self._claims.renew(ticket.run_id) is not seat:
+            if self._claims.renew(ticket.run_id) is not entry:
                 raise Unavailable(f"run {ticket.run_id} lost its claim while making it")
-        if seat.ticket.drill != ticket.drill:
+        if entry.ticket.drill != ticket.drill:
             raise Refused(f"run {ticket.run_id} claimed its target for another drill")
-        return seat
+        return entry
 
-    async def _site(self, seat: Seat) -> Site:
+    async def _open_target(self, entry: QueueEntry) -> OpenTarget:
         """The holder's target, open and free of every earlier run's faults."""
         try:
-            here = [attempt for attempt in self._attempts.values() if attempt.site.name == seat.name]
-            await briefly(*(attempt.end("lapsed") for attempt in here if attempt.fence.run_id != seat.run_id))
-            own = self._journal.pending(run_id=seat.run_id)
-            inherited = [undo for undo in self._journal.pending(target=seat.name) if undo not in own]
-            await briefly(*(undo.running for undo in inherited if undo.running))
-            self._refuse_for([undo for undo in self._journal.leftovers(target=seat.name) if undo in inherited])
-            self._check_holds(seat)
-            site = await self._sites.ready(seat.target, self._claims.claimed)
+            here = [attempt for attempt in self._attempts.values() if attempt.opened.name == entry.name]
+            await wait_briefly(*(attempt.end("lapsed") for attempt in here if attempt.fence.run_id != entry.run_id))
+            own = self._journal.pending(run_id=entry.run_id)
+            inherited = [undo for undo in self._journal.pending(target=entry.name) if undo not in own]
+            await wait_briefly(*(undo.running for undo in inherited if undo.running))
+            self._refuse_for([undo for undo in self._journal.leftovers(target=entry.name) if undo in inherited])
+            self._check_holds(entry)
+            opened = await self._targets.ready(entry.target, self._claims.claimed)
         except Refused:
-            await self._give_up(seat)
+            await self._withdraw(entry)
             raise
-        self._check_holds(seat)
-        site.watch(seat.ticket)
-        return site
+        self._check_holds(entry)
+        opened.watch(entry.ticket)
+        return opened
 
-    def _check_holds(self, seat: Seat) -> None:
+    def _check_holds(self, entry: QueueEntry) -> None:
         self._check_running()
-        if not self._claims.holds(seat):
-            raise Unavailable(f"run {seat.run_id} does not hold target {seat.name}")
+        if not self._claims.holds(entry):
+            raise Unavailable(f"run {entry.run_id} does not hold target {entry.name}")
 
-    async def _give_up(self, seat: Seat) -> None:
-        self._vacate(seat.run_id, LINGER_SECONDS)
+    async def _withdraw(self, entry: QueueEntry) -> None:
+        self._free_claim(entry.run_id, LINGER_SECONDS)
         await self._claims.save()
 
     async def _begin(self, request: wire.Inject, run: Run) -> None:
@@ -270,26 +270,26 @@ class Injector:
         if fence.run_id != ticket.run_id or fence.stage >= len(ticket.drill.stages):
             raise Refused(f"{fence} is no part of the drill of run {ticket.run_id}")
         stage = ticket.drill.stages[fence.stage]
-        seat = await self._seat(ticket, run)
-        if not self._claims.holds(seat):
-            raise Refused(f"run {self._claims.queue(seat.name)[0].run_id} holds target {seat.name}")
-        self._admit(ticket, seat.target)
-        site = await self._site(seat)
+        entry = await self._queue_entry(ticket, run)
+        if not self._claims.holds(entry):
+            raise Refused(f"run {self._claims.queue(entry.name)[0].run_id} holds target {entry.name}")
+        self._admit(ticket, entry.target)
+        opened = await self._open_target(entry)
         if (earlier := self._attempts.get(fence.run_id)) and earlier.fence.order < fence.order:
-            await briefly(earlier.end("lapsed", "a later attempt took its place"))
-        await briefly(*self._first_tries(self._journal.pending(target=site.name)))
-        down = await count_down(site.slots) if site.target.live.limits.replicas_down is not None else 0
+            await wait_briefly(earlier.end("lapsed", "a later attempt took its place"))
+        await wait_briefly(*self._first_tries(self._journal.pending(target=opened.name)))
+        down = await count_down(opened.slots) if opened.target.live.limits.replicas_down is not None else 0
         if run.is_fenced(fence):
             return
-        if self._attempts.get(fence.run_id) is not earlier or site is not self._sites.open.get(site.name):
+        if self._attempts.get(fence.run_id) is not earlier or opened is not self._targets.open.get(opened.name):
             raise StillWorking
-        self._check_holds(seat)
-        self._admit(ticket, seat.target)
-        self._refuse_for(self._journal.leftovers(target=site.name))
-        limits.check_replicas(site.target.live.limits, stage, down)
-        grace = limits.grace(site.target.live.limits, stage, run.spent)
+        self._check_holds(entry)
+        self._admit(ticket, entry.target)
+        self._refuse_for(self._journal.leftovers(target=opened.name))
+        limits.check_replicas(opened.target.live.limits, stage, down)
+        grace = limits.grace(opened.target.live.limits, stage, run.spent)
         faults = resolved(stage.faults, request.delays)
-        self._attempts[fence.run_id] = Attempt(request, faults, grace, site, run, self._journal)
+        self._attempts[fence.run_id] = Attempt(request, faults, grace, opened, run, self._journal)
 
     @staticmethod
     def _first_tries(undos: list[PendingUndo]) -> list[asyncio.Task[None]]:
@@ -304,13 +304,13 @@ class Injector:
         attempt = self._attempts.get(fence.run_id)
         return attempt if attempt and attempt.fence == fence else None
 
-    def _held_site(self, run_id: str) -> Site | None:
-        seat = self._claims.renew(run_id)
-        site = self._sites.open.get(seat.name) if seat and self._claims.holds(seat) else None
-        if not (seat and site and site.starting.done() and site.is_of(seat.target)):
+    def _held_target(self, run_id: str) -> OpenTarget | None:
+        entry = self._claims.renew(run_id)
+        opened = self._targets.open.get(entry.name) if entry and self._claims.holds(entry) else None
+        if not (entry and opened and opened.starting.done() and opened.is_of(entry.target)):
             return None
-        site.watch(seat.ticket)
-        return site
+        opened.watch(entry.ticket)
+        return opened
 
     async def _end(self, fence: wire.Fence) -> tuple[Run, Attempt | None]:
         run = await self._runs.get(fence.run_id)
@@ -333,18 +333,18 @@ class Injector:
             lease = wire.Lease(now=time.time(), state=otherwise, leftovers=leftovers, detail=detail)
         return lease.model_copy(update={"halted": self._halted})
 
-    def _vacate(self, run_id: str, linger: float) -> Site | None:
+    def _free_claim(self, run_id: str, linger: float) -> OpenTarget | None:
         """Frees the run's claim. Gives the open target, if the run was the last to use it."""
         if attempt := self._attempts.get(run_id):
             attempt.end("lapsed", "its run lost its claim")
-        seat = self._claims.renew(run_id)
-        site = self._sites.open.get(seat.name) if seat and self._claims.holds(seat) else None
+        entry = self._claims.renew(run_id)
+        opened = self._targets.open.get(entry.name) if entry and self._claims.holds(entry) else None
         self._claims.leave(run_id)
-        site = site or next((each for each in self._sites.open.values() if each.last_run == run_id), None)
-        if site:
-            site.unwatch()
-            site.idle_until = time.monotonic() + linger
-        return site
+        opened = opened or next((each for each in self._targets.open.values() if each.last_run == run_id), None)
+        if opened:
+            opened.unwatch()
+            opened.idle_until = time.monotonic() + linger
+        return opened
 
     async def _release(self, run_id: str, keep_open: bool) -> list[str]:
         run = await self._runs.get(run_id)
@@ -353,20 +353,22 @@ class Injector:
             await attempt.end("reverted")
         await run.save_if_possible()
         await self._journal.undo(self._journal.pending(run_id=run_id))
-        held = (seat := self._claims.renew(run_id)) is not None and self._claims.holds(seat)
+        held = (entry := self._claims.renew(run_id)) is not None and self._claims.holds(entry)
         # An entry that cannot be read does not say whose it is, so it may be this run's.
         unread = [
-            undo for undo in self._journal.leftovers(target=seat.name if seat else None) if run.last and not undo.entry
+            undo
+            for undo in self._journal.leftovers(target=entry.name if entry else None)
+            if run.last and not undo.entry
         ]
         leftovers = _texts([*self._journal.leftovers(run_id=run_id), *unread])
-        site = self._vacate(run_id, LINGER_SECONDS)
-        unwanted = site and not (site.kept or keep_open) and (held or site.name not in self._claims.claimed)
-        closing = self._sites.close(site) if site and unwanted else None
+        opened = self._free_claim(run_id, LINGER_SECONDS)
+        unwanted = opened and not (opened.kept or keep_open) and (held or opened.name not in self._claims.claimed)
+        closing = self._targets.close(opened) if opened and unwanted else None
         await self._claims.save()
         return leftovers + (await closing if closing else [])
 
     async def _sweep(self, stop_processes: bool, why: str) -> list[str]:
         await asyncio.gather(*(attempt.end("lapsed", why) for attempt in self._attempts.values()))
         await self._journal.undo(self._journal.leftovers() + [undo for undo in self._journal.pending() if undo.running])
-        unstopped = await self._sites.close_all() if stop_processes else []
+        unstopped = await self._targets.close_all() if stop_processes else []
         return _texts(self._journal.leftovers()) + unstopped

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError
-from drillyard.records.wire import Door
+from drillyard.records.wire import LocalEndpoint
 from drillyard.system import identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process.replicas import Supervisor
@@ -55,8 +55,8 @@ async def _sweep(folder: State, stop_processes: bool) -> list[str]:
 
 async def _ask(folder: State, stop_processes: bool) -> list[str] | None:
     try:
-        door = Door.model_validate_json(folder.door.read_bytes())
-        async with InjectorClient(door.address, door.token) as client:
+        endpoint = LocalEndpoint.model_validate_json(folder.endpoint.read_bytes())
+        async with InjectorClient(endpoint.address, endpoint.token) as client:
             return await client.sweep(stop_processes)
     except (FileNotFoundError, ValidationError, DrillyardError):
         return None

@@ -12,7 +12,7 @@ class StillWorking(Exception):
     pass
 
 
-async def briefly(*tasks: asyncio.Future[Any]) -> None:
+async def wait_briefly(*tasks: asyncio.Future[Any]) -> None:
     """Raises `StillWorking` unless all are done within a second. A caller that goes away cancels none."""
     if unfinished := [task for task in tasks if not task.done()]:
         _, left = await asyncio.wait(unfinished, timeout=0.9)
@@ -33,7 +33,7 @@ class LongWork(Generic[_Result]):
             # If its caller has gone, the next one must not be given a stale result.
             self._tasks[key].add_done_callback(lambda done: later(_KEEP_RESULT_SECONDS, self._forget, key, done))
         task = self._tasks[key]
-        await briefly(task)
+        await wait_briefly(task)
         self._forget(key, task)
         return task.result()
 

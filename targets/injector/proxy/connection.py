@@ -45,7 +45,7 @@ class Reader(Protocol):
     def from_client(self, data: bytes) -> None: ...
     def from_server(self, data: bytes) -> None: ...
     def flush(self, way: Way) -> None: ...
-    def relax(self) -> None: ...
+    def release_collected(self) -> None: ...
     def idle(self) -> bool: ...
 
 
@@ -119,12 +119,12 @@ class Connection:
         faults = rules.on_opaque if self.opaque else rules.on_wire
         if faults != self._faults:
             self._faults, self._turn = faults, None
-        if self._dialling is None and self.up.source and not self._closed and not self._barred():
+        if self._dialling is None and self.up.source and not self._closed and not self._blocked():
             self._dialling = self.shared.spawn(self._dial())
         self.up.rewire(bool(faults))
         self.down.rewire(bool(faults))
         if not rules.intercepting:
-            self.reader.relax()
+            self.reader.release_collected()
 
     def wire(self, way: Way, data: bytes) -> Passage | None:
         """What becomes of bytes as such. A turn, from the client's speaking until it speaks again, is one request."""
@@ -160,7 +160,7 @@ class Connection:
         if not self._closed:
             self.reader.flush(outlet.way)
             outlet.end(ending)
-            if self.up.ended and self.down.doomed():
+            if self.up.ended and self.down.will_reset():
                 self.close(reset=True)
             elif self.up.done and self.down.done:
                 self.close()
@@ -192,10 +192,10 @@ class Connection:
             if outlet.source and not outlet.source.is_closing():
                 _reset(outlet.source) if reset else outlet.source.close()
 
-    def _barred(self) -> bool:
+    def _blocked(self) -> bool:
         """Behind a partition, the upstream does not hear of a new connection."""
         opening = Message("a new connection", memory=self.memory)
-        return any(fault.bars(opening) for fault in self._faults)
+        return any(fault.blocks_connection(opening) for fault in self._faults)
 
     async def _dial(self) -> None:
         if await self.shared.upstream.connect(lambda: Side(self, "reply")) is None:

@@ -15,7 +15,7 @@ Spec = TypeVar("Spec", bound=LinkFault)
 
 
 @dataclass(frozen=True)
-class Setting:
+class LinkContext:
     protocol: Protocol
     seed: int
     matchers: Sequence[Matcher]
@@ -28,19 +28,19 @@ class Fault(ABC, Generic[Spec]):
     mid_message = False
     """On a whole link, it also takes what is already under way."""
 
-    def __init__(self, spec: Spec, setting: Setting) -> None:
+    def __init__(self, spec: Spec, context: LinkContext) -> None:
         self.spec = spec
-        self.setting = setting
-        self.matchers = setting.matchers
+        self.context = context
+        self.matchers = context.matchers
         self.active = True
         self.on_bytes = spec.outcome in BYTE_OUTCOMES
         self.edits = spec.outcome == "edit"
-        direction = spec.direction or spec.default_direction(setting.protocol)
+        direction = spec.direction or spec.default_direction(context.protocol)
         self.ways = ("request", "reply") if direction == "both" else (direction,)
         self.whole_link = not self.matchers and spec.share == 1 and spec.max_hits is None
-        self.on_wire = not setting.protocol.reads_messages or (self.mid_message and self.whole_link)
+        self.on_wire = not context.protocol.reads_messages or (self.mid_message and self.whole_link)
         self._hits = 0
-        self._picks = Random(f"{setting.seed} {spec.link} {spec.kind}")
+        self._picks = Random(f"{context.seed} {spec.link} {spec.kind}")
 
     @abstractmethod
     def apply(self, passage: Passage, message: Message) -> None:
@@ -52,7 +52,7 @@ class Fault(ABC, Generic[Spec]):
             return (passage.cause,)
         return (passage.message,)
 
-    def bars(self, opening: Message) -> bool:
+    def blocks_connection(self, opening: Message) -> bool:
         """Whether a new connection must wait."""
         return False
 
@@ -66,7 +66,7 @@ class Fault(ABC, Generic[Spec]):
     def matches(self, message: Message) -> bool:
         if self.matchers:
             return all(matcher(message) for matcher in self.matchers)
-        return not message.plumbing or (self.on_bytes and self.whole_link)
+        return not message.internal or (self.on_bytes and self.whole_link)
 
     def offer(self, passage: Passage) -> None:
         if passage.way in self.ways:
@@ -91,9 +91,9 @@ class Fault(ABC, Generic[Spec]):
         if not message.silent and self not in message.counted:
             message.counted.add(self)
             self._hits += 1
-            self.setting.on_hit(message)
+            self.context.on_hit(message)
 
-    def single_out(self, passage: Passage) -> None:
+    def let_others_overtake(self, passage: Passage) -> None:
         """A fault on some messages should not hold up the others, where the protocol lets them overtake."""
         if not self.whole_link:
             passage.aside = passage.aside or self

@@ -34,14 +34,14 @@ class Matcher:
     def __init__(self, match: Match, protocol: Protocol, jobs: Jobs) -> None:
         own = list(match.patterns(protocol))
         self.names_a_write = any(field.names_a_write for _, field, _ in own)
-        self._names_plumbing = any(pattern.startswith(field.internal_prefixes) for _, field, pattern in own)
+        self._selects_internal = any(pattern.startswith(field.internal_prefixes) for _, field, pattern in own)
         self._own = {name: _glob(field.to_glob(pattern), ignore_case=field.ignore_case) for name, field, pattern in own}
         self._body = None if match.body is None else _glob(match.body)
         self._headers = {name.lower().encode(): _glob(pattern) for name, pattern in match.header.items()}
         self._jobs = jobs if match.jobs else None
 
     def __call__(self, message: Message) -> bool:
-        if message.plumbing and not self._names_plumbing:
+        if message.internal and not self._selects_internal:
             return False
         for field, glob in self._own.items():
             if not (message.values and any(map(glob.match, message.values[field]))):

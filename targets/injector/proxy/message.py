@@ -60,7 +60,7 @@ class Message:
     origin: bytes = b""
     """The message that it stems from, where that is the one that names the job."""
     write: bool = False
-    plumbing: bool = False
+    internal: bool = False
     """The protocol's own talk, which only a fault on the whole link, or one that names it, touches."""
     silent: bool = False
     """Too slight to count as a hit."""

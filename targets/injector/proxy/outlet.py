@@ -24,7 +24,7 @@ class Backlog:
     """What a link holds."""
 
     size: int = 0
-    parcels: int = 0
+    chunks: int = 0
 
 
 class Ends(Protocol):
@@ -33,7 +33,7 @@ class Ends(Protocol):
 
 
 @dataclass(slots=True)
-class Parcel:
+class Chunk:
     data: bytes
     arrived: float
     waits: Sequence[Wait] = ()
@@ -59,8 +59,8 @@ class Outlet:
         self._ends = ends
         self._direct: asyncio.Transport | None = None
         self._backlog = backlog
-        self._queue: deque[Parcel] = deque()
-        self._sidings: dict[Owner, deque[Parcel]] = {}
+        self._queue: deque[Chunk] = deque()
+        self._held_aside: dict[Owner, deque[Chunk]] = {}
         self._size = 0
         self._wired = False
         self._stalled = False
@@ -92,26 +92,26 @@ class Outlet:
     ) -> None:
         if self.done:
             return
-        parcel = Parcel(data, monotonic(), sent=sent)
+        chunk = Chunk(data, monotonic(), sent=sent)
         for each in passage, self._ends.wire(self.way, data) if self._wired else None:
             if each is None:
                 continue
-            parcel.waits = [*parcel.waits, *each.waits]
-            parcel.pace = parcel.pace or each.pace
+            chunk.waits = [*chunk.waits, *each.waits]
+            chunk.pace = chunk.pace or each.pace
             if cut := each.cut:
-                if 0 <= cut.left < len(parcel.data) and cut.confirm():
-                    parcel.data, parcel.ending = parcel.data[: cut.left], "cut"
+                if 0 <= cut.left < len(chunk.data) and cut.confirm():
+                    chunk.data, chunk.ending = chunk.data[: cut.left], "cut"
                 cut.left -= len(data)
         if may_overtake and passage and passage.aside:
-            self._add(self._sidings.setdefault(passage.aside, deque()), parcel)
+            self._add(self._held_aside.setdefault(passage.aside, deque()), chunk)
         else:
-            self._add(self._queue, parcel)
+            self._add(self._queue, chunk)
 
     def end(self, ending: Ending) -> None:
         self.ended = True
         if not self.done:
             wire = self._ends.wire(self.way, b"") if self._wired else None
-            self._add(self._queue, Parcel(b"", monotonic(), wire.waits if wire else (), ending=ending))
+            self._add(self._queue, Chunk(b"", monotonic(), wire.waits if wire else (), ending=ending))
 
     def rewire(self, wired: bool) -> None:
         """The link's faults have changed."""
@@ -122,16 +122,16 @@ class Outlet:
         self._stalled = stalled
         self.pump()
 
-    def doomed(self) -> bool:
+    def will_reset(self) -> bool:
         return bool(self._queue) and any(wait.fatal for wait in self._queue[0].waits)
 
     def discard(self) -> None:
         self.done = True
         self._direct = None
-        for line in self._queue, *self._sidings.values():
+        for line in self._queue, *self._held_aside.values():
             while line:
                 self._take(line)
-        self._sidings.clear()
+        self._held_aside.clear()
         self._wake_at(math.inf)
         self._throttle(False)
 
@@ -141,10 +141,10 @@ class Outlet:
             return
         self._pumping = True
         try:
-            alarm = self._merge() if self._sidings else math.inf
+            alarm = self._merge() if self._held_aside else math.inf
             while True:
                 due = self._deliver()
-                if not self._sidings:
+                if not self._held_aside:
                     break
                 # A delivery may have freed a message that waited for it.
                 waiting = len(self._queue)
@@ -162,65 +162,65 @@ class Outlet:
         self._throttle(self._stalled or full)
 
     def _merge(self) -> float:
-        """Moves what is due from the sidings to the queue, and says when the next is."""
+        """Moves what is due from the lines held aside to the queue, and says when the next is."""
         now, alarm = monotonic(), math.inf
-        for owner, siding in list(self._sidings.items()):
-            while siding and siding[0].due() <= now:
+        for owner, line in list(self._held_aside.items()):
+            while line and line[0].due() <= now:
                 # A sender that has since closed still has its messages delivered.
                 position = len(self._queue)
                 while position and self._queue[position - 1].ending in ("eof", "close", "reset"):
                     position -= 1
-                self._queue.insert(position, siding.popleft())
-            if siding:
-                alarm = min(alarm, siding[0].due())
+                self._queue.insert(position, line.popleft())
+            if line:
+                alarm = min(alarm, line[0].due())
             else:
-                del self._sidings[owner]
+                del self._held_aside[owner]
         return alarm
 
     def _deliver(self) -> float:
         queue, sink = self._queue, self.sink
         while queue and sink and not self._stalled:
-            parcel = queue[0]
-            if parcel.waits:
-                due = parcel.due()
+            chunk = queue[0]
+            if chunk.waits:
+                due = chunk.due()
                 if due > monotonic():
                     return due
-                if self.doomed():
+                if self.will_reset():
                     self._ends.finish(self, "cut")
                     break
-            if parcel.pace and parcel.pace.active and parcel.data:
-                self._slice(parcel, parcel.pace)
+            if chunk.pace and chunk.pace.active and chunk.data:
+                self._slice(chunk, chunk.pace)
                 continue
-            if self._sidings and parcel.ending not in (None, "cut"):
+            if self._held_aside and chunk.ending not in (None, "cut"):
                 break
             self._take(queue)
-            if parcel.data and not sink.is_closing():
-                sink.write(parcel.data)
-            if parcel.sent:
-                parcel.sent()
-            if parcel.ending:
-                self._ends.finish(self, parcel.ending)
+            if chunk.data and not sink.is_closing():
+                sink.write(chunk.data)
+            if chunk.sent:
+                chunk.sent()
+            if chunk.ending:
+                self._ends.finish(self, chunk.ending)
         return math.inf
 
-    def _slice(self, parcel: Parcel, pace: Pace) -> None:
-        size, seconds = pace.reserve(self.way, len(parcel.data))
-        self._queue.appendleft(Parcel(parcel.data[:size], monotonic(), [Wait(pace, seconds)]))
-        parcel.data = parcel.data[size:]
+    def _slice(self, chunk: Chunk, pace: Pace) -> None:
+        size, seconds = pace.reserve(self.way, len(chunk.data))
+        self._queue.appendleft(Chunk(chunk.data[:size], monotonic(), [Wait(pace, seconds)]))
+        chunk.data = chunk.data[size:]
         self._count(_OVERHEAD, 1)
 
-    def _add(self, line: deque[Parcel], parcel: Parcel) -> None:
+    def _add(self, line: deque[Chunk], chunk: Chunk) -> None:
         self._direct = None
-        line.append(parcel)
-        self._count(len(parcel.data) + _OVERHEAD, 1)
+        line.append(chunk)
+        self._count(len(chunk.data) + _OVERHEAD, 1)
         self.pump()
 
-    def _take(self, line: deque[Parcel]) -> None:
+    def _take(self, line: deque[Chunk]) -> None:
         self._count(-len(line.popleft().data) - _OVERHEAD, -1)
 
-    def _count(self, size: int, parcels: int) -> None:
+    def _count(self, size: int, chunks: int) -> None:
         self._size += size
         self._backlog.size += size
-        self._backlog.parcels += parcels
+        self._backlog.chunks += chunks
 
     def _wake_at(self, alarm: float) -> None:
         if alarm == self._alarm:

@@ -30,7 +30,7 @@ class Trigger:
         return next((each for each in messages if (each.write or named) and self._matches(each)), None)
 
     def hold(self) -> Wait:
-        return Wait(_Dying() if self._client == "dies" else self)
+        return Wait(_AlwaysActive() if self._client == "dies" else self)
 
     async def fire(self, wait: Wait, message: Message, peer: Peer, gone: Callable[[], bool]) -> None:
         """Settles `wait`, which the traffic stands behind."""
@@ -55,7 +55,7 @@ class Trigger:
             wait.seconds = seconds
 
 
-class _Dying:
+class _AlwaysActive:
     """Owns the hold for a kill: once the signal may be out, a rollback must not let the write slip through."""
 
     active = True

@@ -19,7 +19,7 @@ from drillyard.targets.injector.backends.process.replicas import accepts
 _CLOCK_SLACK = 2.0
 
 
-class Outsider(Model):
+class PidfileProcess(Model):
     pidfile: Path
     restart: Launch | None
     ready: str | None
@@ -52,7 +52,7 @@ class Outsider(Model):
             return await asyncio.to_thread(self.find)
         return None
 
-    async def bring_back(self, record: launching.Record, restarting: Identity | None) -> None:
+    async def start_again(self, record: launching.Record, restarting: Identity | None) -> None:
         """Runs `restart`, unless the process is back or an earlier `restart` is still at work."""
         assert self.restart is not None
         child = None

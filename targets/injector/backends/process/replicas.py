@@ -24,7 +24,7 @@ _STEADY_SECONDS = 10.0
 """A process that has lived this long starts its backoff afresh."""
 _SURVIVAL_SECONDS = 0.3
 """With no `ready` address, a process is ready once it has lived this long."""
-_HOPELESS_DEATHS = 5
+_MOST_DEATHS = 5
 
 
 class ReplicaSpec(Model):
@@ -81,19 +81,19 @@ class Replica:
         self._child: Child | None = None
         self._since = 0.0
         self._last_death = ""
-        self._owed = False
+        self._restart_now = False
         self._stopping = False
         self._wake = asyncio.Event()
         self._task = asyncio.create_task(self._supervise())
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Ends a fault's hold. A process that is dead starts at once."""
-        self.held, self._owed, self.deaths = False, True, 0
+        self.held, self._restart_now, self.deaths = False, True, 0
         self._wake.set()
 
     @property
-    def hopeless(self) -> bool:
-        return self._stopping or self.deaths >= _HOPELESS_DEATHS
+    def keeps_dying(self) -> bool:
+        return self._stopping or self.deaths >= _MOST_DEATHS
 
     async def is_ready(self) -> bool:
         running = self.identity
@@ -125,7 +125,7 @@ class Replica:
             pause = 0.2
             if self.identity and not await self._alive():
                 self.identity = None
-                if not (self.held or self._owed):
+                if not (self.held or self._restart_now):
                     pause = self._died(launching.ending(self._child.popen.poll() if self._child else None))
                     await self._rest(pause)
                     continue
@@ -135,7 +135,7 @@ class Replica:
                     pause = 0.05
                 except OSError as error:
                     pause = self._died(f"could not be started: {error}")
-            self._owed = self._owed and self._wake.is_set()
+            self._restart_now = self._restart_now and self._wake.is_set()
             await self._rest(pause)
 
     async def _rest(self, seconds: float) -> None:
@@ -197,7 +197,7 @@ async def all_ready(replicas: list[Replica]) -> None:
             for replica in waiting:
                 replica.deaths = min(replica.deaths, 1)
         late = [replica for replica in waiting if time.monotonic() - began > replica.spec.ready_within]
-        if late or (waiting and all(replica.hopeless for replica in waiting)):
+        if late or (waiting and all(replica.keeps_dying for replica in waiting)):
             raise Unavailable(await (late or waiting)[0].why_not_ready())
         if waiting:
             await asyncio.sleep(0.05 if len(waiting) < 5 else 0.2)

@@ -9,7 +9,7 @@ from drillyard.errors import Unavailable
 from drillyard.spec.registry import Registered
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process.launching import Launch, folder_of
-from drillyard.targets.injector.backends.process.pidfiles import Outsider
+from drillyard.targets.injector.backends.process.pidfiles import PidfileProcess
 from drillyard.targets.injector.backends.process.replicas import Replica, ReplicaSpec
 from drillyard.targets.injector.state import State
 
@@ -18,7 +18,7 @@ from drillyard.targets.injector.state import State
 class Slot:
     name: str
     index: int
-    process: ReplicaSpec | Outsider
+    process: ReplicaSpec | PidfileProcess
     replica: Replica | None = None
     held: bool = False
     """By a fault."""
@@ -28,7 +28,7 @@ class Slot:
 
     def find(self) -> Identity:
         """Blocks. Raises `Unavailable` with the reason if it is not running."""
-        if isinstance(self.process, Outsider):
+        if isinstance(self.process, PidfileProcess):
             return self.process.find()
         if (found := self.replica and self.replica.identity) and found.alive():
             return found
@@ -39,10 +39,10 @@ class Slot:
         if self.replica:
             self.replica.held = True
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         self.held = False
         if self.replica and self.replica.held:
-            self.replica.let_go()
+            self.replica.release()
 
 
 def running_now(slots: Sequence[Slot]) -> dict[Slot, Identity]:
@@ -69,7 +69,7 @@ def slots_of(target: Registered, folder: State) -> list[Slot]:
     ]
 
 
-def _process(target: Registered, name: str, index: int, folder: State) -> ReplicaSpec | Outsider:
+def _process(target: Registered, name: str, index: int, folder: State) -> ReplicaSpec | PidfileProcess:
     def fill(text: str) -> str:
         return text.replace("{replica}", str(index))
 
@@ -82,7 +82,7 @@ def _process(target: Registered, name: str, index: int, folder: State) -> Replic
         return ReplicaSpec(
             target=target.declared.name, name=name, index=index, launch=launch, ready=ready, ready_within=within
         )
-    return Outsider(
+    return PidfileProcess(
         pidfile=Path(folder_of(target), fill(process.pidfile)),
         restart=launch if argv else None,
         ready=ready,

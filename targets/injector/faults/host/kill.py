@@ -7,7 +7,7 @@ from typing import Literal
 
 from drillyard.system import identity
 from drillyard.system.identity import Identity
-from drillyard.targets.injector.backends.process.pidfiles import Outsider
+from drillyard.targets.injector.backends.process.pidfiles import PidfileProcess
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
 from drillyard.targets.injector.backends.process.slots import Slot
 from drillyard.targets.injector.faults.host.base import Undo
@@ -17,19 +17,19 @@ from drillyard.targets.injector.faults.host.process import ReplicaFault
 class Restart(Undo):
     kind: Literal["restart"] = "restart"
     members: list[Identity]
-    process: ReplicaSpec | Outsider
+    process: ReplicaSpec | PidfileProcess
     restarting: Identity | None = None
 
     async def run(self, supervisor: Supervisor, amend: Callable[..., None]) -> None:
-        if isinstance(self.process, Outsider):
+        if isinstance(self.process, PidfileProcess):
             await asyncio.to_thread(self._finish_kill)
-            await self.process.bring_back(lambda started, _: amend(restarting=started), self.restarting)
+            await self.process.start_again(lambda started, _: amend(restarting=started), self.restarting)
             return
         replica = supervisor.replica(self.process)
         try:
             await asyncio.to_thread(self._finish_kill)
         finally:
-            replica.let_go()
+            replica.release()
         await all_ready([replica])
 
     @property
@@ -37,7 +37,11 @@ class Restart(Undo):
         return isinstance(self.process, ReplicaSpec)
 
     def scrub(self, text: str) -> str:
-        return self.process.restart.scrub(text) if isinstance(self.process, Outsider) and self.process.restart else text
+        return (
+            self.process.restart.scrub(text)
+            if isinstance(self.process, PidfileProcess) and self.process.restart
+            else text
+        )
 
     def _finish_kill(self) -> None:
         """A kill freezes the processes first, so a crash of the injector can leave them frozen, or partly dead."""

@@ -39,7 +39,7 @@ class ReplicaFault(HostFault[ProcessFault]):
 
     def after_undo(self) -> None:
         for slot in self._held:
-            slot.let_go()
+            slot.release()
 
     async def _apply(self) -> bool:
         # The order is drawn before anything is looked at, so that one seed always makes the same picks.
@@ -86,7 +86,7 @@ class ReplicaFault(HostFault[ProcessFault]):
             # What was half done is undone now: a fault that has not hit must not harm.
             await entry.undo_now()
             self._held.remove(slot)
-            slot.let_go()
+            slot.release()
             return str(error)
         self._hit(f"{slot} (pid {root.pid})", write)
         return ""

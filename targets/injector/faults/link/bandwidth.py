@@ -4,7 +4,7 @@ from time import monotonic
 
 from drillyard.spec.faults import link
 from drillyard.targets.injector.faults.link.registry import implements
-from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.fault import Fault, LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage, Way
 
 _SLICE_SECONDS = 0.02
@@ -14,8 +14,8 @@ _SLICE_SECONDS = 0.02
 class Bandwidth(Fault[link.Bandwidth]):
     mid_message = True
 
-    def __init__(self, spec: link.Bandwidth, setting: Setting) -> None:
-        super().__init__(spec, setting)
+    def __init__(self, spec: link.Bandwidth, context: LinkContext) -> None:
+        super().__init__(spec, context)
         self._free_at: dict[Way, float] = {"request": 0.0, "reply": 0.0}
 
     def apply(self, passage: Passage, message: Message) -> None:

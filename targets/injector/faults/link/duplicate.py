@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from drillyard.spec.faults import link
 from drillyard.targets.injector.faults.link.registry import implements
-from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.fault import Fault, LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 _MAX_WAITING_BYTES = 32 << 20
@@ -13,8 +13,8 @@ _MAX_WAITING_BYTES = 32 << 20
 
 @implements(link.Duplicate)
 class Duplicate(Fault[link.Duplicate]):
-    def __init__(self, spec: link.Duplicate, setting: Setting) -> None:
-        super().__init__(spec, setting)
+    def __init__(self, spec: link.Duplicate, context: LinkContext) -> None:
+        super().__init__(spec, context)
         self._waiting: dict[Passage, asyncio.TimerHandle] = {}
         self._size = 0
 

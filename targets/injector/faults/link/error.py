@@ -4,14 +4,14 @@ from time import monotonic
 
 from drillyard.spec.faults import link
 from drillyard.targets.injector.faults.link.registry import implements
-from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.fault import Fault, LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 
 @implements(link.Error)
 class Error(Fault[link.Error]):
-    def __init__(self, spec: link.Error, setting: Setting) -> None:
-        super().__init__(spec, setting)
+    def __init__(self, spec: link.Error, context: LinkContext) -> None:
+        super().__init__(spec, context)
         self._burst = self._tokens = max(spec.above or 0, 1)
         self._filled = monotonic()
 

@@ -12,10 +12,10 @@ class Partition(Fault[link.Partition]):
 
     def apply(self, passage: Passage, message: Message) -> None:
         passage.waits.append(Wait(self))
-        self.single_out(passage)
+        self.let_others_overtake(passage)
         self.hit(message)
 
-    def bars(self, opening: Message) -> bool:
+    def blocks_connection(self, opening: Message) -> bool:
         assert opening.memory is not None
         if "request" not in self.ways or self.spec.max_hits or not self.picks(opening):
             return False

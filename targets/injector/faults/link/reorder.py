@@ -32,4 +32,4 @@ class Reorder(Fault[link.Reorder]):
             wait, message = held
             self._held, wait.seconds = None, 0
             self.hit(message)
-            self.setting.wake()
+            self.context.wake()

@@ -2,15 +2,15 @@
 
 from drillyard.spec.faults import link
 from drillyard.targets.injector.faults.link.registry import implements
-from drillyard.targets.injector.proxy.fault import Fault, Setting
+from drillyard.targets.injector.proxy.fault import Fault, LinkContext
 from drillyard.targets.injector.proxy.message import Cut, Message, Passage
 
 
 @implements(link.Reset)
 class Reset(Fault[link.Reset]):
-    def __init__(self, spec: link.Reset, setting: Setting) -> None:
+    def __init__(self, spec: link.Reset, context: LinkContext) -> None:
         self.mid_message = spec.after_bytes is None
-        super().__init__(spec, setting)
+        super().__init__(spec, context)
 
     def apply(self, passage: Passage, message: Message) -> None:
         def confirm() -> bool:

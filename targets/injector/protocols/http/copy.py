@@ -21,13 +21,13 @@ async def send_copy(shared: Shared, request: bytes) -> None:
     end = request.index(b"\r\n\r\n") + 4
     listener = _Deaf()
     transport = None
-    shared.backlog.parcels += 1
+    shared.backlog.chunks += 1
     try:
         if transport := await shared.upstream.connect(lambda: listener):
             transport.write(with_headers(request[:end], {b"Connection": b"close"}) + request[end:])
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(listener.closed.wait(), _ANSWER_SECONDS)
     finally:
-        shared.backlog.parcels -= 1
+        shared.backlog.chunks -= 1
         if transport:
             transport.abort()

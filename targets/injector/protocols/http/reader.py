@@ -59,7 +59,7 @@ class Transit:
         self.size += end - at
         return end
 
-    def ripe(self) -> bool:
+    def collected(self) -> bool:
         return self.payload is not None and (self.body.done or self.size > MAX_BODY)
 
     def forward(self, outlet: Outlet) -> None:
@@ -156,13 +156,13 @@ class Http(Tcp):
         if way == "reply":
             transit, head, outlet = self._reply, self._reply_head, self.down
             if transit and transit.payload is not None and not self.opaque:
-                self._judge_reply(transit, whole=transit.body.until_close)
+                self._apply_to_reply(transit, whole=transit.body.until_close)
         if transit:
             transit.forward(outlet)
         if head.parts:
             outlet.write(head.take())
 
-    def relax(self) -> None:
+    def release_collected(self) -> None:
         for transit, outlet in (self._request, self.up), (self._reply, self.down):
             if transit and transit.holding:
                 transit.forward(outlet)
@@ -186,15 +186,15 @@ class Http(Tcp):
 
     def _carry_request(self, request: Transit, data: bytes, at: int) -> int:
         end = request.take(data, at)
-        if request.ripe():
-            self._judge_request(request)
+        if request.collected():
+            self._apply_to_request(request)
         elif not request.holding:
             request.forward(self.up)
         if request.body.done:
             self._request = None
         return end
 
-    def _judge_request(self, request: Transit) -> None:
+    def _apply_to_request(self, request: Transit) -> None:
         payload, request.payload = b"".join(request.payload or ()), None
         message = self._read(request, payload)
         passage = request.exchange.passage = Passage(message, "request", refusable=True)
@@ -248,13 +248,13 @@ class Http(Tcp):
             if self.rules.edits(exchange.passage.message, "reply") and framing.could_be_json(head, length):
                 reply.payload, reply.holding = [], True
             else:
-                self._judge_reply(reply, whole=False)
+                self._apply_to_reply(reply, whole=False)
         return reply
 
     def _carry_reply(self, reply: Transit, data: bytes, at: int) -> int:
         end = reply.take(data, at)
-        if reply.ripe():
-            self._judge_reply(reply, whole=reply.body.done)
+        if reply.collected():
+            self._apply_to_reply(reply, whole=reply.body.done)
         if not reply.holding:
             reply.forward(self.down)
         if reply.body.done:
@@ -262,7 +262,7 @@ class Http(Tcp):
             self._answered()
         return end
 
-    def _judge_reply(self, reply: Transit, *, whole: bool) -> None:
+    def _apply_to_reply(self, reply: Transit, *, whole: bool) -> None:
         assert reply.exchange.passage
         message = reply.exchange.passage.message
         body = framing.decode(reply.head, b"".join(reply.payload or ())) if whole and reply.holding else None

@@ -15,7 +15,7 @@ _OVERHEAD = 1024
 
 ACK = b"$JS.ACK."
 PULL = b"$JS.API.CONSUMER.MSG.NEXT."
-PLUMBING = (b"$JS.", b"$SYS.", b"_INBOX.")
+INTERNAL_PREFIXES = (b"$JS.", b"$SYS.", b"_INBOX.")
 COULD_BEGIN = re.compile(rb"[A-Za-z+-]{0,7}(?:[ \t\r{]|\Z)").match
 STREAM_ANSWER = re.compile(rb'\{"(?:stream":"[^"]*", ?"(?:domain|seq)"|error":\{"code")').match
 
@@ -56,9 +56,9 @@ class Frame:
 
     def message(self, verb: str) -> Message:
         subject = text(self.subject)
-        plumbing = self.subject.startswith(PLUMBING) or self.is_status
+        internal = self.subject.startswith(INTERNAL_PREFIXES) or self.is_status
         return Message(
-            f"{verb} {subject}", self.raw, {"subject": (subject,)}, self.headers, body=self.body, plumbing=plumbing
+            f"{verb} {subject}", self.raw, {"subject": (subject,)}, self.headers, body=self.body, internal=internal
         )
 
     def pattern(self) -> str:

@@ -7,9 +7,9 @@ from time import monotonic
 
 from drillyard.targets.injector.protocols.nats import framing
 from drillyard.targets.injector.protocols.nats.framing import (
+    INTERNAL_PREFIXES,
     MAX_FRAME,
     MAX_LINE,
-    PLUMBING,
     Awaited,
     Frame,
     Subscriptions,
@@ -31,7 +31,7 @@ class _Passage(Passage):
     def answered(self) -> Sequence[Message]:
         # An answer is a message of its own here. A consumer's ack is selected by its subject, or by the delivery's.
         message = self.message
-        acks = [message] if self.way == "request" and message.plumbing and message.write else []
+        acks = [message] if self.way == "request" and message.internal and message.write else []
         return [*acks, self.cause] if self.cause else acks
 
 
@@ -85,7 +85,7 @@ class Nats(Tcp):
                     readable = end - at <= MAX_FRAME
                     kept.keep(data[at:], end - size)
                     break
-                if publishing and not words[1].startswith(PLUMBING):
+                if publishing and not words[1].startswith(INTERNAL_PREFIXES):
                     tap.requests += 1
                     timed = tap.timing and len(words) > (3 if op == b"PUB" else 4)  # it has a reply subject
                 else:
@@ -121,18 +121,18 @@ class Nats(Tcp):
             ours()
             return
         if self.rules.intercepting:
-            outlet.send(raw, self.rules.apply(_Passage(Message("", plumbing=True, silent=True), outlet.way)))
+            outlet.send(raw, self.rules.apply(_Passage(Message("", internal=True, silent=True), outlet.way)))
         else:
             outlet.write(raw)
 
     def _publish(self, frame: Frame) -> None:
         message = frame.message("publish")
-        message.write = frame.is_ack or not message.plumbing
+        message.write = frame.is_ack or not message.internal
         passage = _Passage(message, "request", refusable=True)
         if frame.is_ack and (delivery := self._delivered.pop(frame.subject)):
             passage.cause, message.origin = delivery[0], delivery[0].raw
-        self.connection.about = None if message.plumbing else message
-        if not message.plumbing:
+        self.connection.about = None if message.internal else message
+        if not message.internal:
             self.tap.sight(message)
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, subject=frame.pattern())
@@ -164,10 +164,10 @@ class Nats(Tcp):
         message = frame.message("deliver")
         passage = _Passage(message, "reply")
         if asked := self._asked.pop(frame.subject):
-            passage.cause, message.plumbing = asked[0], True
-            if not asked[0].plumbing:
+            passage.cause, message.internal = asked[0], True
+            if not asked[0].internal:
                 self.tap.round_trip(asked[1])
-        self.connection.about = passage.cause or (None if message.plumbing else message)
+        self.connection.about = passage.cause or (None if message.internal else message)
         if not self.rules.intercepting:
             self.down.write(frame.raw)
             return

@@ -117,7 +117,7 @@ class Postgres(Tcp):
                 break
             current = rounds[0] if rounds else None
             if current and kind in _READ_WHOLE and end <= size:
-                if (changed := self._overhear(current, kind, data[at:end])) is not None:
+                if (changed := self._replacement(current, kind, data[at:end])) is not None:
                     self._answer(current, data[sent:at] + changed, last=kind == _READY)
                     sent = end
             elif current and kind in (_COPY_IN, _COPY_BOTH):
@@ -144,12 +144,12 @@ class Postgres(Tcp):
         if way == "request":
             data, self._batch, self._batch_size = b"".join(self._batch) + self._request.take(), [], 0
         else:
-            self.relax()
+            self.release_collected()
             data = self._reply.take()
         if data:
             (self.up if way == "request" else self.down).write(data)
 
-    def relax(self) -> None:
+    def release_collected(self) -> None:
         if self._rounds and (current := self._rounds[0]) and current.withheld:
             self._answer(current, b"", last=False, urgent=True)
 
@@ -162,7 +162,7 @@ class Postgres(Tcp):
             self._negotiating = True
         elif data[4:6] == b"\0\3" and 8 <= length <= min(len(data), _MAX_STARTUP):
             self._starting = False
-            self._rounds.append(Round(message=Message("", plumbing=True, silent=True)))
+            self._rounds.append(Round(message=Message("", internal=True, silent=True)))
             self.up.write(data[:length])
             return self.from_client(data[length:])
         else:
@@ -177,14 +177,14 @@ class Postgres(Tcp):
             return
         frames, self._batch, self._batch_size = self._batch, [], 0
         if kind in _ENDS_ROUND or frames[0][0] in _AWAITS_MORE:
-            self._judge(frames, synced=kind in _ENDS_ROUND, whole=whole)
+            self._apply_to_round(frames, synced=kind in _ENDS_ROUND, whole=whole)
             return
         # The server ignored the Sync that came with an extended COPY, so the next one ends that same round.
         if kind in _ENDS_COPY and self._extended and self._rounds:
             self._unsynced = True
         self.up.write(frame)
 
-    def _judge(self, frames: list[bytes], *, synced: bool, whole: bool) -> None:
+    def _apply_to_round(self, frames: list[bytes], *, synced: bool, whole: bool) -> None:
         state, raw = self._state, b"".join(frames)
         run = state.executed(frames)
         message = self._read(raw, run)
@@ -192,7 +192,7 @@ class Postgres(Tcp):
         refusable = whole and bool(run) and not state.aborted and run[0].control != "rollback"
         ends_transaction = state.in_transaction and bool(run) and run[0].control == "commit"
         message.commits = state.commits(message, run, synced=synced)
-        message.plumbing = message.silent = not (run or message.commits)
+        message.internal = message.silent = not (run or message.commits)
         current = self._round(message, synced=synced)
         self._extended = frames[-1][0] != _QUERY
         if not self.rules.intercepting:
@@ -229,12 +229,12 @@ class Postgres(Tcp):
             self.tap.requests += 1
         current = self._rounds[-1] = self._rounds[-1] or Round()
         current.started = monotonic()
-        if not (message.plumbing and current.message and current.message.commits):
+        if not (message.internal and current.message and current.message.commits):
             current.message, current.reply = message, None
         self._unsynced = not synced
         return current
 
-    def _overhear(self, current: Round, kind: int, frame: bytes) -> bytes | None:
+    def _replacement(self, current: Round, kind: int, frame: bytes) -> bytes | None:
         """What to say in this message's place, if it is to be changed."""
         if current.hidden:
             return b""
@@ -274,7 +274,7 @@ def _failing(frames: list[bytes]) -> bytes:
 
     The server then aborts the transaction and skips to the Sync by itself, which keeps it in step with the client.
     """
-    doomed = _frame(b"E", _NO_SUCH_PORTAL + bytes(5))
+    failing = _frame(b"E", _NO_SUCH_PORTAL + bytes(5))
     first = next(index for index, frame in enumerate(frames) if frame[:1] in b"EQ")
     rest = [_frame(b"S") if frame[0] == _QUERY else frame for frame in frames[first:]]
-    return b"".join([*frames[:first], doomed, *rest])
+    return b"".join([*frames[:first], failing, *rest])

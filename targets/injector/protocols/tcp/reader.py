@@ -41,7 +41,7 @@ class Tcp:
     def flush(self, way: Way) -> None:
         """Sends on whatever was kept back for want of its rest."""
 
-    def relax(self) -> None:
+    def release_collected(self) -> None:
         """Sends on whatever was kept back for a fault to look at: there is none any more."""
 
     def idle(self) -> bool:

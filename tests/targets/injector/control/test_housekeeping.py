@@ -31,12 +31,12 @@ async def test_a_dead_holders_claim_lapses_and_the_next_run_gets_the_target(inje
     target = files.target(commands={"flag": flag_command(), "other": flag_command("other")})
     dead, waiting = files.run(target, FLAG), files.run(target, {"kind": "command", "name": "other"})
     await inject(injector, dead)
-    await injector.keep_house()
+    await injector.check_timers()
     assert (await injector.claim(waiting.ticket)).state == "queued"
 
     with monkeypatch.context() as patch:
         patch.setattr(wire, "CLAIM_SECONDS", 0)
-        await injector.keep_house()
+        await injector.check_timers()
 
     assert (await inject(injector, waiting)).faults[0].count == 1
     assert not (files.folder / "flag").exists()
@@ -50,7 +50,7 @@ async def test_faults_end_with_the_targets_hours(injector, files, monkeypatch):
     await inject(injector, run)
 
     monkeypatch.setattr(service, "datetime", SimpleNamespace(now=lambda _: now + timedelta(hours=2)))
-    await injector.keep_house()
+    await injector.check_timers()
 
     assert "limits.hours" in (await injector.renew(wire.OfLease(fence=run.fence))).detail
     await eventually(lambda: not (files.folder / "flag").exists())
@@ -64,5 +64,5 @@ async def test_a_target_that_lingers_for_nobody_is_closed(injector, files, monke
 
     await patiently(injector.release, wire.OfRun(run_id=run.id, keep_open=True))
     assert condition_of(worker.pid) == "running"
-    await injector.keep_house()
+    await injector.check_timers()
     await eventually(lambda: condition_of(worker.pid) == "dead")

@@ -8,7 +8,7 @@ from drillyard.errors import Unavailable
 from drillyard.spec import faults
 from drillyard.spec.protocols import PROTOCOLS
 from drillyard.targets.injector.faults.link.latency import Latency
-from drillyard.targets.injector.proxy.fault import Setting
+from drillyard.targets.injector.proxy.fault import LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage
 from drillyard.targets.injector.proxy.outlet import LINK_BYTES
 from support.links import PREFIX, eventually, output_of, serving, still_waiting
@@ -150,7 +150,7 @@ async def test_the_same_seed_picks_the_same_connections(rig):
 def test_the_same_seed_gives_the_same_jitter_within_its_bounds():
     def delays(seed):
         spec = faults.Latency(kind="latency", link="it", delay="200ms", jitter="40ms")
-        latency = Latency(spec, Setting(PROTOCOLS["tcp"], seed, [], on_hit=lambda message: None, wake=lambda: None))
+        latency = Latency(spec, LinkContext(PROTOCOLS["tcp"], seed, [], on_hit=lambda message: None, wake=lambda: None))
         passages = [Passage(Message(""), "reply") for _ in range(200)]
         for passage in passages:
             latency.offer(passage)
