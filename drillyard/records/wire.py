@@ -58,7 +58,7 @@ class FaultHits(Model):
 class Lease(Model):
     now: float
     state: Literal["active", "lapsed", "reverted"]
-    """`lapsed`: the injector itself ended the faults, for want of renewal, at their expiry, at a halt or a restart."""
+    """`lapsed`: the injector itself ended the faults, as no renewal came, time ran out, or it halted or restarted."""
     applied_at: float | None = None
     lifted_at: float | None = None
     faults: list[FaultHits] = Field(default_factory=list)

@@ -38,26 +38,47 @@ def _protocol_problems(fault: LinkFault, protocol: str) -> Problems:
     if (support := supports.get(protocol)) is None:
         yield (
             ("kind",),
-            f"link {fault.link} has protocol {protocol}, and {fault.kind} needs one of {', '.join(supports)}",
+            (
+                f"link {fault.link} has protocol {protocol}, but the {fault.kind} fault works only on these "
+                f"protocols: {', '.join(supports)}"
+            ),
         )
         return
     yield from under(("match",), unmatchable(fault.match, protocol))
     if support.only and fault.direction not in (None, support.direction):
-        yield ("direction",), f"on a link of protocol {protocol}, {fault.kind} acts only on the {support.direction}"
+        yield (
+            ("direction",),
+            (
+                f"on a link of protocol {protocol}, {fault.kind} acts only on the {support.direction}: leave "
+                "`direction` out"
+            ),
+        )
     for field in fault.settings:
         owners = [name for name, each in supports.items() if field in each.fields]
         if owners and protocol not in owners:
-            yield (field,), f"is for {' or '.join(owners)} links, and link {fault.link} has protocol {protocol}"
+            yield (
+                (field,),
+                f"applies only to {' or '.join(owners)} links, but link {fault.link} has protocol {protocol}",
+            )
 
 
 def _process_fault_problems(fault: ProcessFault, target: Target) -> Problems:
     yield from unknown_name(("process",), "process", fault.process, target.processes)
     if process := target.processes.get(fault.process):
         if fault.count > process.replicas:
-            yield ("count",), f"is {fault.count}, and process {fault.process} has `replicas: {process.replicas}`"
+            yield (
+                ("count",),
+                f"asks for {fault.count} replicas, but process {fault.process} has `replicas: {process.replicas}`",
+            )
         if fault.needs_restart and process.pidfile and not process.restart:
-            advice = f"give process {fault.process} a `restart` command, or pause it"
-            yield ("kind",), f"a {fault.kind} could not be undone: {advice}"
+            advice = f"give process {fault.process} a `restart` command in the target, or use `kind: pause`"
+            yield (
+                ("kind",),
+                (
+                    f"Drillyard could not start this process again after a {fault.kind}, because it knows only its "
+                    f"pidfile: {advice}"
+                ),
+            )
 
 
 def _trigger_problems(trigger: Trigger | None, target: Target) -> Problems:
@@ -69,5 +90,5 @@ def _trigger_problems(trigger: Trigger | None, target: Target) -> Problems:
             yield from under(("match",), unmatchable(trigger.match, link.protocol))
         else:
             advice = f"`at` needs a link of protocol {protocols_with(lambda each: each.reads_messages)}"
-            problem = f"link {trigger.link} has protocol {link.protocol}, so it cannot tell what is a write"
+            problem = f"link {trigger.link} has protocol {link.protocol}, so it cannot tell which traffic is a write"
             yield ("link",), f"{problem}: {advice}"

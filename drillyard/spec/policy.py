@@ -23,18 +23,24 @@ def admit(drill: Drill, target: Target, authorization: Authorization | None, now
 
 
 def standing_objections(drill: Drill, target: Target) -> Iterator[str]:
-    """What neither an authorization nor another hour would mend."""
+    """The reasons to refuse a drill that hold at any hour, and with any authorization."""
     cap = target.limits.fault_duration
     total = round(sum(stage.duration for stage in drill.stages), 6)
     if cap is not None and total > cap:
-        yield f"its faults last {format_duration(total)} in all, and limits.fault_duration is {format_duration(cap)}"
+        yield (
+            f"its stages last {format_duration(total)} in all, but the target's limits.fault_duration is "
+            f"{format_duration(cap)}"
+        )
     for stage in drill.stages:
         yield from (f"stage {stage.name} {excess}" for excess in _excesses(stage, target.limits))
     if target.environment == "production":
         if not drill.stop_when:
-            yield "a production drill needs a `stop_when` condition"
+            yield "a production drill needs a `stop_when` condition, so that it stops itself if it does harm"
         if drill.load != "none" and not target.sandboxed:
-            yield "synthetic jobs in production need `sandboxed: true` in the target, or `load: none` in the drill"
+            yield (
+                "the jobs that Drillyard sends could have real effects in production: set `sandboxed: true` in "
+                "the target if they cannot, or set `load: none` in the drill to send none"
+            )
 
 
 def _excesses(stage: Stage, limits: Limits) -> Iterator[str]:
@@ -45,13 +51,17 @@ def _excesses(stage: Stage, limits: Limits) -> Iterator[str]:
             shares[traffic.link] = min(1.0, round(shares[traffic.link] + traffic.share, 9))
             if limits.tenants is not None and traffic.tenant not in limits.tenants:
                 whom = f"tenant {traffic.tenant}" if traffic.tenant else "every tenant"
-                yield f"aims {fault} at {whom}, and limits.tenants allows {', '.join(limits.tenants) or 'none'}"
+                allowed = f"only {', '.join(limits.tenants)}" if limits.tenants else "none"
+                yield f"aims {fault} at {whom}, but the target's limits.tenants allows {allowed}"
     for link, share in shares.items():
         if limits.share is not None and share > limits.share:
-            yield f"touches {format_share(share)} of link {link}, and limits.share is {format_share(limits.share)}"
+            yield (
+                f"affects {format_share(share)} of the traffic on link {link}, but the target's limits.share is "
+                f"{format_share(limits.share)}"
+            )
     down = sum(fault.blast_radius.replicas_down for fault in stage.faults)
     if limits.replicas_down is not None and down > limits.replicas_down:
-        yield f"takes down {down} replicas at once, and limits.replicas_down is {limits.replicas_down}"
+        yield f"takes down {down} replicas at once, but the target's limits.replicas_down is {limits.replicas_down}"
 
 
 def _seconds_left(limits: Limits, now: datetime) -> float:
@@ -72,15 +82,18 @@ def _outside_hours(drill: Drill, limits: Limits, now: datetime) -> Iterator[str]
     left = _seconds_left(limits, now)
     if left < max(stage.duration for stage in drill.stages):
         local = now.astimezone(ZoneInfo(limits.timezone))
-        short = ", which leaves too little time for its longest stage" if left > 0 else ""
-        yield f"it is {local:%H:%M} in {limits.timezone}, and limits.hours is {limits.hours}{short}"
+        short = ", which leaves too little time for the drill's longest stage" if left > 0 else ""
+        yield (
+            f"it is {local:%H:%M} in {limits.timezone}, and the target's limits.hours allows faults only in "
+            f"{limits.hours}{short}"
+        )
 
 
 def unauthorized(drill: Drill, target: Target, authorization: Authorization | None, now: datetime) -> Iterator[str]:
     if authorization is None:
         yield "a production target needs a signed authorization (see `drillyard authorize`)"
     elif not authorization.is_genuine():
-        yield "the authorization's signature does not match its content"
+        yield "the authorization's signature does not match its content: the file was changed after it was signed"
     elif authorization.public_key not in target.authorizers:
         yield f"the authorization's key, {authorization.public_key}, is not among the target's `authorizers`"
     elif authorization.target_digest != target.digest:

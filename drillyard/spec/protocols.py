@@ -137,7 +137,11 @@ def unmatchable(match: Model | None, protocol: str) -> Iterator[tuple[Location, 
     possible = PROTOCOLS[protocol].match_fields
     for name in match.model_dump(exclude_defaults=True) if match else ():
         if name not in possible:
-            offer = f"it matches on {', '.join(possible)}" if possible else "it sees only bytes"
+            offer = (
+                f"it can match on {', '.join(possible)}"
+                if possible
+                else "it sees only bytes, so set the link's `protocol` in the target or leave the match out"
+            )
             yield (name,), f"a link of protocol {protocol} cannot match on `{name}`: {offer}"
 
 

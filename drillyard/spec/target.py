@@ -32,6 +32,8 @@ LIVE = {"live": True}
 
 
 class Link(Model):
+    """A proxy in front of one dependency. Point your system at `listen`, and the link forwards to `upstream`."""
+
     protocol: ProtocolName = "tcp"
     listen: Address
     upstream: str
@@ -51,16 +53,19 @@ class Link(Model):
         except ValueError as error:
             raise Misplaced(("upstream",), str(error)) from None
         if hosted and "/" in self.upstream.removeprefix("https://").rstrip("/"):
-            raise Misplaced(("upstream",), "takes no path: a link forwards each request's own")
+            raise Misplaced(
+                ("upstream",),
+                "must not have a path, because a link forwards each request with the path that the client sent",
+            )
         if self.ca_file and not hosted and "${" not in self.upstream:
-            raise Misplaced(("ca_file",), "is for an https:// upstream")
+            raise Misplaced(("ca_file",), "is used only with an https:// upstream, and this link's upstream is not one")
         if self.upstream == self.listen:
             raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")
         return self
 
 
 class Process(Model):
-    """Started by the injector (`command`), or already running (`pidfile`). `{replica}` counts from 0."""
+    """A process that Drillyard starts (`command`) or finds (`pidfile`). `{replica}` is its number, from 0."""
 
     command: Argv | None = None
     replicas: Annotated[int, Field(ge=1, le=100)] = 1
@@ -74,13 +79,21 @@ class Process(Model):
     def _started_or_found(self) -> Self:
         exactly_one(self, "command", "pidfile")
         if self.command and self.restart:
-            raise Misplaced(("restart",), "goes with `pidfile`: a process with a `command` is restarted by that")
+            raise Misplaced(
+                ("restart",),
+                (
+                    "is used only with `pidfile`: Drillyard restarts a process that has a `command` by running that "
+                    "command again"
+                ),
+            )
         if self.pidfile and self.replicas > 1 and "{replica}" not in self.pidfile:
             raise Misplaced(("pidfile",), "must hold {replica} to name the file of each replica")
         return self
 
 
 class Command(Model):
+    """A fault of your own: `inject` starts it, `verify` exits 0 if it took effect, and `undo` ends it."""
+
     inject: Argv
     undo: Argv
     verify: Argv | None = None
@@ -88,7 +101,7 @@ class Command(Model):
 
 
 class Settle(Model):
-    """A plain duration in a file stands for `at_least`."""
+    """How long to wait for late effects before the records are read. A plain duration means `at_least`."""
 
     at_least: Duration = 5.0
     until: Check | None = None
@@ -116,15 +129,15 @@ def _check_key(key: str) -> str:
 
 
 class Limits(Model):
-    """The blast radius, which the injector enforces."""
+    """The most that any drill may do to this target. The injector enforces it."""
 
     fault_duration: PositiveDuration | None = None
-    """Of one run, over all its stages and attempts."""
+    """The longest that one run's faults may last, over all its stages and attempts."""
     share: Share | None = None
     replicas_down: NonNegativeInt | None = None
     tenants: list[Name] | None = None
     hours: str | None = None
-    """`09:00-17:00`, in `timezone`."""
+    """When faults are allowed, such as `09:00-17:00`, in `timezone`."""
     timezone: str = "UTC"
 
     @field_validator("hours")
@@ -154,7 +167,7 @@ class Target(Model):
     name: Name
     environment: Literal["dev", "staging", "production"] = "dev"
     env: dict[str, str] = Field(default_factory=dict)
-    """Given to every process, command and Python job."""
+    """Environment variables for every process, command and Python job."""
     links: dict[Name, Link] = Field(default_factory=dict)
     processes: dict[Name, Process] = Field(default_factory=dict)
     commands: dict[Name, Command] = Field(default_factory=dict)
@@ -170,7 +183,7 @@ class Target(Model):
     )
     limits: Limits = Field(default_factory=Limits)
     sandboxed: bool = False
-    """Says that the side effects of synthetic jobs reach nothing real."""
+    """Set it if the synthetic jobs that Drillyard sends have no real effects. Production needs it to get any."""
     authorizers: list[Annotated[str, AfterValidator(_check_key)]] = Field(default_factory=list)
     """The public keys that may sign a production authorization."""
     injector: Injector | None = None
@@ -192,7 +205,10 @@ class Target(Model):
         listeners: dict[str, str] = {}
         for name, link in self.links.items():
             if listeners.setdefault(link.listen, name) != name and not link.listen.endswith(":0"):
-                raise Misplaced(("links", name, "listen"), f"link {listeners[link.listen]} already listens there")
+                raise Misplaced(
+                    ("links", name, "listen"),
+                    f"link {listeners[link.listen]} already listens on this address: give each link its own",
+                )
         if until := self.settle.until:
             if until.metric.scope != "probe" or until.baseline_factor is not None:
                 raise Misplaced(("settle", "until"), "must compare a probe with a number, as in probe.queue.last == 0")

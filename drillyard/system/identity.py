@@ -166,7 +166,7 @@ def send_all(members: Iterable[Identity], number: int) -> None:
         except PermissionError:
             denied = member
     if denied:
-        raise PermissionError(f"this user may not signal pid {denied.pid}")
+        raise PermissionError(f"the user that runs the injector may not signal pid {denied.pid}")
 
 
 def kill(members: Sequence[Identity]) -> None:

@@ -28,7 +28,13 @@ def application(injector: Injector, tokens: Sequence[str]) -> web.Application:
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         offered = request.headers.get("Authorization", "").encode(errors="replace")
         if not any(hmac.compare_digest(offered, token) for token in accepted):
-            return web.Response(status=HTTPStatus.UNAUTHORIZED, text="the injector's token is missing or wrong")
+            return web.Response(
+                status=HTTPStatus.UNAUTHORIZED,
+                text=(
+                    "the injector's token is missing or wrong: give the worker and the injector the same "
+                    "DRILLYARD_INJECTOR_TOKEN"
+                ),
+            )
         try:
             return await handler(request)
         except StillWorking:

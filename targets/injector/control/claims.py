@@ -55,7 +55,7 @@ class Claims:
         except FileNotFoundError:
             return []
         except (ValidationError, DrillyardError) as error:
-            log.error("the saved claims cannot be used, so runs must claim again: %s", error)
+            log.error("the saved queue of runs cannot be read, so each run must ask for its target again: %s", error)
             return []
 
     async def save(self) -> None:
@@ -64,7 +64,13 @@ class Claims:
             try:
                 await asyncio.to_thread(files.write_even_if_full, self._path, saved.model_dump_json())
             except OSError as error:
-                log.error("claims cannot be saved, so a restart would lose their order: %s", error)
+                log.error(
+                    (
+                        "the queue of runs waiting for targets cannot be saved, so a restart of the injector would "
+                        "lose its order: %s"
+                    ),
+                    error,
+                )
 
     def renew(self, run_id: str) -> QueueEntry | None:
         if entry := self._entries.get(run_id):

@@ -104,7 +104,10 @@ class InjectorClient:
         try:
             return answer.model_validate_json(body)
         except ValidationError:
-            raise Unavailable(f"{self._address} did not answer as an injector of this version does") from None
+            raise Unavailable(
+                f"the reply from the injector at {self._address} cannot be read: check that the worker and the "
+                "injector run the same version of Drillyard"
+            ) from None
 
     async def _post(self, operation: str, request: Model, timeout: float) -> bytes:
         import aiohttp  # Slow to load, and most commands hold a client that they never use.
@@ -133,7 +136,10 @@ class InjectorClient:
             except aiohttp.ClientError as error:
                 raise Unavailable(f"the injector at {self._address} cannot be reached: {error}") from None
             if not genuine:
-                raise Unavailable(f"{self._address} answered {status}, and not as an injector does")
+                raise Unavailable(
+                    f"{self._address} answered with status {status}, but it is not a Drillyard injector: check "
+                    "the injector's address"
+                )
         if status == HTTPStatus.OK:
             return body
         text = body.decode(errors="replace")

@@ -49,7 +49,7 @@ class Silence:
         if self._stopped >= STOPPED_SECONDS:
             return "is frozen"
         if self._unexplained >= SILENT_SECONDS or self._total >= STARVED_SECONDS:
-            return f"has been silent for {self._total:.0f}s"
+            return f"has not responded for {self._total:.0f}s"
         return None
 
 
@@ -70,7 +70,7 @@ class _Guardian:
             if (first and code == options.CANNOT_START) or (self._stopping and code in (0, options.UNCLEAN)):
                 return code
             if not self._stopping:
-                log.warning("the injector ended with status %s, and is started again", code)
+                log.warning("the injector exited with status %s; starting a new one", code)
             failures, first = 0 if self._came_up else failures + 1, False
             if failures > 1 and not self._stopping:
                 # An injector that cannot come up must not leave its predecessor's faults in place.
@@ -142,7 +142,7 @@ class _Guardian:
                 self._came_up |= options.STARTED in heard
                 silence.broken()
             elif reason := silence.add(looked - before, known.states(), worked - worked_before):
-                log.error("the injector %s, and is replaced", reason)
+                log.error("the injector %s; killing it and starting a new one, which undoes its faults", reason)
                 os.kill(pid, signal.SIGKILL)
                 return
 
@@ -164,7 +164,13 @@ def _claim_folder(folder: State) -> str | None:
         if folder.try_lock("guardian") is None:
             return f"another injector already runs on {folder.root}"
         if (orphan := Identity.read(folder.identity)) and orphan.alive():
-            log.warning("the injector of an earlier guardian (pid %s) is replaced", orphan.pid)
+            log.warning(
+                (
+                    "an injector (pid %s) is still running from before its guardian died; killing it and starting a "
+                    "new one"
+                ),
+                orphan.pid,
+            )
             identity.kill([orphan])
     except OSError as error:
         return f"the injector cannot use {folder.root}: {error.strerror or error}"

@@ -65,7 +65,10 @@ class PendingUndo:
 
 
 def journal_unwritable(error: OSError, folder: Path) -> Refused:
-    return Refused(f"no fault is applied without a record of it, and {folder} cannot be written: {error.strerror}")
+    return Refused(
+        f"the fault was not applied, because Drillyard must first save how to undo it, and {folder} cannot be "
+        f"written: {error.strerror}"
+    )
 
 
 class Journal:
@@ -94,7 +97,7 @@ class Journal:
                 try:
                     pending.entry = Entry.model_validate_json(path.read_bytes())
                 except (OSError, ValidationError):
-                    pending.problem = "its journal entry cannot be read"
+                    pending.problem = "the file that says how to undo it cannot be read"
         return found
 
     def pending(self, *, target: str | None = None, run_id: str | None = None) -> list[PendingUndo]:
@@ -160,7 +163,14 @@ class Journal:
         try:
             await asyncio.to_thread(files.remove, pending.path)
         except OSError as error:
-            log.error("%s is undone but cannot be deleted, so a restart will undo it again: %s", pending.path, error)
+            log.error(
+                (
+                    "the fault in %s was undone, but the file cannot be deleted, so the undo will run again when the "
+                    "injector restarts: %s"
+                ),
+                pending.path,
+                error,
+            )
         if pending in self._pending:
             self._pending.remove(pending)
 

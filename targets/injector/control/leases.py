@@ -33,7 +33,10 @@ def resolved(faults: Sequence[Fault], delays: Mapping[int, float]) -> list[Fault
     for index, fault in enumerate(faults):
         if isinstance(fault, Latency) and fault.delay is None:
             if index not in delays:
-                raise Refused(f"{fault} has `times_jitter`, and too few round trips crossed the link in the baseline")
+                raise Refused(
+                    f"{fault} takes its delay from `times_jitter`, but too few round trips crossed the link in "
+                    "the baseline to measure its jitter: make the baseline longer, or give a `delay`"
+                )
             delay = delays[index]
             result[index] = fault.model_copy(
                 update={"delay": delay, "times_jitter": None, "jitter": min(fault.jitter, delay)}
@@ -136,9 +139,18 @@ class Attempt:
         self._timer.cancel()
         now = time.monotonic()
         if now >= self._expiry:
-            self.end("lapsed", "the faults reached their hard expiry")
+            self.end(
+                "lapsed",
+                ("the stage's time ran out with no rollback from the worker, so the injector ended the faults itself"),
+            )
         elif now >= self._renewed + LEASE_SECONDS:
-            self.end("lapsed", f"the lease was not renewed for {LEASE_SECONDS:g}s")
+            self.end(
+                "lapsed",
+                (
+                    f"the lease was not renewed for {LEASE_SECONDS:g}s, so the injector assumed that the worker had "
+                    "died and ended the faults"
+                ),
+            )
         elif self.state == "active":
             left = min(self._expiry, self._renewed + LEASE_SECONDS) - now
             self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._check)

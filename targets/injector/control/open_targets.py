@@ -161,7 +161,9 @@ class OpenTargets:
                 record = _Record.model_validate_json(path.read_bytes())
                 found.append((registry.get(record.reference), record.kept))
             except (DrillyardError, ValidationError) as error:
-                log.error("target %s cannot be opened again: %s", path.stem, error)
+                log.error(
+                    "target %s was open before the injector restarted, and cannot be opened again: %s", path.stem, error
+                )
                 path.unlink()
         return found
 
@@ -236,7 +238,10 @@ class OpenTargets:
             address = slot.process.ready
             # Otherwise the load would go to a stranger, while the faults hit a process that serves nobody.
             if isinstance(slot.process, ReplicaSpec) and address and await accepts(address):
-                raise Refused(f"something already accepts on {address}, the `ready` address of process {slot.name}")
+                raise Refused(
+                    f"another program already accepts connections on {address}, the `ready` address of process "
+                    f"{slot.name}: stop that program, or use another port"
+                )
         try:
             await opened.save()
         except OSError as error:
@@ -253,14 +258,14 @@ class OpenTargets:
             log.error("target %s cannot start: %s", opened.name, problem)
             await self._take_down(opened)
             return problem
-        log.info("target %s is open", opened.name)
+        log.info("target %s is open: its links are listening and its processes are ready", opened.name)
         return ""
 
     async def _close(self, opened: OpenTarget) -> list[str]:
         opened.opening.cancel()
         await asyncio.gather(opened.starting, opened.opening, return_exceptions=True)
         problems = await self._take_down(opened)
-        log.info("target %s is closed", opened.name)
+        log.info("target %s is closed: its links and the processes that the injector started have stopped", opened.name)
         return problems
 
     async def _take_down(self, opened: OpenTarget) -> list[str]:

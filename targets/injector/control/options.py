@@ -1,4 +1,4 @@
-"""The command line and the signals that the guardian and the injector proper share."""
+"""The command line and the signals that the guardian and the injector share."""
 
 import argparse
 import logging
@@ -27,7 +27,13 @@ def parse(argv: Sequence[str]) -> Options:
     parser.add_argument("--state", type=_absolute, required=True, help="folder of the journal and the logs")
     parser.add_argument("--registry", type=_absolute, required=True, help="folder of the targets that may be drilled")
     parser.add_argument("--listen", required=True, metavar="HOST:PORT")
-    parser.add_argument("--open", action="append", default=[], metavar="TARGET", help="keep this target open")
+    parser.add_argument(
+        "--open",
+        action="append",
+        default=[],
+        metavar="TARGET",
+        help="keep this target's links and processes running between drills",
+    )
     parser.add_argument("--tls-cert", type=_absolute)
     parser.add_argument("--tls-key", type=_absolute)
     options = parser.parse_args(argv, Options())

@@ -90,7 +90,11 @@ class Run:
         try:
             await self._save()
         except OSError as error:
-            log.error("%s cannot be written, so it is only kept in memory: %s", self._path, error.strerror)
+            log.error(
+                "%s cannot be written, so a restart of the injector would lose this run's latest state: %s",
+                self._path,
+                error.strerror,
+            )
 
 
 class Runs:
@@ -114,7 +118,13 @@ class Runs:
         except FileNotFoundError:
             return _Record()
         except ValidationError:
-            log.error("%s cannot be read, so its run may inject no more", path)
+            log.error(
+                (
+                    "%s, the saved state of a run, cannot be read, so the injector refuses any further fault for "
+                    "that run"
+                ),
+                path,
+            )
             return _Record(released=True)
         if (last := record.last) and last.lifted_at is None:
             # Its injector died, and this one undid it on starting.

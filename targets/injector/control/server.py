@@ -1,4 +1,4 @@
-"""The injector proper. The guardian starts it."""
+"""The injector's process, which the guardian starts."""
 
 import asyncio
 import gc
@@ -81,7 +81,10 @@ async def _listen(given: Options, folder: State, injector: Injector) -> web.AppR
     except (OSError, ValueError) as error:
         raise Invalid(f"the injector cannot listen on {given.listen}: {error}") from None
     if not (given.tls_cert or host in ("localhost", "::1") or host.startswith("127.")):
-        log.warning("%s is not loopback and has no TLS, so the token crosses the network in the clear", given.listen)
+        log.warning(
+            "%s is not a loopback address and has no TLS, so the injector's token crosses the network unencrypted",
+            given.listen,
+        )
     log.info("listening on %s", given.listen)
     return runner
 
@@ -134,7 +137,7 @@ async def _serve(given: Options, pulse: int, first: bool) -> int:
     opening.add_done_callback(lambda done: None if done.cancelled() or done.exception() is None else stop.set())
     await asyncio.wait([asyncio.create_task(stop.wait()), housekeeping], return_when=asyncio.FIRST_COMPLETED)
     if housekeeping.done():
-        housekeeping.result()  # A crash, which the guardian mends.
+        housekeeping.result()  # A crash. The guardian starts a new injector.
     failure = opening.exception() if opening.done() else None
     if failure:
         log.error("%s", failure)

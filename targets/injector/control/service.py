@@ -70,7 +70,7 @@ class Injector:
         self._journal.retry_due()
         for attempt in self._attempts.values():
             if not policy.within_hours(attempt.opened.target.live.limits, datetime.now(UTC)):
-                attempt.end("lapsed", "the target's limits.hours are over")
+                attempt.end("lapsed", "the hours in which the target allows faults (limits.hours) are over")
         if lapsed := self._claims.lapsed():
             for entry in lapsed:
                 self._free_claim(entry.run_id, _ABANDONED_SECONDS)
@@ -121,7 +121,7 @@ class Injector:
                 await wait_briefly(attempt.end("lapsed"))
                 raise Refused(attempt.refusal)
         elif not (run.last and run.last.fence == fence):
-            raise Refused(f"{fence} has been rolled back already, so it is not injected")
+            raise Refused(f"the faults of {fence} were not injected, because that attempt has been rolled back already")
         return self._lease(wire.OfLease(fence=fence), run, "lapsed")
 
     async def renew(self, request: wire.OfLease) -> wire.Lease:
@@ -152,7 +152,9 @@ class Injector:
     async def call(self, request: wire.Call) -> wire.Called:
         opened = self._held_target(request.run_id)
         if opened is None:
-            raise Refused(f"run {request.run_id} holds no open target, so its job is not called")
+            raise Refused(
+                f"the Python job was not called, because run {request.run_id} is not using any target at this injector"
+            )
         if opened.jobs is None:
             raise Refused(f"target {opened.name} declares no Python job")
         return await opened.jobs.call(request.variables, request.timeout)
@@ -162,7 +164,7 @@ class Injector:
         return wire.Leftovers(leftovers=await self._long_work.result(request, work))
 
     async def sweep(self, request: wire.Sweep) -> wire.Leftovers:
-        work = partial(self._sweep, request.stop_processes, "the faults were swept")
+        work = partial(self._sweep, request.stop_processes, "the faults were removed by `drillyard sweep`")
         return wire.Leftovers(leftovers=await self._long_work.result(request, work))
 
     async def open(self, request: wire.Open) -> wire.Nothing:
@@ -170,7 +172,10 @@ class Injector:
         self._check_running()
         for holder in self._claims.queue(target.declared.name)[:1]:
             if holder.target.live != target.live:
-                raise Refused(f"run {holder.run_id} holds another version of target {holder.name}")
+                raise Refused(
+                    f"run {holder.run_id} is using another version of target {holder.name}: wait for it to end, "
+                    "or stop it"
+                )
         await self._targets.ready(target, self._claims.claimed, keep=True)
         return wire.Nothing()
 
@@ -178,12 +183,15 @@ class Injector:
         self._halted, path = request.on, self._folder.halted
         if request.on:
             for attempt in self._attempts.values():
-                attempt.end("lapsed", "all drills were halted")
+                attempt.end("lapsed", "all drills were halted by `drillyard stop --all`")
         async with self._halting:
             try:
                 await asyncio.to_thread(lambda: files.write(path, "") if self._halted else files.remove(path))
             except OSError as error:
-                raise Unavailable(f"done, but only until a restart: {path}: {error.strerror}") from None
+                raise Unavailable(
+                    f"the injector did as asked, but will forget it on a restart, because {path} cannot be "
+                    f"written: {error.strerror}"
+                ) from None
         if request.on:
             await wait_briefly(*(task for attempt in self._attempts.values() for task in attempt.quick_undos))
         return wire.Nothing()
@@ -233,9 +241,9 @@ class Injector:
             self._journal.start_undoing(self._journal.leftovers(target=entry.name))
             await self._claims.save()
             if self._claims.renew(ticket.run_id) is not entry:
-                raise Unavailable(f"run {ticket.run_id} lost its claim while making it")
+                raise Unavailable(f"run {ticket.run_id} lost its place in the queue for its target, and must ask again")
         if entry.ticket.drill != ticket.drill:
-            raise Refused(f"run {ticket.run_id} claimed its target for another drill")
+            raise Refused(f"run {ticket.run_id} has already asked for its target with another drill")
         return entry
 
     async def _open_target(self, entry: QueueEntry) -> OpenTarget:
@@ -259,7 +267,9 @@ class Injector:
     def _check_holds(self, entry: QueueEntry) -> None:
         self._check_running()
         if not self._claims.holds(entry):
-            raise Unavailable(f"run {entry.run_id} does not hold target {entry.name}")
+            raise Unavailable(
+                f"run {entry.run_id} no longer has its turn on target {entry.name}, and must queue for it again"
+            )
 
     async def _withdraw(self, entry: QueueEntry) -> None:
         self._free_claim(entry.run_id, LINGER_SECONDS)
@@ -268,15 +278,20 @@ class Injector:
     async def _begin(self, request: wire.Inject, run: Run) -> None:
         ticket, fence = request.ticket, request.fence
         if fence.run_id != ticket.run_id or fence.stage >= len(ticket.drill.stages):
-            raise Refused(f"{fence} is no part of the drill of run {ticket.run_id}")
+            raise Refused(
+                f"the injector was asked for {fence}, but that is not a stage of the drill of run {ticket.run_id}"
+            )
         stage = ticket.drill.stages[fence.stage]
         entry = await self._queue_entry(ticket, run)
         if not self._claims.holds(entry):
-            raise Refused(f"run {self._claims.queue(entry.name)[0].run_id} holds target {entry.name}")
+            raise Refused(
+                f"run {self._claims.queue(entry.name)[0].run_id} is using target {entry.name}, and only one run "
+                "may use a target at a time"
+            )
         self._admit(ticket, entry.target)
         opened = await self._open_target(entry)
         if (earlier := self._attempts.get(fence.run_id)) and earlier.fence.order < fence.order:
-            await wait_briefly(earlier.end("lapsed", "a later attempt took its place"))
+            await wait_briefly(earlier.end("lapsed", "a later attempt of the same run began"))
         await wait_briefly(*self._first_tries(self._journal.pending(target=opened.name)))
         down = await count_down(opened.slots) if opened.target.live.limits.replicas_down is not None else 0
         if run.is_fenced(fence):
@@ -298,7 +313,10 @@ class Injector:
     @staticmethod
     def _refuse_for(leftovers: list[PendingUndo]) -> None:
         if leftovers:
-            raise Refused("an earlier fault could not be undone: " + "\n".join(_texts(leftovers)))
+            raise Refused(
+                "no new fault is injected, because an earlier fault could not be undone: "
+                + "\n".join(_texts(leftovers))
+            )
 
     def _attempt(self, fence: wire.Fence) -> Attempt | None:
         attempt = self._attempts.get(fence.run_id)
@@ -329,14 +347,14 @@ class Injector:
         elif run.last and run.last.fence == request.fence:
             lease = run.last.lease(leftovers)
         else:
-            detail = "the injector holds no fault of this attempt"
+            detail = "the injector has no record of this attempt's faults"
             lease = wire.Lease(now=time.time(), state=otherwise, leftovers=leftovers, detail=detail)
         return lease.model_copy(update={"halted": self._halted})
 
     def _free_claim(self, run_id: str, linger: float) -> OpenTarget | None:
         """Frees the run's claim. Gives the open target, if the run was the last to use it."""
         if attempt := self._attempts.get(run_id):
-            attempt.end("lapsed", "its run lost its claim")
+            attempt.end("lapsed", "the run stopped contacting the injector, and so lost its turn on the target")
         entry = self._claims.renew(run_id)
         opened = self._targets.open.get(entry.name) if entry and self._claims.holds(entry) else None
         self._claims.leave(run_id)

@@ -30,7 +30,7 @@ def sweep(state: Path, *, stop_processes: bool) -> list[str]:
         try:
             return thread.submit(asyncio.run, _sweep(State(state.absolute()), stop_processes)).result()
         except OSError as error:
-            return [f"any fault recorded in {state}, which cannot be swept: {error.strerror or error}"]
+            return [f"any fault recorded in {state}, because that folder cannot be used: {error.strerror or error}"]
 
 
 async def _sweep(folder: State, stop_processes: bool) -> list[str]:
@@ -45,7 +45,9 @@ async def _sweep(folder: State, stop_processes: bool) -> list[str]:
             elif (leftovers := await _ask(folder, stop_processes)) is not None:
                 return leftovers
         elif waited > 6 * _PATIENCE:
-            return [f"any fault recorded in {folder.root}: a process that does not answer has locked it"]
+            return [
+                (f"any fault recorded in {folder.root}, because a process that does not answer has locked that folder")
+            ]
         await asyncio.sleep(0.05)
     try:
         return await _replay(folder, stop_processes)

@@ -61,9 +61,9 @@ class Message:
     """The message that it stems from, where that is the one that names the job."""
     write: bool = False
     internal: bool = False
-    """The protocol's own talk, which only a fault on the whole link, or one that names it, touches."""
+    """The protocol's own traffic, such as a PING. Only a fault on the whole link, or one that names it, hits it."""
     silent: bool = False
-    """Too slight to count as a hit."""
+    """It never counts as a hit."""
     commits: Sequence["Message"] | None = None
     """In a protocol with transactions: the statements that this one makes final."""
     memory: dict[object, object] | None = None

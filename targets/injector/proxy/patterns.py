@@ -1,4 +1,4 @@
-"""Turns a path or subject that was seen into a glob that also selects its kin."""
+"""Turns a path or subject that was seen into a glob that also selects those that differ from it only in their ids."""
 
 import glob
 import re

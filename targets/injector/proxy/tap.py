@@ -1,4 +1,4 @@
-"""What a link tells of its traffic. Each kind of note is taken only while it is asked for, and is bounded."""
+"""What a link records of its traffic. Each kind of record is kept only while it is asked for, and is bounded."""
 
 import time
 from collections import Counter

@@ -100,7 +100,9 @@ def start(launch: Launch, stdout: int, stderr: int, record: Record | None = None
         with popen.stdin:
             started = Identity.of(popen.pid)
             if started is None:
-                raise ChildProcessError(f"{sys.executable} ended at once")
+                raise ChildProcessError(
+                    f"{sys.executable}, which Drillyard uses to launch programs, exited as soon as it was started"
+                )
             if record:
                 record(started, mark)
             popen.stdin.write(marshal.dumps((launch.argv, launch.environment() | {MARK: mark}, launch.folder)))

@@ -39,11 +39,17 @@ class PidfileProcess(Model):
         except ValueError:
             raise Unavailable(f"pidfile {self.pidfile} does not hold a pid") from None
         if pid <= 1 or pid in (os.getpid(), os.getppid()):
-            raise Unavailable(f"pidfile {self.pidfile} names pid {pid}, which is never signalled")
+            raise Unavailable(
+                f"pidfile {self.pidfile} names pid {pid}, which is never signalled: it is init, the injector "
+                "itself or not a process"
+            )
         with suppress(psutil.Error, OverflowError):
             if found := Identity.of(pid):
                 if psutil.Process(pid).create_time() > about.st_mtime + _CLOCK_SLACK:
-                    raise Unavailable(f"pidfile {self.pidfile} is stale: pid {pid} started after it was written")
+                    raise Unavailable(
+                        f"pidfile {self.pidfile} is stale: the process that now has pid {pid} started after the "
+                        "file was written"
+                    )
                 return found
         raise Unavailable(f"pidfile {self.pidfile} names pid {pid}, which is not running")
 
@@ -70,7 +76,7 @@ class PidfileProcess(Model):
             await asyncio.sleep(0.05)
 
     def _lateness(self) -> str:
-        ready = f" that accepts on {self.ready}" if self.ready else ""
+        ready = f" that accepts connections on {self.ready}" if self.ready else ""
         return f"after {self.ready_within:g}s, {self.pidfile} still names no running process{ready}"
 
 

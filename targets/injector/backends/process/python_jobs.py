@@ -44,7 +44,7 @@ class PythonJobs:
         """Starts the runner unless it is up. Raises `Refused` if the function cannot be imported."""
         async with self._starting:
             if self._closed:
-                raise Unavailable("the target is closing")
+                raise Unavailable("the Python job was not called, because the injector is closing its target")
             if self._writer is None:
                 await self._start()
             if self._writer is None:
@@ -92,7 +92,9 @@ class PythonJobs:
             raise Refused(f"job {self._job.call} cannot be loaded: {called.error if called else await self._death()}")
 
     async def _death(self) -> str:
-        return "the Python job's process ended" + await asyncio.to_thread(launching.log_tail, self._launch, self._log)
+        return "the process that runs the Python job exited" + await asyncio.to_thread(
+            launching.log_tail, self._launch, self._log
+        )
 
     def _spawn(self, channel: socket.socket) -> subprocess.Popen[bytes]:
         log = launching.open_log(self._log)

@@ -73,7 +73,7 @@ class Replica:
         self.held = False
         """A fault holds it, so it is not restarted."""
         self.deaths = 0
-        """In a row, and by itself."""
+        """How often in a row it has exited with no fault on it."""
         self._path = folder.processes / f"{spec.key}.json"
         self._log = folder.logs(spec.target) / f"{spec.name}.{spec.index}.log"
         self._digest = digest_of([spec.launch.argv, spec.launch.env, spec.launch.folder])
@@ -106,7 +106,10 @@ class Replica:
         if self.deaths:
             reason = self._last_death
         else:
-            reason = f"did not accept on {self.spec.ready} within {self.spec.ready_within:g}s"
+            reason = (
+                f"did not accept connections on its `ready` address {self.spec.ready} within "
+                f"{self.spec.ready_within:g}s"
+            )
         tail = await asyncio.to_thread(launching.log_tail, self.spec.launch, self._log)
         return self.spec.launch.scrub(f"process {self.spec} {reason}") + tail
 
@@ -169,7 +172,15 @@ class Replica:
             # A first start can be refused. A restart may be an undo, which must go on.
             if self._record is None:
                 raise
-            log.error("%s: process %s runs unrecorded: %s", self.spec.target, self.spec, error)
+            log.error(
+                (
+                    "%s: process %s was restarted, but its pid could not be saved, so a later injector will not know "
+                    "of it: %s"
+                ),
+                self.spec.target,
+                self.spec,
+                error,
+            )
         self._record = record
 
     async def stop(self) -> None:
@@ -193,7 +204,7 @@ async def all_ready(replicas: list[Replica]) -> None:
         ready = await asyncio.gather(*(replica.is_ready() for replica in waiting))
         waiting = [replica for replica, is_ready in zip(waiting, ready, strict=True) if not is_ready]
         if any(ready):
-            # They start together, so one may have been dying for want of the one that has just come up.
+            # They start together, so one may have been dying because it needs the one that has just come up.
             for replica in waiting:
                 replica.deaths = min(replica.deaths, 1)
         late = [replica for replica in waiting if time.monotonic() - began > replica.spec.ready_within]

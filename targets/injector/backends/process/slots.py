@@ -21,7 +21,7 @@ class Slot:
     process: ReplicaSpec | PidfileProcess
     replica: Replica | None = None
     held: bool = False
-    """By a fault."""
+    """A fault has taken it."""
 
     def __str__(self) -> str:
         return f"{self.name}[{self.index}]"

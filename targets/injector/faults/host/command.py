@@ -92,10 +92,10 @@ class Command(HostFault[CommandFault]):
         try:
             await launching.run(Launch.of(target, command.inject, variables), command.timeout, record=record)
         except Unavailable as error:
-            self._context.on_miss(f"its inject failed: {error}")
+            self._context.on_miss(f"its `inject` command failed: {error}")
             return False
         if command.verify is None:
-            self._context.on_miss("it has no `verify`, so nothing shows that it hit")
+            self._context.on_miss("the target gives it no `verify` command, so nothing proves that it took effect")
             return False
         verify = Launch.of(target, command.verify, variables)
         if await self._verified(verify, write):
@@ -110,7 +110,7 @@ class Command(HostFault[CommandFault]):
         try:
             await launching.run(verify, self._command.timeout)
         except Unavailable as error:
-            self._context.on_miss(f"its verify failed: {error}")
+            self._context.on_miss(f"its `verify` command failed: {error}")
             return False
         self._context.on_miss("")
         self._hit(str(self.spec), write)

@@ -44,12 +44,12 @@ class ReplicaFault(HostFault[ProcessFault]):
     async def _apply(self) -> bool:
         # The order is drawn before anything is looked at, so that one seed always makes the same picks.
         order = random.Random(self._context.seed).sample(self._slots, len(self._slots))
-        reason = "other faults hold its other replicas"
+        reason = "the stage's other faults had already taken the other replicas"
         for slot in order:
             if len(self._held) < self.spec.count and not slot.held:
                 reason = await self._take_replica(slot, None) or reason
         if len(self._held) < self.spec.count:
-            self._context.on_miss(f"hit {len(self._held)} of {self.spec.count}: {reason}")
+            self._context.on_miss(f"it hit only {len(self._held)} of {self.spec.count} replicas: {reason}")
         return bool(self._held)
 
     async def _fire(self, peer: Peer, write: Hit) -> bool:
@@ -66,7 +66,7 @@ class ReplicaFault(HostFault[ProcessFault]):
                 return False
             cap = self._context.target.live.limits.replicas_down
             if cap is not None and await count_down(self._context.slots) >= cap:
-                raise Refused(f"limits.replicas_down is {cap}, and that many are down already")
+                raise Refused(f"the target's limits.replicas_down is {cap}, and that many replicas are down already")
             if slot.held:
                 return False
             reason = await self._take_replica(slot, write)
@@ -76,7 +76,7 @@ class ReplicaFault(HostFault[ProcessFault]):
     async def _take_replica(self, slot: Slot, write: Hit | None) -> str:
         """Why it did not hit, or nothing."""
         if self._ended:
-            return "the fault was lifted first"
+            return "the stage ended before the fault could be applied"
         slot.hold()
         self._held.append(slot)
         entry = self._context.new_entry()
@@ -98,7 +98,10 @@ class ReplicaFault(HostFault[ProcessFault]):
         members: list[Identity] = []
         while fresh := [member for member in Table().family(root) if member not in members]:
             if any(member.pid in (os.getpid(), os.getppid()) for member in fresh):
-                raise Unavailable(f"the injector itself belongs to the group or tree of process {slot}")
+                raise Unavailable(
+                    f"the injector itself is a child of process {slot} or in its process group, so the fault "
+                    "would also hit the injector"
+                )
             # Asked first: an undo that is not permitted either would be a leftover of a fault that never was.
             identity.send_all(fresh, 0)
             members = members + fresh
@@ -106,8 +109,8 @@ class ReplicaFault(HostFault[ProcessFault]):
             identity.send_all(fresh, signal.SIGSTOP)
             # `D` waits in the kernel, as a parent does for a frozen vfork child, and stops on its way out.
             if not identity.wait_until(lambda: all(m.states() <= {"T", "t", "D"} for m in fresh), _FREEZE_SECONDS):
-                raise Unavailable(f"process {slot} did not stop within {_FREEZE_SECONDS:g}s")
+                raise Unavailable(f"process {slot} did not freeze within {_FREEZE_SECONDS:g}s of SIGSTOP")
         if not (members and root.alive()):
-            raise Unavailable(f"process {slot} ended by itself")
+            raise Unavailable(f"process {slot} exited by itself before the fault could be applied")
         self._finish(members)
         return root

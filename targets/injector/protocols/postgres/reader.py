@@ -170,7 +170,7 @@ class Postgres(Tcp):
         return self.up.write(data)
 
     def _gather(self, kind: int, frame: bytes, *, whole: bool) -> None:
-        """Extended-protocol messages are judged together. The server need not answer them before a Sync or Flush."""
+        """Extended-protocol messages meet faults together: the server need not answer them before a Sync or Flush."""
         self._batch.append(frame)
         self._batch_size += len(frame)
         if kind in _AWAITS_MORE and whole and self._batch_size < MAX_BODY:

@@ -39,13 +39,13 @@ class Tcp:
             self._asked_at = 0.0
 
     def flush(self, way: Way) -> None:
-        """Sends on whatever was kept back for want of its rest."""
+        """Sends on whatever was kept back because its rest had not yet come."""
 
     def release_collected(self) -> None:
         """Sends on whatever was kept back for a fault to look at: there is none any more."""
 
     def idle(self) -> bool:
-        """Whether no reply is known to be owed."""
+        """False while a request is known to await its reply."""
         return True
 
     def stop_reading(self) -> None:

@@ -130,11 +130,11 @@ async def test_python_jobs_run_side_by_side_and_survive_each_other(bench, functi
     assert (await call(fail=True)).error == "ValueError: bad key ***"
     with pytest.raises(Unavailable, match="did not return within"):
         await call(0.05, hang=True)
-    with pytest.raises(Unavailable, match="process ended"):
+    with pytest.raises(Unavailable, match="the process that runs the Python job exited"):
         await call(exit=True)
     assert (await call()).value["id"] == "j-0-0"
     await run.release()
-    with pytest.raises(Refused, match="holds no open target"):
+    with pytest.raises(Refused, match="is not using any target"):
         await call()
 
 

@@ -14,11 +14,11 @@ FLAG = {"kind": "command", "name": "flag"}
     [
         (
             {"inject": ["sh", "-c", "touch flag; echo denied >&2; exit 1"]},
-            "inject failed: sh exited with status 1: denied",
+            "`inject` command failed: sh exited with status 1: denied",
         ),
         ({"inject": ["./no-such-program"]}, "cannot run ./no-such-program"),
         ({"inject": ["sleep", "600"], "timeout": "1s", "undo": ["true"]}, "did not finish within 1s"),
-        ({"verify": ["false"]}, "verify failed"),
+        ({"verify": ["false"]}, "`verify` command failed"),
         ({"verify": None}, "no `verify`"),
     ],
 )

@@ -147,7 +147,7 @@ async def test_a_disk_that_takes_nothing_refuses_an_injection_and_allows_an_undo
     assert (await run.revert()).leftovers == []
     assert condition_of(worker) == "running" and not (own.folder / "flag").exists()
     assert await own.pids(target, "victim") != [None]
-    with pytest.raises(Refused, match=r"no fault is applied without a record of it.*cannot be written"):
+    with pytest.raises(Refused, match=r"the fault was not applied.*cannot be written"):
         await run.inject(2)
     assert condition_of(worker) == "running" and not (own.folder / "flag").exists()
     assert await run.release() == []

@@ -32,7 +32,10 @@ async def test_a_lease_that_nobody_renews_ends_every_kind_of_fault(bench, echo_l
 
     await eventually(restarted)
     lease = await run.renew()
-    assert (lease.state, lease.detail) == ("lapsed", "the lease was not renewed for 5s")
+    assert (lease.state, lease.detail) == (
+        "lapsed",
+        "the lease was not renewed for 5s, so the injector assumed that the worker had died and ended the faults",
+    )
     assert [bool(fault.count) for fault in lease.faults] == [True] * 4
     assert (await bench.client.inject(run.ticket, run.fence, {})).state == "lapsed"
     assert (await run.revert()).state == "lapsed"
@@ -44,7 +47,7 @@ async def test_renewal_cannot_outlast_the_hard_expiry_and_retries_share_the_cap(
     run = bench.run(target, FLAG, duration="100ms")
     await run.inject()
 
-    assert "hard expiry" in (await run.lapsed()).detail
+    assert "time ran out" in (await run.lapsed()).detail
     await eventually(lambda: not (bench.folder / "flag").exists())
     with pytest.raises(Refused, match=r"already lasted 0\.1s, and limits\.fault_duration is 150ms"):
         await run.inject(attempt=2)
@@ -125,7 +128,7 @@ async def test_runs_take_a_target_in_turn_and_clean_up_only_their_own(bench):
 
     for position, run in enumerate([second, third, fourth], 1):
         assert await run.claim() == wire.Claim(state="queued", holder=first.id, position=position)
-    with pytest.raises(Refused, match=f"run {first.id} holds"):
+    with pytest.raises(Refused, match=f"run {first.id} is using"):
         await bench.client.inject(second.ticket, second.fence, {})
     assert await second.release() == []
     assert (bench.folder / "flag").exists()

@@ -123,7 +123,7 @@ async def test_a_target_that_cannot_start_is_refused_with_its_scrubbed_log(bench
 async def test_a_ready_address_that_a_stranger_answers_is_refused(bench):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         worker = {"command": SLEEPER, "ready": f"127.0.0.1:{stranger.getsockname()[1]}"}
-        with pytest.raises(Refused, match="something already accepts"):
+        with pytest.raises(Refused, match="another program already accepts"):
             await bench.run(bench.target(processes={"worker": worker}), KILL).hold()
 
 
