@@ -23,10 +23,10 @@ class Rig:
         self.link = Link("it", target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec), Path())
         self.hits = defaultdict(list)
 
-    def add(self, kind, *, seed=1, **fields):
-        """The fault's key is its kind."""
+    def add(self, kind, *, seed=1, key=None, **fields):
+        """The fault's key is its kind, unless one is given."""
         fault = _FAULT.validate_python({"kind": kind, "link": "it", **fields})
-        self.link.add(kind, fault, seed=seed, job_prefix=PREFIX, on_hit=self.hits[kind].append)
+        self.link.add(key or kind, fault, seed=seed, job_prefix=PREFIX, on_hit=self.hits[key or kind].append)
 
     def trigger(self, moment, fire, *, client="unknown", **match):
         at = faults.Trigger(link="it", moment=moment, match=faults.Match(**match) if match else None)

@@ -23,12 +23,18 @@ class Peer(NamedTuple):
 class Owner(Protocol):
     """A fault or trigger. What it holds back goes on once it is no longer active."""
 
-    active: bool
+    @property
+    def active(self) -> bool: ...
 
 
 class Pace(Owner, Protocol):
-    def reserve(self, way: Way, size: int) -> tuple[int, float]:
-        """How many of these bytes may go next, and in how many seconds."""
+    """Has bytes delivered in pieces. Where several apply, the smallest piece and the longest wait are taken."""
+
+    def piece(self, waiting: int) -> int:
+        """How many of the waiting bytes may go next."""
+
+    def reserve(self, way: Way, size: int) -> float:
+        """In how many seconds a piece of this size may go."""
 
 
 @dataclass(slots=True, eq=False)
@@ -92,7 +98,7 @@ class Passage:
     waits: list[Wait] = field(default_factory=list)
     aside: Owner | None = None
     """The fault that would let other messages overtake this one."""
-    pace: Pace | None = None
+    paces: Sequence[Pace] = ()
     cut: Cut | None = None
     lost: Owner | None = None
     refusal: Error | None = None

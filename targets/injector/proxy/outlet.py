@@ -37,7 +37,7 @@ class Chunk:
     data: bytes
     arrived: float
     waits: Sequence[Wait] = ()
-    pace: Pace | None = None
+    paces: Sequence[Pace] = ()
     ending: Ending | None = None
     sent: Callable[[], None] | None = None
 
@@ -97,7 +97,8 @@ class Outlet:
             if each is None:
                 continue
             chunk.waits = [*chunk.waits, *each.waits]
-            chunk.pace = chunk.pace or each.pace
+            if each.paces:
+                chunk.paces = [*chunk.paces, *each.paces]
             if cut := each.cut:
                 if 0 <= cut.left < len(chunk.data) and cut.confirm():
                     chunk.data, chunk.ending = chunk.data[: cut.left], "cut"
@@ -157,7 +158,7 @@ class Outlet:
             return
         self._wake_at(min(alarm, due))
         self._direct = None if self._size or self._wired else self.sink
-        blocked = bool(self._queue) and (due == math.inf or self._queue[-1].pace is not None)
+        blocked = bool(self._queue) and (due == math.inf or bool(self._queue[-1].paces))
         full = self._size > CONNECTION_BYTES and (blocked or self._backlog.size > LINK_BYTES)
         self._throttle(self._stalled or full)
 
@@ -188,8 +189,8 @@ class Outlet:
                 if self.will_reset():
                     self._ends.finish(self, "cut")
                     break
-            if chunk.pace and chunk.pace.active and chunk.data:
-                self._slice(chunk, chunk.pace)
+            if chunk.paces and chunk.data and (paces := [pace for pace in chunk.paces if pace.active]):
+                self._split_off(chunk, paces)
                 continue
             if self._held_aside and chunk.ending not in (None, "cut"):
                 break
@@ -202,9 +203,10 @@ class Outlet:
                 self._ends.finish(self, chunk.ending)
         return math.inf
 
-    def _slice(self, chunk: Chunk, pace: Pace) -> None:
-        size, seconds = pace.reserve(self.way, len(chunk.data))
-        self._queue.appendleft(Chunk(chunk.data[:size], monotonic(), [Wait(pace, seconds)]))
+    def _split_off(self, chunk: Chunk, paces: list[Pace]) -> None:
+        size = min(pace.piece(len(chunk.data)) for pace in paces)
+        longest = max((Wait(pace, pace.reserve(self.way, size)) for pace in paces), key=lambda wait: wait.seconds)
+        self._queue.appendleft(Chunk(chunk.data[:size], monotonic(), [longest]))
         chunk.data = chunk.data[size:]
         self._count(_OVERHEAD, 1)
 

@@ -7,7 +7,7 @@ from drillyard.targets.injector.faults.link.registry import implements
 from drillyard.targets.injector.proxy.fault import Fault, LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage, Way
 
-_SLICE_SECONDS = 0.02
+_PIECE_SECONDS = 0.02
 
 
 @implements(link.Bandwidth)
@@ -19,13 +19,15 @@ class Bandwidth(Fault[link.Bandwidth]):
         self._free_at: dict[Way, float] = {"request": 0.0, "reply": 0.0}
 
     def apply(self, passage: Passage, message: Message) -> None:
-        passage.pace = self
+        passage.paces = [*passage.paces, self]
         self.hit(message)
 
-    def reserve(self, way: Way, size: int) -> tuple[int, float]:
-        size = min(size, max(1, int(self.spec.rate * _SLICE_SECONDS)))
+    def piece(self, waiting: int) -> int:
+        return min(waiting, max(1, int(self.spec.rate * _PIECE_SECONDS)))
+
+    def reserve(self, way: Way, size: int) -> float:
         now = monotonic()
         # A timer that rang a little late must not lower the rate, but idle time earns no burst.
-        start = self._free_at[way] if now - self._free_at[way] < _SLICE_SECONDS else now
+        start = self._free_at[way] if now - self._free_at[way] < _PIECE_SECONDS else now
         self._free_at[way] = start + size / self.spec.rate
-        return size, self._free_at[way] - now
+        return self._free_at[way] - now

@@ -185,6 +185,14 @@ async def test_connections_share_a_bandwidth_cap(rig):
     await trip
 
 
+@pytest.mark.parametrize("rates", [("100kB/s", "1GB/s"), ("1GB/s", "100kB/s")])
+async def test_of_two_bandwidth_caps_the_lower_holds(rig, rates):
+    for rate in rates:
+        rig.add("bandwidth", key=rate, rate=rate, direction="reply")
+
+    assert await round_trip(*await rig.connect(), b"x" * 30_000) >= 0.299
+
+
 async def test_a_dead_upstream_resets_the_client_and_is_named_in_the_log(open_link, caplog):
     rig = await open_link("tcp", f"127.0.0.1:{free_port()}")
     with pytest.raises(ConnectionError):
