@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.servers", "support.yard", "support.shop", "support.files"]
+pytest_plugins = ["support.browser", "support.servers", "support.yard", "support.shop", "support.files"]
 
 
 def pytest_collection_modifyitems(items):

@@ -151,7 +151,7 @@ async def add(session: Session, new: NewSchedule) -> ScheduleStatus:
         status = await _status(session, handle)
         if not (status.next_runs or status.paused or status.fired):
             await (handle.update(lambda _: ScheduleUpdate(former)) if former else handle.delete())
-            raise Invalid(f"schedule {firing.schedule} would never fire: check --cron, --start and --until")
+            raise Invalid(f"schedule {firing.schedule} would never run. Check --cron, --start and --until.")
         if session.stack:
             WebhookUrls(session.stack.home.root).put(firing.schedule, urls)
         # Temporal's listing lags, and a script may list at once.

@@ -21,7 +21,7 @@ def test_a_real_run_from_report_to_bundle(yard, shop, tmp_path, visit):
 
     [trend] = yard.json("trend", name)
     assert run in [streak["since"]["run_id"] for streak in trend["streaks"]]
-    assert "No regression is shown" in yard.run("compare", run, run).stdout
+    assert "No regression was found" in yard.run("compare", run, run).stdout
 
     path = tmp_path / "run.zip"
     assert yard.run("export", run, "-o", path).stdout.split() == [result["evidence_head"], run]

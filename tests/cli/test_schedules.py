@@ -149,7 +149,7 @@ def test_cron_follows_the_wall_clock_and_adding_again_updates(yard, shop, name):
         "29 Oct 02:30 CET",
     ]
     assert next_runs("30 1 1 11 *", "America/New_York") == ["01 Nov 01:30 EDT", "01 Nov 01:30 EST"]
-    assert "would never fire" in yard.run(*add, "0 0 30 2 *", exits=2).stderr
+    assert "would never run" in yard.run(*add, "0 0 30 2 *", exits=2).stderr
     assert "Temporal refused" in yard.run(*add, "often", exits=2).stderr
     assert yard.json("schedule", "remove", name)["when"] == "cron 30 1 1 11 * (America/New_York)"
     assert "there is no schedule" in yard.run("schedule", "resume", name, exits=2).stderr
