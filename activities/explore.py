@@ -4,7 +4,7 @@ import asyncio
 
 from drillyard.activities.groups import close_once, ended_members
 from drillyard.activities.runtime.services import Services
-from drillyard.activities.runtime.step import step
+from drillyard.activities.runtime.step import named_step
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence.store import Store
 from drillyard.explore.explorers import Explorer, explorer_for
@@ -23,7 +23,7 @@ async def _explorer(store: Store, opening: Opening, members: list[Result]) -> Ex
     return explorer
 
 
-@step
+@named_step("drillyard.choose_drill")
 async def choose_drill(turn: Turn) -> Choice:
     services = Services.current()
     store = await services.store()
@@ -32,7 +32,7 @@ async def choose_drill(turn: Turn) -> Choice:
     return Choice(drill=explorer.next(turn.left))
 
 
-@step
+@named_step("drillyard.close_exploration")
 async def close_exploration(closing: Closing) -> Result:
     async def conclude(store: Store, members: list[Result]) -> Result:
         try:

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from drillyard.client.session import session
+from drillyard.client.session import open_session
 from drillyard.loading.files import load
 from drillyard.records.requests import RunRequest
 from drillyard.stack import ports
@@ -65,7 +65,7 @@ async def fleet(folder, count, seconds):
     upstream = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
     drills = [load(drill_file(folder, number, upstream, seconds)) for number in range(count)]
     health = ports.pick(cache_folder())
-    async with session() as stack:
+    async with open_session() as stack:
         # The stack's own worker is the first. Nothing restarts this second one.
         second = subprocess.Popen([*DRILLYARD, "worker", "--health", f"127.0.0.1:{health}"], stderr=subprocess.DEVNULL)
 

@@ -21,7 +21,7 @@ from temporalio.service import RPCError
 
 from drillyard.errors import Unavailable
 from drillyard.evidence.store import Store
-from drillyard.stack.connections import patiently
+from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.servers import postgres_url
 from support.shop import LOSE_A_REPLY, stage
 
@@ -76,7 +76,7 @@ class Trial:
             await asyncio.sleep(0.02)
 
     async def _kinds(self):
-        rows = await patiently(
+        rows = await retry_unavailable(
             lambda: self.store.fetch("select distinct kind from evidence where run_id = $1", self.run_id), 120
         )
         return {row[0] for row in rows}
@@ -121,7 +121,7 @@ class Trial:
         return None
 
     async def _harm(self, result):
-        [(opened,)] = await patiently(
+        [(opened,)] = await retry_unavailable(
             lambda: self.store.fetch("select body from evidence where run_id = $1 and seq = 1", self.run_id), 120
         )
         prefix, shop = json.loads(opened)["job_prefix"], self.place.shop

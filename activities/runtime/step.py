@@ -27,10 +27,6 @@ def named_step(name: str) -> Callable[[_Step[_Argument, _Answer]], _Step[_Argume
     return lambda body: activity.defn(name=name)(_guarded(body))
 
 
-def step(body: _Step[_Argument, _Answer]) -> _Step[_Argument, _Answer]:
-    return named_step(f"drillyard.{body.__name__}")(body)
-
-
 def _guarded(body: _Step[_Argument, _Answer]) -> _Step[_Argument, _Answer]:
     @functools.wraps(body)
     async def guarded(argument: _Argument) -> _Answer:

@@ -56,6 +56,6 @@ def authorize(
     else:
         print(*lines, sep="\n")
     print_err(
-        f"{owner} has authorized {subject.name} until {words.moment(until)}. "
+        f"{owner} has authorized {subject.name} until {words.timestamp(until)}. "
         "If the drill or its target changes, you need a new authorization."
     )

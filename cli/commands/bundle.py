@@ -62,5 +62,5 @@ def verify(
             *(f"  head {chain.head} of {chain.run_id}" for chain in found.chains),
         ]
         lines = agreed if found.ok else [f"{bundle} does NOT verify:", *(f"  {it}" for it in found.problems)]
-        print_out(map(words.plain, [*lines, *(words.sentence(f"Note: {note}") for note in found.notes)]))
+        print_out(map(words.printable, [*lines, *(words.sentence(f"Note: {note}") for note in found.notes)]))
     raise typer.Exit(0 if found.ok else 1)

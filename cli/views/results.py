@@ -20,7 +20,7 @@ def print_run_table(results: Sequence[Result]) -> None:
     rows = []
     for result in results:
         labels = " ".join(f"{key}={value}" for key, value in result.labels.items())
-        row = (result.run_id, words.moment(result.started), result.drill, result.target, _outcome(result), labels)
+        row = (result.run_id, words.timestamp(result.started), result.drill, result.target, _outcome(result), labels)
         rows.append([Cell(each) for each in row])
     table = Table(["RUN", "STARTED", "DRILL", "TARGET", "VERDICT", "LABELS"], rows)
     print_out(line[2:] for line in text.columns(table))

@@ -59,7 +59,7 @@ def _figures(result: Result) -> dict[str, str]:
     figures["time to recover"] = words.seconds(result.stages[0].recovery_time if result.stages else None)
     for label, kind in (("duplicated", "duplicates"), ("lost", "omissions"), ("half done", "partial")):
         figures[f"orders {label}"] = str(result.effects.counts.get(kind, words.NOTHING))
-    return figures | {"cleanup": result.cleanup, "verdict": words.marked(words.verdict(result))}
+    return figures | {"cleanup": result.cleanup, "verdict": words.with_sign(words.verdict(result))}
 
 
 def lines(results: Sequence[Result]) -> Iterator[str]:

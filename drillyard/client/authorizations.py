@@ -20,7 +20,7 @@ def default_key_file() -> Path:
 def authorize(subject: Drill | Suite, owner: str, reason: str, expires: datetime, key: Path) -> list[Authorization]:
     """Returns one authorization for each drill."""
     if expires <= datetime.now(UTC):
-        raise Invalid(f"--expires: {words.moment(expires)} has passed. Give a time in the future.")
+        raise Invalid(f"--expires: {words.timestamp(expires)} has passed. Give a time in the future.")
     signed = []
     for drill, target in with_targets(subject):
         _check(drill, target, public_key(key))

@@ -27,6 +27,7 @@ from drillyard.spec import validation
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Latency
 from drillyard.spec.messages import nearest
+from drillyard.spec.protocols import PROTOCOLS, protocols_with
 from drillyard.spec.target import Target
 from drillyard.spec.units import format_duration, parse_duration
 from drillyard.stack.connections import retry_unavailable
@@ -87,9 +88,9 @@ def _search(text: str) -> Search:
 
 def _observing_drill(target: Target) -> dict[str, object]:
     """The first drill, which learns the writes. A drill needs a fault, so it delays one request by a millisecond."""
-    links = [name for name, link in target.links.items() if link.protocol != "tcp"]
+    links = [name for name, link in target.links.items() if PROTOCOLS[link.protocol].reads_messages]
     if not links or not target.job:
-        missing = "a `job`" if links else "a link whose protocol is http, nats or postgres"
+        missing = "a `job`" if links else f"a link whose protocol is {protocols_with(lambda each: each.reads_messages)}"
         raise Invalid(f"target {target.name} needs {missing}. Without it, explore cannot see what the system writes.")
     link = max(links, key=lambda name: confined(target, name)["tenant"] is not None)
     slight = Latency.model_validate({"kind": "latency", "link": link, "delay": "1ms", "max_hits": 1})

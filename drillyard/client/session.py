@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from pydantic import SecretStr
@@ -80,11 +80,6 @@ async def open_session(*, start: bool = True, keep: bool = False, notify: Notify
             if keep:
                 async with stack.changing() as kept:
                     kept.keep = True
-
-
-def session(say: Notify = ignore) -> AbstractAsyncContextManager[Session]:
-    """Until tests/support and benchmarks call `open_session`."""
-    return open_session(notify=say)
 
 
 @asynccontextmanager

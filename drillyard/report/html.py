@@ -21,7 +21,7 @@ _Subject = TypeVar("_Subject")
 
 
 def _printable(value: object) -> object:
-    return words.plain(value) if type(value) is str else value
+    return words.printable(value) if type(value) is str else value
 
 
 def _render(template: str, **values: object) -> str:

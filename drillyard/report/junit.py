@@ -12,9 +12,11 @@ _ELEMENTS = {name: label.junit_element for name, label in VERDICTS.items()} | {"
 
 
 def _case(suite: Element, name: str, outcome: str, message: str, detail: str = "") -> None:
-    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=words.plain(name))
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=words.printable(name))
     if problem := _ELEMENTS[outcome]:
-        SubElement(case, problem, type=outcome, message=words.plain(message)).text = words.plain(detail or message)
+        SubElement(case, problem, type=outcome, message=words.printable(message)).text = words.printable(
+            detail or message
+        )
 
 
 def _add_totals(element: Element) -> None:
@@ -23,7 +25,7 @@ def _add_totals(element: Element) -> None:
 
 
 def _suite(root: Element, name: str, result: Result) -> None:
-    suite = SubElement(root, "testsuite", name=words.plain(name))
+    suite = SubElement(root, "testsuite", name=words.printable(name))
     if result.started and result.ended:
         suite.set("timestamp", result.started.isoformat(timespec="seconds"))
         suite.set("time", f"{(result.ended - result.started).total_seconds():.3f}")
@@ -31,7 +33,7 @@ def _suite(root: Element, name: str, result: Result) -> None:
     facts = {"run_id": result.run_id, "target": result.target, "seed": result.seed}
     for key, value in (facts | {f"label.{key}": value for key, value in result.labels.items()}).items():
         if value is not None:
-            SubElement(properties, "property", name=words.plain(key), value=words.plain(str(value)))
+            SubElement(properties, "property", name=words.printable(key), value=words.printable(str(value)))
 
     _case(suite, "verdict", words.verdict(result), result.reason, "; ".join([result.reason, *result.doubts]))
     for check in result.checks:
@@ -46,7 +48,7 @@ def _suite(root: Element, name: str, result: Result) -> None:
 
 
 def junit(result: Result) -> str:
-    root = Element("testsuites", name=words.plain(result.drill))
+    root = Element("testsuites", name=words.printable(result.drill))
     if result.kind != "drill":
         # A group can be stopped or undecided though every drill that it ran has passed.
         _suite(root, f"{result.drill} ({result.kind})", result)

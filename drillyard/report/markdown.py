@@ -12,7 +12,7 @@ _BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=](?!\d)|>))")
 
 
 def escape(text: str) -> str:
-    text = re.sub(r"&(?=[\w#]+;)", "&amp;", words.plain(text).strip())
+    text = re.sub(r"&(?=[\w#]+;)", "&amp;", words.printable(text).strip())
     text = _BLOCK.sub(r"\g<0>\\", _INLINE.sub(r"\\\g<0>", text))
     return re.sub(r"<(?!=? )", "&lt;", text)
 
@@ -43,7 +43,7 @@ def summary(result: Result) -> str:
     lists = [("Findings, worst first", findings)] if findings else []
     return join(
         [
-            f"## {words.marked(words.verdict(result))}: {escape(title)}",
+            f"## {words.with_sign(words.verdict(result))}: {escape(title)}",
             escape(f"{words.sentence(result.reason)} {words.cleanup(result)}"),
             table(tables.phases(result, intervals=False)),
             table(tables.matrix(result)) if result.runs else "",

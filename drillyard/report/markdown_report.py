@@ -13,7 +13,7 @@ from drillyard.report.timeline import Timeline
 
 
 def _code(text: str) -> str:
-    text = words.plain(text)
+    text = words.printable(text)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}\n{text}\n{fence}"
 
@@ -75,7 +75,7 @@ def report_text(report: Report) -> str:
     )
     return join(
         [
-            f"# {words.marked(words.verdict(result))}: {escape(result.drill)}",
+            f"# {words.with_sign(words.verdict(result))}: {escape(result.drill)}",
             escape(report.headline),
             f"Hypothesis: {escape(report.hypothesis)}" if report.hypothesis else "",
             escape(report.cleanup),

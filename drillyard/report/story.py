@@ -49,7 +49,7 @@ class Story(Model):
         width = max(len(event.when) for event in self.events)
         events = [f"  {event.when:>{width}}  {event.text}" for event in self.events]
         heading = [f"Job {self.job_id}, {self.caption}", "Times count from the job's scheduled start."]
-        return [words.plain(line) for line in (*heading, *events)]
+        return [words.printable(line) for line in (*heading, *events)]
 
     def abridged(self, limit: int = 30) -> "Story":
         """Shortens a long story: drops ordinary requests, then long series of steps and, if need be, the middle."""

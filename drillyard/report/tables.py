@@ -31,7 +31,7 @@ class Table:
 
 
 def outcome(name: str | None) -> Cell:
-    return Cell(words.marked(name), outcome=name) if name else Cell("not tested", outcome="untested")
+    return Cell(words.with_sign(name), outcome=name) if name else Cell("not tested", outcome="untested")
 
 
 def estimate(summary: Summary, metric: str, *, intervals: bool = True) -> Cell:

@@ -11,19 +11,19 @@ _MAX_FINDINGS = 10
 def columns(table: tables.Table) -> list[str]:
     if not table.rows:
         return []
-    rows = [[words.plain(cell) for cell in row] for row in table.texts()]
+    rows = [[words.printable(cell) for cell in row] for row in table.texts()]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = ([text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)] for row in rows)
     return [f"  {'  '.join(row)}".rstrip() for row in padded]
 
 
 def paragraphs(blocks: list[list[str]]) -> list[str]:
-    return [words.plain(line) for block in blocks if block for line in (*block, "")][:-1]
+    return [words.printable(line) for block in blocks if block for line in (*block, "")][:-1]
 
 
 def _check(check: CheckResult) -> str:
     stage = f" in stage {check.stage}" if check.stage else ""
-    return f"  {words.marked(check.outcome)}  {check.check}{stage}: {tables.check_detail(check)}"
+    return f"  {words.with_sign(check.outcome)}  {check.check}{stage}: {tables.check_detail(check)}"
 
 
 def _findings(result: Result) -> list[str]:

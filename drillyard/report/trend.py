@@ -32,7 +32,7 @@ class Point(Model):
     @property
     def name(self) -> str:
         labels = "".join(f", {key}={value}" for key, value in self.labels.items())
-        return f"run {self.run_id} ({words.moment(self.started)}{labels})"
+        return f"run {self.run_id} ({words.timestamp(self.started)}{labels})"
 
 
 class Streak(Model):
@@ -78,7 +78,7 @@ class Trend(Model):
         rows = [
             [
                 Cell(point.run_id),
-                Cell(words.moment(point.started)),
+                Cell(words.timestamp(point.started)),
                 tables.outcome(point.verdict),
                 Cell(words.share(point.success_rate)),
                 Cell(words.seconds(point.p95)),
@@ -90,7 +90,7 @@ class Trend(Model):
         return Table(["run", "started", "verdict", "success", "p95", "recovery", "labels"], rows)
 
     def lines(self) -> list[str]:
-        return [words.plain(line) for line in (self.title, "", *text.columns(self.table()), "", *self.remarks())]
+        return [words.printable(line) for line in (self.title, "", *text.columns(self.table()), "", *self.remarks())]
 
 
 def _point(result: Result) -> Point:

@@ -16,7 +16,7 @@ count = wording.counted
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"}
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """One line that is safe for a terminal or an XML parser. Unprintable characters become escapes."""
     if text.isprintable():
         return text
@@ -28,7 +28,7 @@ def verdict(result: Result) -> str:
     return result.verdict if result.verdict and result.status != "running" else "running"
 
 
-def marked(outcome: str) -> str:
+def with_sign(outcome: str) -> str:
     """A sign and a word, so that no reader depends on colour."""
     return f"{VERDICTS[outcome].sign} {outcome}"
 
@@ -74,7 +74,7 @@ def sentence(text: str) -> str:
     return text if not text or text.endswith((".", "!", "?")) else f"{text}."
 
 
-def moment(when: datetime | None) -> str:
+def timestamp(when: datetime | None) -> str:
     return NOTHING if when is None else when.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 

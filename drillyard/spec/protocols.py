@@ -143,6 +143,3 @@ def unmatchable(match: Model | None, protocol: str) -> Iterator[tuple[Location, 
                 else "it sees only bytes, so set the link's `protocol` in the target or leave the match out"
             )
             yield (name,), f"a link of protocol {protocol} cannot match on `{name}`: {offer}"
-
-
-FAULTS = {name: ["duplicate"] * ("copy" in protocol.outcomes) for name, protocol in PROTOCOLS.items()}

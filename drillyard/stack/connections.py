@@ -93,6 +93,3 @@ async def retry_unavailable(call: Callable[[], Awaitable[_Answer]], seconds: flo
             if waited > seconds:
                 raise
             await asyncio.sleep(min(0.05 + waited / 20, 1.0))
-
-
-patiently = retry_unavailable  # Until benchmarks/torture.py uses the new name.

@@ -23,7 +23,3 @@ def print_out(lines: Iterable[str]) -> None:
     for line in lines:
         print(escape_controls(line))
     sys.stdout.flush()
-
-
-# Until report/live/views.py uses the new names.
-harmless, say = escape_controls, print_err

@@ -99,7 +99,7 @@ def test_markup_and_control_characters_stay_text(tmp_path):
 def test_escaped_markdown_renders_as_what_was_written(source):
     escaped = markdown.escape(source)
     assert {token.type for token in PARSER.parse(escaped)} <= {"paragraph_open", "inline", "paragraph_close"}
-    assert "".join(token.content for token in inline(escaped)) == words.plain(source).strip()
+    assert "".join(token.content for token in inline(escaped)) == words.printable(source).strip()
 
 
 def test_markdown_has_every_section(tmp_path):

@@ -5,13 +5,13 @@ import contextlib
 import os
 from unittest import mock
 
-from drillyard.client.session import session
+from drillyard.client.session import open_session
 
 
 @contextlib.asynccontextmanager
 async def connected(yard):
     with mock.patch.dict(os.environ, yard.env, clear=True):
-        async with session(say=print) as opened:
+        async with open_session(notify=print) as opened:
             yield opened
 
 

@@ -56,7 +56,7 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
 
 
 def label(text: str, room: float) -> str:
-    return words.truncate(words.plain(text), max(int(room / LETTER_WIDTH), 2))
+    return words.truncate(words.printable(text), max(int(room / LETTER_WIDTH), 2))
 
 
 def _tidy(tag: re.Match[str]) -> str:
@@ -72,5 +72,7 @@ def inline(figure: Figure, description: str, key: str) -> Markup:
         figure.savefig(output, format="svg", transparent=True)
     body = output.getvalue().partition("</defs>")[2]
     width, height = figure.get_size_inches() * 72
-    opening = f'<svg viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{escape(words.plain(description))}">'
+    opening = (
+        f'<svg viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{escape(words.printable(description))}">'
+    )
     return Markup(opening + re.sub(r"<[^>]*>", _tidy, re.sub(r">\n\s*<", "><", body)))

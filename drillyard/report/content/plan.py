@@ -93,7 +93,7 @@ def _authorization(history: History) -> list[str]:
         return ["none given" if history.target.environment == "production" else "none needed outside production"]
     return [
         f"signed by {authorization.owner}: {authorization.reason}",
-        f"valid until {words.moment(authorization.expires)}",
+        f"valid until {words.timestamp(authorization.expires)}",
         f"public key {authorization.public_key}",
     ]
 
@@ -118,7 +118,7 @@ def facts(history: History, result: Result) -> list[Fact]:
         "Versions": [", ".join([*versions, f"target digest {target.digest[:12]}"] if opened.target else versions)],
         "Labels": [f"{key} = {value}" for key, value in opened.labels.items()],
         "Random seed": [str(opened.seed)],
-        "Run": [opened.run_id, f"{words.moment(result.started)} to {words.moment(result.ended)}"],
+        "Run": [opened.run_id, f"{words.timestamp(result.started)} to {words.timestamp(result.ended)}"],
         "Evidence hash (head)": [result.evidence_head] if result.evidence_head else [],
     }
     return [

@@ -1,0 +1,236 @@
+"""What every registered fault and protocol must do. A new kind fails here until it has an example."""
+
+import asyncio
+import contextlib
+import json
+import uuid
+from pathlib import Path
+
+import aiohttp
+import asyncpg
+import nats as nats_client
+import pytest
+from aiohttp import web
+from pydantic import TypeAdapter
+
+from drillyard.spec import policy
+from drillyard.spec.drill import Drill
+from drillyard.spec.fault_validation import fault_problems
+from drillyard.spec.faults import FAULTS, Fault, LinkFault, Match
+from drillyard.spec.protocols import BYTE_OUTCOMES, PROTOCOLS
+from drillyard.spec.target import Target
+from drillyard.targets.injector.faults.host import HOST_FAULTS
+from drillyard.targets.injector.faults.link import LINK_FAULTS
+from drillyard.targets.injector.protocols import READERS
+from support.links import Rig, eventually, serving
+
+EXAMPLES = {
+    "latency": {"link": "it", "delay": "1ms"},
+    "partition": {"link": "it"},
+    "reset": {"link": "it"},
+    "bandwidth": {"link": "it", "rate": "1B/s"},
+    "error": {"link": "it"},
+    "drop_reply": {"link": "it"},
+    "duplicate": {"link": "it"},
+    "reorder": {"link": "it"},
+    "rewrite": {"link": "it", "set": {"amount": 0}},
+    "kill": {"process": "worker"},
+    "pause": {"process": "worker"},
+    "command": {"name": "freeze"},
+}
+# The target's owner wrote these and allowed them by name, so `limits` does not size them.
+DECLARED_BY_THE_TARGET = {"command"}
+
+LINK_KINDS = [kind for kind, model in FAULTS.items() if issubclass(model, LinkFault)]
+POSSIBLE = [
+    (name, kind) for name in PROTOCOLS for kind in LINK_KINDS if FAULTS[kind].outcome in PROTOCOLS[name].outcomes
+]
+BODY = b'{"amount": 12}'
+
+
+@contextlib.asynccontextmanager
+async def tcp_example(_servers):
+    async def echo(reader, writer):
+        writer.write(await reader.readexactly(len(BODY)))
+
+    async def call(address):
+        reader, writer = await asyncio.open_connection(*address.split(":"))
+        with contextlib.closing(writer):
+            writer.write(BODY)
+            return await reader.readexactly(len(BODY))
+
+    async with serving(echo) as address:
+        yield address, call, {}
+
+
+@contextlib.asynccontextmanager
+async def http_example(_servers):
+    async def echo(request):
+        return web.json_response(await request.json())
+
+    async def call(address):
+        async with aiohttp.ClientSession() as client, client.post(f"http://{address}/pay", data=BODY) as reply:
+            return await reply.read()
+
+    runner = web.ServerRunner(web.Server(echo, access_log=None), shutdown_timeout=0.01)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    yield f"127.0.0.1:{runner.addresses[0][1]}", call, {"method": "POST", "path": "/pay"}
+    await runner.cleanup()
+
+
+@contextlib.asynccontextmanager
+async def nats_example(servers):
+    subject = f"pay.{uuid.uuid4().hex}"
+
+    async def echo(message):
+        # A new message, and not a reply, so that the faults on deliveries meet one too.
+        await message.respond(message.data)
+        await service.publish(f"{subject}.done", message.data)
+
+    async def call(address):
+        client = nats_client.NATS()
+        try:
+            await client.connect(address, allow_reconnect=False, max_reconnect_attempts=1, connect_timeout=60)
+            done = await client.subscribe(f"{subject}.done")
+            await client.request(subject, BODY, timeout=60)
+            return (await done.next_msg(timeout=60)).data
+        finally:
+            await client.close()
+
+    service = await nats_client.connect(servers("nats").url, connect_timeout=60)
+    await service.subscribe(subject, cb=echo)
+    await service.flush()
+    yield servers("nats").address, call, {"subject": subject}
+    await service.close()
+
+
+@contextlib.asynccontextmanager
+async def postgres_example(servers):
+    postgres = servers("postgres")
+
+    async def call(address):
+        client = await asyncpg.connect(postgres.dsn.replace(postgres.address, address), ssl=False)
+        try:
+            return (await client.fetchval("select $1::text", BODY.decode())).encode()
+        finally:
+            client.terminate()
+
+    yield postgres.address, call, {"sql": "select*"}
+
+
+CLIENTS = {"tcp": tcp_example, "http": http_example, "nats": nats_example, "postgres": postgres_example}
+"""Each gives a real upstream, a call that has BODY echoed through an address, and a match on each own field."""
+
+
+def example(kind):
+    return TypeAdapter(Fault).validate_python({"kind": kind, **EXAMPLES[kind]})
+
+
+def target(protocol="http", **more):
+    return Target(
+        name="shop",
+        links={"it": {"protocol": protocol, "listen": "127.0.0.1:1", "upstream": "127.0.0.1:2"}},
+        processes={"worker": {"command": ["true"]}},
+        commands={"freeze": {"inject": ["true"], "undo": ["true"]}},
+        **more,
+    )
+
+
+@pytest.fixture
+def servers(nats, postgres):
+    return {"nats": nats, "postgres": postgres}.__getitem__
+
+
+def test_every_described_kind_is_implemented_and_has_an_example():
+    assert set(LINK_FAULTS) == {FAULTS[kind] for kind in LINK_KINDS}
+    assert set(HOST_FAULTS) == FAULTS.keys() - LINK_KINDS
+    assert set(EXAMPLES) == set(FAULTS)
+    assert set(READERS) == set(PROTOCOLS) == set(CLIENTS)
+
+
+def test_every_match_field_belongs_to_a_protocol():
+    assert {field for protocol in PROTOCOLS.values() for field in protocol.match_fields} == set(Match.model_fields)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_protocol_takes_the_faults_on_bytes(name):
+    assert BYTE_OUTCOMES.keys() <= PROTOCOLS[name].outcomes.keys()
+    assert READERS[name].opaque != PROTOCOLS[name].reads_messages
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_fault_is_described_and_documented(kind):
+    fault = example(kind)
+
+    assert type(fault).__doc__
+    assert kind in str(fault) and fault.subject in str(fault)
+    assert f"`{kind}`" in (Path(__file__).parents[2] / "docs" / "faults.md").read_text()
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_fault_needs_its_subject_in_the_target(kind):
+    fault = example(kind)
+
+    assert list(fault_problems(fault, target())) == []
+    assert [at for at, _ in fault_problems(fault, Target(name="empty"))] == [(fault.subject_field,)]
+
+
+@pytest.mark.parametrize("kind", sorted(FAULTS.keys() - DECLARED_BY_THE_TARGET))
+def test_no_fault_escapes_the_limits(kind):
+    drill = Drill(name="it", target="shop", stages=[{"name": "it", "faults": [example(kind)]}])
+
+    assert not list(policy.standing_objections(drill, target()))
+    assert list(policy.standing_objections(drill, target(limits={"share": "1%", "replicas_down": 0})))
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("kind", LINK_KINDS)
+def test_a_fault_is_refused_on_a_protocol_that_cannot_do_it(name, kind):
+    refused = [at for at, _ in fault_problems(example(kind), target(name))]
+
+    assert refused == ([] if (name, kind) in POSSIBLE else [("kind",)])
+
+
+@contextlib.asynccontextmanager
+async def linked(name, servers):
+    async with CLIENTS[name](servers) as (upstream, call, match):
+        rig = Rig(name, upstream)
+        await rig.link.start()
+        try:
+            yield rig, call, match
+        finally:
+            await rig.link.close()
+
+
+@pytest.mark.parametrize(("name", "kind"), POSSIBLE)
+async def test_a_link_fault_hits_a_real_client_and_leaves_nothing_behind(name, kind, servers):
+    async with linked(name, servers) as (rig, call, _):
+        settings = {field: value for field, value in EXAMPLES[kind].items() if field != "link"}
+        rig.add(kind, **settings)
+        # Two, since one request may have to overtake another.
+        calls = [asyncio.create_task(call(rig.address)) for _ in range(2)]
+        await eventually(lambda: rig.hits[kind])
+
+        rig.remove(kind)
+        hits = len(rig.hits[kind])
+        for each in calls:
+            each.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
+
+        assert json.loads(await call(rig.address)) == json.loads(BODY)
+        assert len(rig.hits[kind]) == hits
+        await eventually(lambda: rig.link.held == 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [(name, field) for name, each in PROTOCOLS.items() for field in each.own_match_fields]
+)
+async def test_a_match_field_selects_what_it_names_and_nothing_else(name, field, servers):
+    async with linked(name, servers) as (rig, call, match):
+        rig.add("latency", key="named", delay="1ms", match={field: match[field]})
+        rig.add("latency", key="other", delay="1ms", match={field: "other"})
+
+        await call(rig.address)
+
+        assert rig.hits["named"] and not rig.hits["other"]
