@@ -29,6 +29,7 @@ EXAMPLES = {
     "partition": {"link": "it"},
     "reset": {"link": "it"},
     "bandwidth": {"link": "it", "rate": "1B/s"},
+    "slice": {"link": "it", "size": 4, "pause": "1ms"},
     "error": {"link": "it"},
     "drop_reply": {"link": "it"},
     "duplicate": {"link": "it"},

@@ -60,6 +60,17 @@ class Bandwidth(LinkFault):
     rate: ByteRate
 
 
+class Slice(LinkFault):
+    """Delivers bytes in small pieces, with a pause between them."""
+
+    outcome = "pace"
+
+    kind: Literal["slice"]
+    size: PositiveInt = 16
+    """The bytes in each piece."""
+    pause: PositiveDuration = 0.01
+
+
 class Error(LinkFault):
     """Answers with an error, and does not pass the request to the upstream."""
 

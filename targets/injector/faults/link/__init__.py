@@ -13,6 +13,7 @@ from drillyard.targets.injector.faults.link import (  # noqa: F401
     reorder,
     reset,
     rewrite,
+    slice,
 )
 from drillyard.targets.injector.faults.link.registry import LINK_FAULTS
 

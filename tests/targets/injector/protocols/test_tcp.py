@@ -11,7 +11,7 @@ from drillyard.targets.injector.faults.link.latency import Latency
 from drillyard.targets.injector.proxy.fault import LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage
 from drillyard.targets.injector.proxy.outlet import LINK_BYTES
-from support.links import PREFIX, eventually, output_of, serving, still_waiting
+from support.links import PREFIX, Rig, eventually, output_of, serving, still_waiting
 from support.programs import program
 from support.servers import free_port
 
@@ -248,3 +248,32 @@ async def test_redis_passes_and_takes_byte_faults(open_link, tmp_path):
     finally:
         server.kill()
         await server.wait()
+
+
+async def test_slice_delivers_every_byte_in_small_pieces_and_counts_only_what_it_split():
+    reads = []
+
+    async def record(reader, writer):
+        while data := await reader.read(100):
+            reads.append(data)
+            writer.write(b"k")
+
+    async with serving(record) as address:
+        rig = Rig("tcp", address)
+        await rig.link.start()
+        rig.add("slice", size=4, pause="1h", direction="request")
+        reader, writer = await rig.connect()
+
+        writer.write(b"tiny")
+        await reader.readexactly(1)
+        assert not rig.hits["slice"]
+
+        writer.write(b"a longer one")
+        await reader.readexactly(1)
+        assert reads == [b"tiny", b"a lo"]
+        assert len(rig.hits["slice"]) == 1
+
+        rig.remove("slice")
+        await eventually(lambda: b"".join(reads) == b"tinya longer one")
+        writer.close()
+        await rig.link.close()
