@@ -135,7 +135,9 @@ class Levels:
         rerun = self._runs[fails][-1]
         findings = [finding.model_copy(update={"run_id": rerun.run_id}) for finding in rerun.findings]
         unfinished = (
-            ["the levels between the last pass and the first failure, because the time budget ran out"]
+            [
+                "the values of --vary between the last one that passed and the first that failed, because --budget ran out"
+            ]
             if self._new_level() is not None
             else []
         )

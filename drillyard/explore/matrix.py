@@ -163,7 +163,7 @@ class Matrix:
         return [
             *([f"writes on link {', '.join(opaque)}, because Drillyard sees only raw bytes there"] if opaque else []),
             *([] if crashes else ["process crashes, because none of the target's `processes` was seen making a write"]),
-            "writes that the system did not make during the first drill, and two faults at the same time",
+            "faults at writes that explore never saw while it watched the system, and two faults at the same time",
         ]
 
     def _learn(self, member: Member, history: History) -> None:

@@ -115,5 +115,5 @@ def test_a_trend(tmp_path, visit):
     (tmp_path / "trend.html").write_text(html.trend_page(trends([run.result for run in runs])), encoding="utf-8")
     page = visit(tmp_path / "trend.html")
     assert page.inner_text("h1") == "lost-reply on shop: 1 of 3 runs passed"
-    assert "duplicate charge: there since run r1" in page.inner_text("ul")
+    assert "duplicate charge: found in 1 run, starting with run r1" in page.inner_text("ul")
     assert page.locator(".wide svg").is_visible()

@@ -194,4 +194,4 @@ def test_rows_with_a_blank_id_are_told_of(yard, shop):
 
     result = yard.json("run", shop.drill(stage(SLOW, duration="2s")))
 
-    assert "1 row of charge had a blank order, and counted for no job" in result["warnings"]
+    assert any(text.startswith("in source charge, 1 of") and "blank order" in text for text in result["warnings"])

@@ -49,7 +49,7 @@ async def test_renewal_cannot_outlast_the_hard_expiry_and_retries_share_the_cap(
 
     assert "time ran out" in (await run.lapsed()).detail
     await eventually(lambda: not (bench.folder / "flag").exists())
-    with pytest.raises(Refused, match=r"already lasted 0\.1s, and limits\.fault_duration is 150ms"):
+    with pytest.raises(Refused, match=r"already lasted 0\.1s, and the target's limits\.fault_duration is 150ms"):
         await run.inject(attempt=2)
 
 
