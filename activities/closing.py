@@ -28,5 +28,6 @@ async def close_run(closing: Closing) -> Result:
     else:
         await store.has(closing.request.heading(closing.run_id))
     await services.forget(closing.run_id)
+    services.registry.forget(closing.run_id)
     assert result is not None
     return abridged(result)

@@ -16,7 +16,9 @@ from drillyard.records.result import Result
 
 
 async def _explorer(store: Store, opening: Opening, members: list[Result]) -> Explorer:
-    explorer = explorer_for(opening.request, lambda reference: Services.current().registry.get(reference).declared)
+    explorer = explorer_for(
+        opening.request, lambda reference: Services.current().registry.get(reference, opening.run_id).declared
+    )
     for member in map(Member, members):
         history = await store.history(member.result.run_id) if explorer.needs_history(member) else None
         await asyncio.to_thread(explorer.take, member, history)
@@ -27,7 +29,7 @@ async def _explorer(store: Store, opening: Opening, members: list[Result]) -> Ex
 async def choose_drill(turn: Turn) -> Choice:
     services = Services.current()
     store = await services.store()
-    refuse_production(services.registry.get(turn.request.drills[0].target_reference).declared)
+    refuse_production(services.registry.get(turn.request.drills[0].target_reference, turn.run_id).declared)
     explorer = await _explorer(store, turn, await ended_members(store, turn.run_id))
     return Choice(drill=explorer.next(turn.left))
 

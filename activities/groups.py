@@ -24,7 +24,7 @@ async def open_group(opening: Opening) -> bool:
     if await store.halted():
         raise Refused(HALTED)
     for drill in opening.request.drills:
-        services.registry.get(drill.target_reference)
+        services.registry.get(drill.target_reference, opening.run_id)
     return await services.searchable()
 
 
@@ -53,6 +53,7 @@ async def close_once(closing: Closing, conclude: Callable[[Store, list[Result]],
         result = await conclude(store, await ended_members(store, closing.run_id))
         facts = {"target": listed.target, "labels": listed.labels, "started": listed.started, "seed": request.seed}
         await store.finish(result.model_copy(update=facts))
+    Services.current().registry.forget(closing.run_id)
     return abridged(await store.result(closing.run_id) or listed)
 
 

@@ -6,6 +6,7 @@ from drillyard.activities.runtime.records import record_opening
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.activities.sources import traces
+from drillyard.activities.watching import census
 from drillyard.errors import Refused
 from drillyard.records.evidence import Note
 from drillyard.records.requests import HALTED, Opening, Step
@@ -16,8 +17,11 @@ from drillyard.spec import validation
 async def open_run(opening: Opening) -> bool:
     """True if Temporal has the search attributes."""
     services = Services.current()
-    await record_opening(services, opening)
+    if refusal := await record_opening(services, opening):
+        raise refusal
     run = await services.run(opening.run_id)
+    if run.opened.target is None:
+        raise Refused(f"target {run.target.name} could not be read when this run began")
     if await run.store.halted():
         raise Refused(HALTED)
     # A workflow can be started with any JSON, so what the loader checked is checked again.
@@ -40,3 +44,4 @@ async def claim_target(at: Step) -> None:
             await run.record(Note(at=run.now(), about="queued", text=text))
         await asyncio.sleep(0.2 if claim.state == "queued" else 0)
         await run.tick()
+    await census.take_at_start(run)

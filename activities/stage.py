@@ -4,7 +4,7 @@ from typing import Literal
 
 from temporalio import activity
 
-from drillyard.activities.runtime.run import UnrecoverableError
+from drillyard.activities.runtime.run import Run, UnrecoverableError
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import readings
@@ -57,7 +57,7 @@ async def verify(at: Step) -> Literal["recovered", "lost_sight", "harmed"]:
     run = await Services.current().run(at.run_id)
     await run.until_load_reports()
     # Counted from now, so that time in which Drillyard itself was down is not held against the system.
-    limit = run.now() + run.drill.recover_within + run.drill.window
+    limit = run.now() + run.drill.recover_within + run.drill.recovery_span + _time_for_two_jobs(run)
     while (recovered := live.recovered_at(run.history, at.stage, at.attempt, run.history.through)) is None:
         if run.history.through > limit:
             break
@@ -66,4 +66,13 @@ async def verify(at: Step) -> Literal["recovered", "lost_sight", "harmed"]:
     if recovered is None or readings.violated(run):
         return "harmed"
     attempt = run.history.attempt(at.stage, at.attempt)
+    if attempt and attempt.lifted and not (attempt.completed and at.stage == len(run.drill.stages) - 1):
+        # The next faults must not meet this attempt's jobs, or nobody could say which of them did the harm.
+        while live.undecided(run.history, 0, attempt.lifted.at, run.now()):
+            await run.tick(0.1)
     return "lost_sight" if attempt and live.orphans(run.history, attempt) else "recovered"
+
+
+def _time_for_two_jobs(run: Run) -> float:
+    """Each window starts with a job."""
+    return 2 / run.history.load.rate if run.history.load else 0.0

@@ -87,6 +87,7 @@ def judged(check: str, scores: np.ndarray, good: float) -> tuple[Drill, Result]:
             "target": "model",
             "load": {"rate": f"{RATE}/s", "deadline": f"{DEADLINE}s"},
             "window": "1s",
+            "steady_state": ["success_rate >= 80%"],
             "stages": [{"name": "s", "faults": [{"kind": "pause", "process": "p"}], "expect": [check]}],
         }
     )

@@ -26,6 +26,7 @@ async def stop_on_signal() -> AsyncIterator[StopRequests]:
         elif number == signal.SIGINT and time.monotonic() - first > _ECHO_SECONDS:
             stop.skip_rollback_wait.set()
 
+    before = {number: signal.getsignal(number) for number in _SIGNALS}
     for number in _SIGNALS:
         loop.add_signal_handler(number, receive, number)
     try:
@@ -37,3 +38,4 @@ async def stop_on_signal() -> AsyncIterator[StopRequests]:
     finally:
         for number in _SIGNALS:
             loop.remove_signal_handler(number)
+            signal.signal(number, before[number])

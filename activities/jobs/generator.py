@@ -19,6 +19,7 @@ from drillyard.errors import Unavailable
 from drillyard.records.evidence import Intents, Note, Outcomes
 from drillyard.spec import templates
 from drillyard.spec.drill import Load
+from drillyard.spec.masking import mask_value
 
 _RECORD_AHEAD = 0.5
 """How far ahead intents are recorded, which keeps the database off the path of sending."""
@@ -131,7 +132,7 @@ class Generator:
         return [self._scrubbed({name: each.variables[name] for name in needed & set(each.variables)}) for each in batch]
 
     def _scrubbed(self, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        return {name: self._run.registered.scrub_value(value) for name, value in values.items()}
+        return {name: mask_value(value, self._run.scrub_judged) for name, value in values.items()}
 
     async def _dispatch(self) -> None:
         while not self._stopping:

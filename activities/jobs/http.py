@@ -3,7 +3,7 @@
 import aiohttp
 import orjson
 
-from drillyard.activities.jobs.sender import Job, Sender, parse_answer
+from drillyard.activities.jobs.sender import Job, LateAnswer, Sender, parse_answer
 from drillyard.activities.jobs.web import ConnectionLost, HttpClient
 from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import HttpJob
@@ -22,7 +22,7 @@ class HttpSender(Sender):
 
     async def send(self, job: Job) -> None:
         spec = self._spec
-        headers = {name: render_text(value, job.variables) for name, value in self._headers.items()}
+        headers = self._headers_of(job)
         try:
             status, reply = await self._http.request(self._method, spec.url, job, headers, self._body(job))
         except aiohttp.ClientConnectorError as error:
@@ -31,8 +31,10 @@ class HttpSender(Sender):
             return job.end("unknown", f"connection lost: {error}")
         if not (status in spec.ok if spec.ok else 200 <= status < 300):
             refused = 300 <= status < 500
-            return job.end("failed" if refused else "unknown", f"HTTP {status} {reply[:2000].decode(errors='replace')}")
+            return job.end("failed" if refused else "unknown", f"HTTP {status} {reply.decode(errors='replace')}")
         job.accepted = status == 202 or spec.poll is not None
+        if spec.result:
+            return job.end_with_answer(spec.capture, spec.result, parse_answer(reply))
         if spec.capture and not job.capture(spec.capture, parse_answer(reply)):
             return None
         if spec.poll:
@@ -41,6 +43,12 @@ class HttpSender(Sender):
             advice = "Add `poll` to the job to wait for its result, or `ok: [202]` to count 202 as success"
             return job.end("unknown", f"HTTP 202 means that the job was accepted, not that it finished. {advice}")
         return job.end("ok")
+
+    async def ask_again(self, job: Job) -> LateAnswer:
+        return await self._http.ask_once(self._spec.poll, job, self._headers_of(job)) if self._spec.poll else "unknown"
+
+    def _headers_of(self, job: Job) -> dict[str, str]:
+        return {name: render_text(value, job.variables) for name, value in self._headers.items()}
 
     def _body(self, job: Job) -> bytes | None:
         if self._spec.json_body is not None:

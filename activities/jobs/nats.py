@@ -6,10 +6,11 @@ import orjson
 from nats.aio.client import Client
 from pydantic import JsonValue
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job, Sender, parse_answer
+from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender, parse_answer
 from drillyard.activities.jobs.web import HttpClient
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
+from drillyard.records.evidence import Outcome
 from drillyard.spec.jobs import NatsJob
 from drillyard.spec.templates import render, render_text
 
@@ -23,6 +24,16 @@ def _without_line_breaks(text: str) -> str:
     if "\r" in text or "\n" in text:
         raise ValueError("a variable in a NATS subject or header contains a line break, which is not allowed")
     return text
+
+
+def _service_error(headers: dict[str, str]) -> tuple[Outcome, str] | None:
+    """A NATS service reports an error in these headers, usually with a code as HTTP has."""
+    given = {name.lower(): value for name, value in headers.items()}
+    text, code = given.get("nats-service-error"), given.get("nats-service-error-code")
+    if text is None and code is None:
+        return None
+    refused = code is not None and len(code) == 3 and code.startswith("4")
+    return "failed" if refused else "unknown", f"the service answered with error {code or ''}: {text or ''}"
 
 
 class NatsSender(ConnectedSender[Client]):
@@ -56,15 +67,21 @@ class NatsSender(ConnectedSender[Client]):
                 stored = await connection.jetstream().publish(subject, payload, timeout, headers=headers)
                 answer: JsonValue = {"stream": stored.stream, "seq": stored.seq}
             else:
-                answer = parse_answer((await connection.request(subject, payload, timeout, headers=headers)).data)
+                reply = await connection.request(subject, payload, timeout, headers=headers)
+                if error_of_service := _service_error(reply.headers or {}):
+                    return job.end(*error_of_service)
+                answer = parse_answer(reply.data)
         except (nats.errors.NoRespondersError, nats.js.errors.NoStreamResponseError, nats.js.errors.APIError) as error:
             return job.end("failed", str(error))
         job.accepted = spec.jetstream or spec.poll is not None
         if not spec.poll:
-            return job.end_with_answer(spec.capture, None, answer)
+            return job.end_with_answer(spec.capture, spec.result, answer)
         if job.capture(spec.capture, answer):
             await self._http.poll(spec.poll, job, {})
         return None
+
+    async def ask_again(self, job: Job) -> LateAnswer:
+        return await self._http.ask_once(self._spec.poll, job, {}) if self._spec.poll else "unknown"
 
     async def aclose(self) -> None:
         await self._http.aclose()

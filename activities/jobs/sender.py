@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Generic, Self, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
 import orjson
 from pydantic import JsonValue
@@ -17,6 +17,7 @@ from drillyard.spec.paths import pick
 from drillyard.spec.templates import as_text
 
 _Connection = TypeVar("_Connection")
+LateAnswer = Literal["ok", "failed", "unfinished", "unknown"]
 
 
 @dataclass(slots=True)
@@ -57,6 +58,10 @@ class Job:
             self.end("failed" if state in states.failed else "unknown", f"the job's state is {state}")
         return self.outcome != "unknown"
 
+    @property
+    def late_answer(self) -> LateAnswer:
+        return self.outcome if self.outcome in ("ok", "failed") else "unfinished"
+
     def end_with_answer(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
         """Ends the job on an answer after which no other will come."""
         if states:
@@ -91,6 +96,10 @@ class Sender(ABC):
         except Exception as error:
             # Whatever went wrong, the system may have got the job, and its effects must still be judged.
             job.end("unknown", f"{type(error).__name__}: {error}")
+
+    async def ask_again(self, job: Job) -> LateAnswer:
+        """How a job stands that the system accepted. This must not send it again."""
+        return "unknown"
 
     async def aclose(self) -> None:  # noqa: B027
         """Closes the sender's connections."""

@@ -3,13 +3,13 @@
 import asyncio
 from datetime import timedelta
 
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import TimeoutError as WorkflowTimeout
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job, Sender
+from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import TemporalJob
@@ -59,6 +59,21 @@ class TemporalSender(ConnectedSender[Client]):
             except RPCError as error:
                 job.error = error.message
                 await asyncio.sleep(0.1)
+
+    async def ask_again(self, job: Job) -> LateAnswer:
+        if self._connection is None:
+            return "unknown"
+        handle = self._connection.get_workflow_handle(render_text(self._spec.id, job.variables))
+        try:
+            if (await handle.describe()).status == WorkflowExecutionStatus.RUNNING:
+                return "unfinished"
+            job.end_with_answer({}, self._spec.result, await handle.result())
+        except WorkflowFailureError as error:
+            # Temporal gave up on a workflow that never finished.
+            return "unfinished" if isinstance(error.cause, WorkflowTimeout) else "failed"
+        except RPCError:
+            return "unknown"
+        return "unknown" if job.outcome == "unknown" else job.late_answer
 
 
 async def open_sender(spec: TemporalJob, _run: Run) -> Sender:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from drillyard.activities.jobs.sender import Job, parse_answer
+from drillyard.activities.jobs.sender import Job, LateAnswer, parse_answer
 from drillyard.spec.jobs import Poll
 from drillyard.spec.templates import render_text
 
@@ -63,6 +63,17 @@ class HttpClient:
                 elif job.end_if_final(poll, parse_answer(body)):
                     return
             await asyncio.sleep(poll.every)
+
+    async def ask_once(self, poll: Poll, job: Job, headers: dict[str, str]) -> LateAnswer:
+        try:
+            status, body = await self.request("GET", poll.url, job, headers, None)
+        except (aiohttp.ClientError, ConnectionLost):
+            return "unknown"
+        if status >= 300:
+            # The system has forgotten a job that it accepted.
+            return "unfinished" if status in (404, 410) else "unknown"
+        job.end_if_final(poll, parse_answer(body))
+        return job.late_answer
 
     async def aclose(self) -> None:
         await self._session.close()

@@ -46,6 +46,7 @@ class Run:
         self.reader = Reader(registered, self._read_on_injector, self.opened.at)
         self.now = store.now
         self._tail = tail
+        self._named_in_checks = {check.metric.name for _, check in self.drill.checks()}
         self._skew = math.inf
 
     def ticket(self, learn_writes: bool = False) -> Ticket:
@@ -57,6 +58,10 @@ class Run:
             authorization=self.opened.authorization,
             learn_writes=learn_writes,
         )
+
+    def scrub_judged(self, text: str) -> str:
+        """Masks a value that the judge compares. Text that the drill or the target spells out is no secret."""
+        return text if text in self._named_in_checks else self.registered.scrub_value_text(text)
 
     def injector_skew(self, injector_now: float) -> float:
         """What to add to the injector's times. Its fastest answer so far gives the best estimate."""

@@ -47,7 +47,7 @@ class Services:
             store = await self.store()
             await self._forget_ended(store)
             tail = Tail(store, run_id)
-            registered = self.registry.get((await tail.refresh()).opened.drill.target_reference)
+            registered = self.registry.get((await tail.refresh()).opened.drill.target_reference, run_id)
             if run_id not in self._runs:
                 self._runs[run_id] = Run(store, tail, registered, self.injector(registered))
         run = self._runs[run_id]

@@ -8,8 +8,13 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import JsonValue
 
 from drillyard.activities.sources.formats.tables import Numbered
+from drillyard.errors import Unavailable
 
 _Settings = TypeVar("_Settings")
+
+
+class NotCreatedYet(Unavailable):
+    """The source does not exist, as before a system has written its first row."""
 
 
 @dataclass(frozen=True)

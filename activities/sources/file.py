@@ -2,7 +2,7 @@
 
 import io
 
-from drillyard.activities.sources.client import RowsQuery, SourceClient
+from drillyard.activities.sources.client import NotCreatedYet, RowsQuery, SourceClient
 from drillyard.activities.sources.formats import tables
 from drillyard.records.wire import MissingFile
 
@@ -12,7 +12,7 @@ class FileClient(SourceClient[str]):
         try:
             content = io.BytesIO(await query.read_on_injector())
         except MissingFile:
-            raise ValueError(
+            raise NotCreatedYet(
                 "the file does not exist. Check its path, or create it empty if your system may never write to it"
             ) from None
         rows = tables.read(content, query.columns, is_csv=tables.is_csv_name(settings), key_columns=query.key_columns)

@@ -3,14 +3,16 @@
 import asyncio
 import io
 from collections.abc import Collection
+from typing import Any
 
 import httpx
 from pydantic import JsonValue
 
 from drillyard.activities.sources.client import ProbeClient, Query, RowsQuery, SourceClient
 from drillyard.activities.sources.formats import tables
+from drillyard.activities.sources.formats.pages import refuse_one_page
 from drillyard.activities.sources.web import WebClient
-from drillyard.spec.paths import pick
+from drillyard.spec.paths import pick, steps
 from drillyard.spec.sources import Http
 
 
@@ -21,7 +23,7 @@ class HttpClient(WebClient, SourceClient[Http], ProbeClient[Http]):
 
     async def value(self, settings: Http, query: Query) -> JsonValue:
         _, body = await self._get_complete(settings)
-        return await asyncio.to_thread(_pick, body, settings.path)
+        return await asyncio.to_thread(lambda: pick(_parse(body), settings.path))
 
     async def _get_complete(self, settings: Http) -> tuple[httpx.Response, bytes]:
         reply, body = await self.get(httpx.URL(settings.url), settings.headers)
@@ -35,16 +37,20 @@ class HttpClient(WebClient, SourceClient[Http], ProbeClient[Http]):
         return reply, body
 
 
-def _pick(body: bytes, path: str) -> JsonValue:
+def _parse(body: bytes) -> Any:
     try:
-        document = tables.parse_json(body.decode("utf-8-sig"))
+        return tables.parse_json(body.decode("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"the reply is not JSON: {error}") from None
-    return pick(document, path)
 
 
 def _rows_of(body: bytes, path: str, columns: Collection[str], *, is_csv: bool) -> tables.Numbered:
     if path == "$":
         yield from tables.unwrap(tables.read(io.BytesIO(body), columns, is_csv=is_csv), columns)
     else:
-        yield from tables.of_json(_pick(body, path), path)
+        envelope = _parse(body)
+        rows = pick(envelope, path)
+        for step in steps(path):
+            refuse_one_page(envelope, len(rows) if isinstance(rows, list) else 1)
+            envelope = envelope[step]
+        yield from tables.of_json(rows, path)

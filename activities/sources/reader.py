@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 from pydantic import JsonValue
 
-from drillyard.activities.sources.client import Client, Query, RowsQuery
+from drillyard.activities.sources.client import Client, NotCreatedYet, Query, RowsQuery
 from drillyard.activities.sources.formats import tables, times
 from drillyard.activities.sources.kinds import PROBES, SOURCES
 from drillyard.errors import DrillyardError, Unavailable
@@ -94,6 +94,8 @@ class Reader:
                 yield
         except TimeoutError:
             raise self._unreadable(label, f"there was no answer within {query.timeout:g}s") from None
+        except NotCreatedYet as error:
+            raise NotCreatedYet(str(self._unreadable(label, str(error)))) from None
         except failures as error:
             raise self._unreadable(label, str(error) or type(error).__name__) from None
 

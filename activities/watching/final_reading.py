@@ -5,6 +5,7 @@ from collections import Counter
 
 from drillyard.activities.runtime.run import Run
 from drillyard.activities.watching import readings
+from drillyard.activities.watching.follow_up import follow_up
 from drillyard.activities.watching.sampler import record_traffic
 from drillyard.records.evidence import Settled
 
@@ -15,13 +16,16 @@ _UNCHANGED_FOR = 0.5
 async def take_final_reading(run: Run) -> None:
     load_ended, rule = run.now(), run.target.settle
     sources = [*readings.job_sources(run.target), *(("invariants", name) for name in run.target.invariants)]
-    if not sources and not rule.until:
-        await run.record(Settled(at=load_ended, horizon=0.0), "settled")
-        return
     limit = load_ended + max(rule.within, rule.at_least)
+    if not sources and not rule.until:
+        await follow_up(run, limit)
+        await record_traffic(run)
+        await run.record(Settled(at=run.now(), horizon=0.0), "settled")
+        return
     problems = await _drain(run, limit)
+    await follow_up(run, limit)
     await asyncio.sleep(max(0.0, rule.at_least - _UNCHANGED_FOR))
-    problems += await _await_condition(run, limit)
+    problems += await _await_condition(run, max(limit, run.now() + rule.at_least))
 
     async def read_all() -> list[readings.Reading]:
         return await asyncio.gather(*(readings.read(run, section, name, tries=5) for section, name in sources))

@@ -90,6 +90,8 @@ class Observer:
             # If the injector stays unreachable, its lease expires, and `Faults.end` reports that.
             with suppress(Unavailable):
                 lease = await self._faults.renew()
+                if lease.state == "reverted":  # The stage filled all of the target's limits.fault_duration.
+                    return self._end_with("completed")
                 if lease.state != "active":
                     return self._end_with("interrupted", lease.detail)
             await asyncio.sleep(_RENEW_EVERY)

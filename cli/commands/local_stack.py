@@ -51,16 +51,18 @@ def ps(as_json: Json = False) -> None:
     from drillyard.cli.views.service_table import print_services
     from drillyard.settings import Settings
     from drillyard.stack.home import Home
-    from drillyard.stack.listing import running_services
+    from drillyard.stack.listing import running_services, unwatched_faults
 
     home = Home(Settings.read().home)
-    services = running_services(home)
+    services, leftovers = running_services(home), unwatched_faults(home)
     if as_json:
-        print(json.dumps({"services": [asdict(service) for service in services]}))
+        print(json.dumps({"services": [asdict(service) for service in services], "leftovers": leftovers}))
     elif services:
         print_services(services)
     else:
         print_err(f"The local stack in {home.root} is not running")
+    for leftover in leftovers:
+        print_err(f"Warning: {leftover}. Run `drillyard sweep` to undo it.")
 
 
 def sweep() -> None:

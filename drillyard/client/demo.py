@@ -9,8 +9,8 @@ from drillyard.records.result import Result
 
 # Each text follows the profile's name in a sentence.
 PROFILES = {
-    "procurement-naive": "waits for every checkpoint to be saved, has fixed timeouts, and retries blindly",
-    "procurement": "saves checkpoints in the background, limits its retries, and gives each step the order's deadline",
+    "procurement-naive": "sends a payment again whenever it gets no reply",
+    "procurement": "sends it again too, but under the same idempotency key",
 }
 
 
@@ -29,7 +29,6 @@ def submissions(seed: int | None) -> dict[str, Submission]:
 
 
 async def count_orders(store: Store, result: Result) -> Orders:
-    """A result counts only the jobs of its phases, while a finding may be about any job of the run."""
     from drillyard.judge.history.jobs import OK, UNSENT  # Brings NumPy, which starting the demo does not need.
 
     if not result.findings:

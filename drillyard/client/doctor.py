@@ -27,11 +27,14 @@ from drillyard.spec.variables import needed
 from drillyard.stack.cache import COMPLETE, PACKAGES, cache_folder
 from drillyard.stack.connections import connect_temporal, database_url, missing_search_attributes, shared_temporal
 from drillyard.stack.home import Home
+from drillyard.stack.listing import unwatched_faults
 from drillyard.stack.local import is_supplied
 from drillyard.stack.servers import postgres_url
 from drillyard.targets.injector.control.client import InjectorClient
 
 _TIMEOUT = 5.0
+# An empty evidence database takes 40 MB, and the servers 800 MB.
+_FULL_DISK, _LOW_DISK = 100e6, 1e9
 # A worker renews its poll once a minute, and Temporal lists a dead one for five.
 _LAST_POLL_WITHIN = timedelta(seconds=90)
 
@@ -79,6 +82,7 @@ async def _shared(config: ClientConnectConfig, settings: Settings) -> list[Diagn
 async def _local(settings: Settings) -> list[Diagnosis]:
     home, cache = Home(settings.home), cache_folder(settings.cache)
     diagnoses = [_writable("home", home.root, "DRILLYARD_HOME"), _writable("cache", cache, "DRILLYARD_CACHE")]
+    diagnoses += [Diagnosis("fault", "failed", left, "Run `drillyard sweep`") for left in unwatched_faults(home)]
     for name, package in PACKAGES.items():
         present = (package.prefix(cache) / COMPLETE).exists() or package.on_path()
         diagnoses.append(
@@ -107,7 +111,11 @@ async def _local(settings: Settings) -> list[Diagnosis]:
 def _writable(name: str, folder: Path, setting: str) -> Diagnosis:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-        return Diagnosis(name, "ok", f"{folder}, {shutil.disk_usage(nearest).free / 1e9:.1f} GB free")
+        free, advice = shutil.disk_usage(nearest).free, f"Free some space, or set {setting} to a folder on another disk"
+        if free < _LOW_DISK:
+            status: Literal["failed", "warning"] = "failed" if free < _FULL_DISK else "warning"
+            return Diagnosis(name, status, f"{folder} has only {free / 1e6:.0f} MB free", advice)
+        return Diagnosis(name, "ok", f"{folder}, {free / 1e9:.1f} GB free")
     return Diagnosis(name, "failed", f"{folder} cannot be written", f"Set {setting} to a folder that you can write to")
 
 
@@ -171,7 +179,7 @@ async def _injector(address: str, token: str, ca_file: str | None = None, target
         status = await client.status()
     if status.leftovers:
         raise Unavailable(f"faults were not undone: {'; '.join(status.leftovers)}. Run `drillyard sweep` on its host")
-    if target and f"{target.name}@{target.digest}" not in {served.reference for served in status.targets}:
+    if target and target.reference not in {served.reference for served in status.targets}:
         raise Refused(f"the injector was not started with this version of target {target.name}")
     return f"reachable; stages with active faults: {len(status.faults)}"
 

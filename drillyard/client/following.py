@@ -15,6 +15,8 @@ from drillyard.report.live.progress import Progress
 
 _REFRESH = 0.25
 _WORKER_EXPECTED_WITHIN = 15.0
+_SERVERS_SILENT_FOR = 15.0
+"""After a request to stop. By then the lease has ended any fault, but nothing can confirm it."""
 _ROLLBACK_NOT_AWAITED = (
     "the command was interrupted before it could confirm that the faults were undone; "
     "`drillyard show` gives the run's current state"
@@ -58,7 +60,7 @@ class _Feed:
             if self._worker_due and time.monotonic() > self._worker_due:
                 self._worker_due = None
                 self._view.tell(f"no worker has started this run yet; waiting on task queue {self._task_queue}")
-            self._view.update(self._progress)
+            self._view.update(None if lost else self._progress)
             await asyncio.sleep(_REFRESH)
 
     async def refresh(self) -> None:
@@ -86,16 +88,29 @@ class _Feed:
         return run.run_id if run else None
 
 
-async def _stop_when_requested(session: Session, run_id: str, stop: StopRequests, view: View) -> None:
-    """Returns only if the caller will not wait."""
+async def _stop_when_requested(session: Session, run_id: str, stop: StopRequests, view: View) -> str:
+    """Returns only if the rollback cannot be waited for, and says why."""
     await stop.requested.wait()
     view.tell("stopping the run, and waiting until its faults are undone")
+    told, answered = False, time.monotonic()
     while not stop.skip_rollback_wait.is_set():
-        with suppress(Unavailable):
-            await session.runs.stop(run_id)
-            break
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_SERVERS_SILENT_FOR):
+                if not told:
+                    await session.runs.stop(run_id)
+                    told = True
+                await session.store.result(run_id)
+            answered = time.monotonic()
+        if time.monotonic() - answered >= _SERVERS_SILENT_FOR:
+            return "the run was asked to stop, but Drillyard's servers do not answer"
         await asyncio.sleep(_REFRESH)
-    await stop.skip_rollback_wait.wait()
+    return _ROLLBACK_NOT_AWAITED
+
+
+async def _until_home_is_deleted(session: Session) -> str:
+    while not session.stack or session.stack.home.exists():
+        await asyncio.sleep(_REFRESH)
+    return f"{session.stack.home.root} was deleted during the run, and the run's evidence with it"
 
 
 async def follow(session: Session, run_id: str, stop: StopRequests, open_view: OpenView) -> Result:
@@ -109,7 +124,8 @@ async def follow(session: Session, run_id: str, stop: StopRequests, open_view: O
         feed = _Feed(session, run_id, view)
         ending = asyncio.create_task(session.runs.wait(run_id))
         feeding = asyncio.create_task(feed.run())
-        tasks = [ending, feeding, asyncio.create_task(_stop_when_requested(session, run_id, stop, view))]
+        stopping = asyncio.create_task(_stop_when_requested(session, run_id, stop, view))
+        tasks = [ending, feeding, stopping, asyncio.create_task(_until_home_is_deleted(session))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -120,11 +136,11 @@ async def follow(session: Session, run_id: str, stop: StopRequests, open_view: O
             with suppress(Unavailable):
                 await feed.refresh()
             return ending.result()
-        done.pop().result()
+        reason = done.pop().result()
     unconfirmed = {
         "status": "stopped",
         "verdict": "inconclusive",
-        "reason": _ROLLBACK_NOT_AWAITED,
+        "reason": reason,
         "leftovers": ["any fault of this run"],
     }
     return (known or Result(run_id=run_id, drill="", status="running")).model_copy(update=unconfirmed)

@@ -1,7 +1,7 @@
 """Reads runs from the evidence database, and deletes old ones. A `prefix` is a run's id, or the start of one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from drillyard.client import regressions
@@ -24,7 +24,14 @@ class RunFilter:
 
 async def list_runs(store: Store, wanted: RunFilter, limit: int) -> list[Result]:
     """Newest first. The runs inside a suite are listed only if their drill is asked for by name."""
-    return await store.results(**vars(wanted), members=bool(wanted.drill), limit=limit)
+    members = bool(wanted.drill)
+    # The stored verdict is the evidence's alone, so a run that the regression gate failed is stored as a pass.
+    gated = vars(replace(wanted, verdict="pass", labels={**wanted.labels, **regressions.LABEL}))
+    either = await store.results(**gated, members=members) if wanted.verdict in ("pass", "fail") else []
+    found = await store.results(**vars(wanted), members=members, limit=limit + len(either))
+    results = await regressions.gate_all(store, list({it.run_id: it for it in (*found, *either)}.values()))
+    results.sort(key=lambda it: it.started.timestamp() if it.started else 0.0, reverse=True)
+    return [it for it in results if wanted.verdict in (None, it.verdict)][:limit]
 
 
 async def current_result(store: Store, prefix: str) -> Result:

@@ -59,5 +59,13 @@ async def gate(store: Store, result: Result) -> Result:
     return result.model_copy(update={"verdict": "fail", "reason": reason, "findings": comparison.regressions})
 
 
+async def gate_all(store: Store, results: list[Result]) -> list[Result]:
+    """A group's members carry its labels, but only the group is gated."""
+    if not any(map(_is_gated, results)):
+        return results
+    alone = {it.run_id for it in await store.results(labels=LABEL, verdict="pass", members=False)}
+    return [await gate(store, it) if it.run_id in alone else it for it in results]
+
+
 def _unchecked(result: Result, why: str) -> Result:
     return result.model_copy(update={"not_checked": [*result.not_checked, f"regressions: {why}"]})

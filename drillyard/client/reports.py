@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from drillyard.client import regressions
 from drillyard.errors import Invalid
 from drillyard.evidence import members
 from drillyard.evidence.store import Store
@@ -19,7 +20,8 @@ async def write_report(store: Store, result: Result, path: Path) -> None:
 async def read_trends(
     store: Store, drill: str, target: str | None, labels: Mapping[str, str], limit: int
 ) -> list[Trend]:
-    found = trends((await store.results(drill=drill, target=target, labels=labels, limit=limit))[::-1])
+    stored = await store.results(drill=drill, target=target, labels=labels, limit=limit)
+    found = trends((await regressions.gate_all(store, stored))[::-1])
     if not found:
         raise Invalid(f"no finished run of {drill} matches. `drillyard list` shows the runs.")
     return found

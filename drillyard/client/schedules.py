@@ -26,6 +26,7 @@ from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.records.schedules import PREFIX, Firing
 from drillyard.spec.model import Model
 from drillyard.spec.policy import standing_objections, unauthorized
+from drillyard.spec.registry import Registry, schedule_owner
 from drillyard.workflows.options import TASK_TIMEOUT
 
 _WORKFLOW = "drillyard.Scheduled"
@@ -142,7 +143,9 @@ async def add(session: Session, new: NewSchedule) -> ScheduleStatus:
     firing = new.firing
     with _translated(firing.schedule):
         urls = _urls(session, new.recipients)
-        await session.register(new.submission.subject)
+        # A schedule that is being replaced keeps its values until the new one is known to be good.
+        exists = PREFIX + firing.schedule in await _ids(session)
+        await session.register(new.submission.subject, None if exists else schedule_owner(firing.schedule))
         handle = session.client.get_schedule_handle(PREFIX + firing.schedule)
         action = ScheduleActionStartWorkflow(
             _WORKFLOW, firing, id=handle.id, task_queue=session.settings.task_queue, task_timeout=TASK_TIMEOUT
@@ -152,6 +155,7 @@ async def add(session: Session, new: NewSchedule) -> ScheduleStatus:
         if not (status.next_runs or status.paused or status.fired):
             await (handle.update(lambda _: ScheduleUpdate(former)) if former else handle.delete())
             raise Invalid(f"schedule {firing.schedule} would never run. Check --cron, --start and --until.")
+        await session.register(new.submission.subject, schedule_owner(firing.schedule))
         if session.stack:
             WebhookUrls(session.stack.home.root).put(firing.schedule, urls)
         # Temporal's listing lags, and a script may list at once.
@@ -221,4 +225,5 @@ async def remove(session: Session, name: str) -> ScheduleStatus:
         await handle.delete()
         if session.stack:
             WebhookUrls(session.stack.home.root).put(name, {})
+            Registry(session.stack.home.registry).forget(schedule_owner(name))
         return before.model_copy(update={"next_runs": []})

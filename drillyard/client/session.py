@@ -46,16 +46,24 @@ class Session:
     def runs(self) -> Runs:
         return Runs(self.client, self.store, self.settings.task_queue)
 
-    async def register(self, subject: Drill | Suite | Target) -> None:
-        """Makes the targets known to the local stack. A shared service knows only those that it was started with."""
+    async def register(self, subject: Drill | Suite | Target, owner: str | None = None) -> None:
+        """Makes the targets known to the local stack. A shared service knows only those that it was started with.
+
+        `owner` is the run or schedule that is to keep today's values of the targets' variables.
+        """
         if self.stack is None:
             return
         members = subject.drills if isinstance(subject, Suite) else [subject]
         targets = [member.target if isinstance(member, Drill) else member for member in members]
+        registry, registered, all_supplied = Registry(self.stack.home.registry), [], set[str]()
         for target in {target.digest: target for target in targets if isinstance(target, Target)}.values():
             variables = {name for name, _ in mentioned(target.model_dump(mode="json"))}
             supplied = await self.stack.supply(target.name, variables)
-            Registry(self.stack.home.registry).put(target, {**os.environ, **supplied})
+            registry.put(target, values := {**os.environ, **supplied})
+            registered.append((target, values))
+            all_supplied.update(supplied)
+        if owner:
+            registry.keep_for(owner, registered, all_supplied)
 
 
 @asynccontextmanager

@@ -34,7 +34,7 @@ async def up(targets: Sequence[Target], notify: Notify = ignore) -> RunningStack
         assert stack is not None and injector is not None
         for target in targets:
             await session.register(target)
-            reference = f"{target.name}@{target.digest}"
+            reference = target.reference
             notify(f"Starting the links and processes of target {target.name}")
             await retry_unavailable(partial(injector.open, reference), _INJECTOR_ANSWERS_WITHIN)
             async with stack.changing() as plan:

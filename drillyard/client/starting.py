@@ -24,10 +24,11 @@ def check(submission: Submission, run_id: str | None) -> None:
 
 
 async def start(session: Session, submission: Submission, run_id: str | None, stop: StopRequests) -> str:
-    await session.register(submission.subject)
-    stop.defer_cancellation()
     # The id is fixed first, so that a start whose answer was lost is not made twice.
     chosen, request = run_id or new_run_id(), submission.request()
+    begun = await retry_unavailable(lambda: session.store.result(chosen), RETRY_OUTAGE_FOR) if run_id else None
+    await session.register(submission.subject, None if begun else chosen)
+    stop.defer_cancellation()
     return await retry_unavailable(lambda: session.runs.start(request, chosen), RETRY_OUTAGE_FOR)
 
 

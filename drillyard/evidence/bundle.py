@@ -198,6 +198,10 @@ def _verify_drill(
     except rejudging.JUDGING_ERRORS as error:
         raise _Inconsistent(f"its evidence cannot be judged: {error}") from None
     problems = rejudging.check_drill(result, judged, history.opened, notes)
+    if history.first_rules:
+        history.first_rules = False
+        if (today := judge(history)).verdict != judged.verdict:
+            notes.append(f"by today's rules, run {result.run_id} would be {today.verdict}: {today.reason}")
     with suppress(ValidationError):
         if Drill.model_validate(_read(archive, f"{stated.folder}/drill.json")) == history.drill:
             return history.opened, problems

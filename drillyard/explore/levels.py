@@ -136,7 +136,8 @@ class Levels:
         findings = [finding.model_copy(update={"run_id": rerun.run_id}) for finding in rerun.findings]
         unfinished = (
             [
-                "the values of --vary between the last one that passed and the first that failed, because --budget ran out"
+                "the values of --vary between the last one that passed and the first that failed, "
+                "because --budget ran out"
             ]
             if self._new_level() is not None
             else []

@@ -138,6 +138,8 @@ class Matrix:
         tried = len(state) - tally["not_covered"]
         if not tried and not doubts:
             doubts.append("no case was tried: --budget is too short, or the target's `limits` forbid every case")
+        if untried := [name for name in self._cases if state[name].outcome == "not_covered" and not self._tries[name]]:
+            doubts.append(f"{out_of(len(untried), len(state), 'case')} were not tried; raise --budget")
         missed = Counter(case.note for case in state.values() if case.outcome == "not_covered")
         extent = f"tried {out_of(tried, len(state), 'fault case')}"
         findings = [finding for findings in self._confirmed.values() for finding in findings]

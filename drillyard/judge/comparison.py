@@ -50,7 +50,7 @@ def compare(before: Result, after: Result) -> Comparison:
         for finding in after.findings
         if finding.identity not in known
     ]
-    regressions += [_regression(change) for change in changes if change.direction == "worse"]
+    regressions += [_regression(change) for change in changes if _is_regression(change, changes)]
     return Comparison(
         before=before.run_id,
         after=after.run_id,
@@ -59,6 +59,19 @@ def compare(before: Result, after: Result) -> Comparison:
         mended=[it for it in before.findings if it.identity not in remaining and _disproved(it, after)],
         not_comparable=_differences(before, after),
     )
+
+
+def _is_regression(change: Change, changes: list[Change]) -> bool:
+    """A slower baseline is no regression, as the machine may have been busier. Nor is a stage slowed as much."""
+    if change.direction != "worse" or change.unit != "seconds":
+        return change.direction == "worse"
+    baseline = next((it for it in changes if (it.stage, it.metric) == ("baseline", change.metric)), None)
+    if not (baseline and baseline.before and baseline.after and change.before and change.after):
+        return True
+    expected = change.before + max(baseline.after - baseline.before, 0)
+    if baseline.direction == "worse":
+        expected = max(expected, change.before * baseline.after / baseline.before)
+    return change is not baseline and change.after >= max(expected * _LEAST_RATIO, expected + _LEAST_SECONDS)
 
 
 def _of_members(before: Result, after: Result) -> Comparison:
@@ -150,8 +163,9 @@ def _differences(before: Result, after: Result) -> list[str]:
         if old.get(key) != new.get(key)
     ]
     return differences + [
-        f"a fault hit nothing in stage {stage.name} of run {result.run_id}, so that run did not test it"
+        f"a fault hit nothing, or was cut short, in stage {stage.name} of run {result.run_id}, "
+        "so that run did not test it"
         for result in (before, after)
         for stage in result.stages
-        if stage.attempts and not all(fault.hits for fault in stage.faults)
+        if stage.attempts and not all(fault.hits > fault.cut_short for fault in stage.faults)
     ]

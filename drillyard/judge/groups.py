@@ -13,7 +13,7 @@ from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding
 from drillyard.spec.checks import parse_check
 from drillyard.spec.drill import Drill
 
-_EFFECTS = ("duplicates", "omissions", "partial", "unverifiable", "disposed")
+_EFFECTS = ("duplicates", "omissions", "partial", "unverifiable", "disposed", "unacknowledged")
 
 
 def suite(run_id: str, name: str, results: Sequence[Result]) -> Result:
@@ -64,6 +64,8 @@ def repeats(run_id: str, drill: Drill, runs: Sequence[Result]) -> Result:
         update={
             "baseline": pooling.summary(baselines, confidence) if baselines else None,
             "stages": [pooling.stage(runs, confidence) for runs in stages if runs],
+            "other_rows": pooling.other_rows(results, confidence),
+            "jobs": sum(result.jobs or 0 for result in results) or None,
             "checks": judged,
             "runs": list(runs),
             "setup": results[0].setup if results else {},

@@ -23,18 +23,14 @@ def undecided(history: History, start: float, end: float, now: float) -> int:
 
 
 def baseline_decided(history: History) -> bool:
-    """Whether the steady state's outcome in the baseline is fixed, however its pending jobs end."""
+    """Whether the baseline's jobs have all ended, or the baseline is unhealthy however the rest end."""
     phase = baseline_phase(history)
     if not phase or (history.load and history.through < phase.end):
         return False
     if not phase.jobs.undecided.any():
         return True
-    drill = history.drill
-    checks = watchable(history, drill.steady_state)
-    if any(check.baseline_factor is not None for check in (*checks, *drill.stop_when)):
-        return False
-    outcomes = {measure(phase, check.metric).outcome(check, check.offset) for check in checks}
-    return "fail" in outcomes or "inconclusive" not in outcomes
+    fixed = [check for check in watchable(history, history.drill.steady_state) if check.baseline_factor is None]
+    return any(measure(phase, check.metric).outcome(check, check.offset) == "fail" for check in fixed)
 
 
 def baseline_problem(history: History) -> str | None:
@@ -118,7 +114,11 @@ def orphans(history: History, attempt: Attempt) -> int:
     """How many jobs that were due under the faults have no recorded outcome. The faults may have harmed just those."""
     if not attempt.injected or not attempt.lifted:
         return 0
-    return int(np.count_nonzero(history.log.between(attempt.injected.at, attempt.lifted.at).outcome == ORPHAN))
+    start, end = attempt.injected.at, attempt.lifted.at
+    jobs = history.log.between(start if history.first_rules else start - history.jobs.deadline, end)
+    # A job that was due earlier was still in flight, if its generator was.
+    exposed = (jobs.due >= start) | (jobs.generator == jobs.generator.max(initial=0))
+    return int(np.count_nonzero((jobs.outcome == ORPHAN) & exposed))
 
 
 def snapshot(history: History, now: float) -> Summary:

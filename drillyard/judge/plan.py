@@ -78,14 +78,20 @@ def _whether_it_can_pass(check: PlannedCheck) -> str:
 
 def plan(drill: Drill, target: Target) -> Plan:
     load = drill.load if isinstance(drill.load, Load) else None
-    stages, warnings, elapsed = [], [], drill.baseline
+    stages, warnings, elapsed = [], [], drill.warmup + drill.baseline
     for stage in drill.stages:
         jobs = _jobs(load, elapsed, stage.duration)
         planned = [_plan_check(check, drill, target, jobs) for check in (*drill.expect, *stage.expect)]
         faults = [describe(fault) for fault in stage.faults]
         stages.append(PlannedStage(name=stage.name, duration=stage.duration, faults=faults, checks=planned))
         warnings += [_undecidable(stage, check) for check in planned if check.decidable is False]
-        elapsed += stage.duration + drill.window
+        warnings += [
+            f"the {fault} needs {seconds(fault.needs_seconds)} to have its full effect, but stage {stage.name} lasts "
+            f"only {seconds(stage.duration)}, so the run cannot pass; make the stage longer"
+            for fault in stage.faults
+            if fault.needs_seconds >= stage.duration
+        ]
+        elapsed += stage.duration + drill.recovery_span
     if load and not load.replay:
         warnings += _of_load(drill, target, load, elapsed)
     settle = target.settle if target.effects or target.invariants or target.steps else None

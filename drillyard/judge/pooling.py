@@ -11,7 +11,7 @@ from drillyard.judge.checkers.statements import worst
 from drillyard.judge.metrics.estimates import Estimate
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
-from drillyard.records.result import CheckResult, FaultResult, Interval, StageResult, Summary
+from drillyard.records.result import CheckResult, FaultResult, Interval, OtherRow, Result, StageResult, Summary, Touched
 from drillyard.spec.checks import parse_check
 from drillyard.spec.metrics import HEADLINE
 
@@ -109,9 +109,30 @@ def stage(runs: Sequence[StageResult], confidence: float | None) -> StageResult:
         name=runs[0].name,
         attempts=max(run.attempts for run in runs),
         faults=[
-            FaultResult(kind=faults[0].kind, on=faults[0].on, hits=sum(fault.hits for fault in faults))
+            FaultResult(
+                kind=faults[0].kind,
+                on=faults[0].on,
+                hits=sum(fault.hits for fault in faults),
+                cut_short=sum(fault.cut_short for fault in faults),
+            )
             for faults in zip(*(run.faults for run in runs), strict=True)
         ],
         recovery_time=statistics.fmean(times) if len(times) == len(runs) else None,
+        touched=_touched([run.touched for run in runs if run.touched]),
         **dict(summary(runs, confidence)),
     )
+
+
+def _touched(runs: Sequence[Touched]) -> Touched | None:
+    jobs, succeeded = sum(run.jobs for run in runs), sum(run.jobs * (run.success_rate or 0) for run in runs)
+    return Touched(jobs=jobs, success_rate=succeeded / jobs if jobs else None) if runs else None
+
+
+def other_rows(runs: Sequence[Result], confidence: float | None) -> list[OtherRow]:
+    same: dict[tuple[str, int | None], list[OtherRow]] = {}
+    for row in (row for run in runs for row in run.other_rows):
+        same.setdefault((row.name, row.follows), []).append(row)
+    return [
+        OtherRow(name=name, follows=follows, **dict(summary(rows, confidence)))
+        for (name, follows), rows in same.items()
+    ]

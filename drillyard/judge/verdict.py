@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 from drillyard.judge.checkers.analysis import Analysis
 from drillyard.judge.checkers.registry import Statements, run_checkers
-from drillyard.judge.checkers.statements import BaselineFigures, Interruption, Warn
+from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Interruption, JobsSent, Warn
 from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import signs_of_recovery, watchable
 from drillyard.judge.plan import not_checked, setup
-from drillyard.judge.wording import listed
-from drillyard.records.result import CheckResult, Effects, Finding, Result, StageResult, Verdict, by_harm
+from drillyard.judge.wording import counted, listed
+from drillyard.records.result import CheckResult, Effects, Finding, OtherRow, Result, StageResult, Verdict, by_harm
 
 
 def judge(history: History) -> Result:
@@ -19,11 +19,12 @@ def judge(history: History) -> Result:
     findings = by_harm(said.of(Finding))
     doubts = _doubts(run, said) if closed else []
     verdict: Verdict = "fail" if findings else "inconclusive" if doubts else "pass"
+    caveats = list(dict.fromkeys(it.text for it in said.of(Caveat)))
     refusals = [it.detail for it in (*(each.lifted for each in history.attempts), closed) if it and it.why == "refused"]
     if closed and refusals and not run.any_injected:
         verdict, findings, doubts, reason = "refused", [], [], refusals[0] or "the run was refused"
     else:
-        reason = findings[0].text if findings else doubts[0] if doubts else _why_it_passed(history, said)
+        reason = findings[0].text if findings else doubts[0] if doubts else _why_it_passed(history, said, caveats)
     halted = run.stopped_by_rule or run.stopped_by_person or (closed is not None and closed.why == "broken")
     return Result(
         run_id=opened.run_id,
@@ -33,6 +34,8 @@ def judge(history: History) -> Result:
         verdict=verdict if closed else None,
         cleanup="confirmed" if closed and not closed.leftovers else "unconfirmed",
         reason=reason if closed else "",
+        jobs=next((it.count for it in said.of(JobsSent)), None),
+        other_rows=said.of(OtherRow),
         baseline=next((it.summary for it in said.of(BaselineFigures)), None),
         stages=said.of(StageResult),
         effects=next(iter(said.of(Effects)), Effects()),
@@ -41,7 +44,7 @@ def judge(history: History) -> Result:
         doubts=doubts,
         measures=said.measures,
         not_checked=not_checked(drill, history.target),
-        warnings=list(dict.fromkeys(it.text for it in said.of(Warn))),
+        warnings=list(dict.fromkeys([*(it.text for it in said.of(Warn)), *(() if verdict == "pass" else caveats)])),
         interruptions=[it.text for it in said.of(Interruption)],
         leftovers=closed.leftovers if closed else [],
         setup=setup(drill),
@@ -63,7 +66,7 @@ def _doubts(run: Analysis, said: Statements) -> list[str]:
     return list(dict.fromkeys(root_causes or doubts))
 
 
-def _why_it_passed(history: History, said: Statements) -> str:
+def _why_it_passed(history: History, said: Statements, caveats: list[str]) -> str:
     drill, target = history.drill, history.target
     facts = {
         "every fault took effect": True,
@@ -73,4 +76,6 @@ def _why_it_passed(history: History, said: Statements) -> str:
         "no invariant was broken": bool(target.invariants),
         "the system recovered": bool(signs_of_recovery(history)),
     }
-    return listed([fact for fact, shown in facts.items() if shown])
+    if count := sum(it.counts.get("unacknowledged", 0) for it in said.of(Effects)):
+        caveats = [f"{counted(count, 'job')} had an effect although the caller saw an error", *caveats]
+    return listed([fact for fact, shown in facts.items() if shown]) + (f"; but {'; '.join(caveats)}" if caveats else "")

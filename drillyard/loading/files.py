@@ -14,8 +14,8 @@ from drillyard.loading.document import Document
 from drillyard.spec import validation
 from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.messages import explain, locate, nearest
-from drillyard.spec.model import Model, Title
-from drillyard.spec.target import Target
+from drillyard.spec.model import Location, Model, Title, dotted
+from drillyard.spec.target import Origin, Target
 from drillyard.spec.variables import mentioned
 
 M = TypeVar("M", bound=Model)
@@ -36,6 +36,7 @@ class _Override:
     path: list[str]
     value: str
     origin: str
+    text: str
 
     @classmethod
     def parse(cls, text: str) -> "_Override":
@@ -43,7 +44,7 @@ class _Override:
         steps = re.sub(r"\[([^\]]*)\]", r".\1", path.strip()).split(".")
         if not equals or not all(steps):
             raise Invalid(f"--set {path}: write PATH=VALUE, as in load.rate=10/s or stages.0.duration=5s")
-        return cls(steps, value, f"--set {path}")
+        return cls(steps, value, f"--set {path}", text)
 
 
 def load(source: str | Path, *, target: str | Path | None = None, overrides: Sequence[str] = ()) -> Drill | Suite:
@@ -52,31 +53,45 @@ def load(source: str | Path, *, target: str | Path | None = None, overrides: Seq
     path = _find_drill(str(source), Path(), "")
     document = Document.read(path)
     if "drills" not in document.value:
-        return _drill(document, path.parent, target, changes)
+        return _drill(document, path, (), target, changes)
     suite = _validate(SuiteFile, document)
     drills = []
     for index, entry in enumerate(suite.drills):
-        member, folder = document.part(("drills", index)), path.parent
-        where = document.describe(("drills", index), "") + ": "
+        at: Location = ("drills", index)
+        member, file, where = document.part(at), path, document.describe(at, "") + ": "
         if isinstance(entry, str):
-            file = _find_drill(entry, path.parent, where)
-            member, folder = Document.read(file), file.parent
+            file, at = _find_drill(entry, path.parent, where), ()
+            member = Document.read(file)
         if "drills" in member.value:
             raise Invalid(f"{where}is a suite, but a suite can list only drills")
-        drills.append(_drill(member, folder, target, changes))
+        drills.append(_drill(member, file, at, target, changes))
     return Suite(name=suite.name, drills=drills)
 
 
 def load_target(source: str | Path, settings: Mapping[str, JsonValue] | None = None) -> Target:
     """`source` is a file, or the name of a built-in target, which alone takes `settings`."""
-    document, folder = _find_target(str(source), Path(), settings or {}, "")
-    target = _target(document, folder)
+    document, file = _find_target(str(source), Path(), settings or {}, "")
+    target = _target(document, file and file.parent, Origin(file=os.path.abspath(file)) if file else None)
     if problems := list(validation.target_problems(target, next(iter(target.traces), None))):
         raise document.invalid(problems)
     return target
 
 
-def _drill(document: Document, folder: Path, chosen: str | Path | None, changes: list[_Override]) -> Drill:
+def reload_target(origin: Origin) -> Target:
+    """As its file has it now."""
+    document = Document.read(Path(origin.file))
+    try:
+        document = document.part(origin.at) if origin.at else document
+    except (LookupError, TypeError):
+        raise Invalid(f"{origin.file} no longer has a target at {dotted(origin.at)}") from None
+    if not isinstance(document.value, dict):
+        raise Invalid(f"{origin.file} no longer has a target written at {dotted(origin.at)}")
+    for change in map(_Override.parse, origin.overrides):
+        document.override(change.path[1:], change.value, change.origin)
+    return _target(document, Path(origin.file).parent, origin)
+
+
+def _drill(document: Document, file: Path, at: Location, chosen: str | Path | None, changes: list[_Override]) -> Drill:
     content = document.value
     if "stages" not in content and content.keys() & {"links", "processes", "job"}:
         advice = "Pass a drill file, and refer to this file in the drill's `target` or with --target"
@@ -97,10 +112,12 @@ def _drill(document: Document, folder: Path, chosen: str | Path | None, changes:
     drill = _validate(Drill, document)
 
     # A name from the command line is relative to the working directory, and one from a file to that file.
-    base = Path() if document.place(("target",)).startswith("--") else folder
-    where = document.place(("target",)) + ": "
-    source, home = (
-        (inline, base) if inline else _find_target(drill.target_reference, base, drill.target_settings, where)
+    typed = document.place(("target",)).startswith("--")
+    base, where = Path() if typed else file.parent, document.place(("target",)) + ": "
+    source, target_file = (
+        (inline, None if typed else file)
+        if inline
+        else _find_target(drill.target_reference, base, drill.target_settings, where)
     )
     if inline and drill.target_settings:
         raise document.invalid(
@@ -108,7 +125,9 @@ def _drill(document: Document, folder: Path, chosen: str | Path | None, changes:
         )
     for change in inner:
         source.override(change.path[1:], change.value, change.origin)
-    target = _target(source, home)
+    place, overrides = (*at, "target") if inline else (), [change.text for change in inner]
+    origin = Origin(file=os.path.abspath(target_file), at=place, overrides=overrides) if target_file else None
+    target = _target(source, base if inline else target_file and target_file.parent, origin)
 
     problems = list(validation.problems(drill, target))
     if name := next(mentioned(content["stages"]), None):
@@ -121,13 +140,13 @@ def _drill(document: Document, folder: Path, chosen: str | Path | None, changes:
     return drill.model_copy(update={"target": target})
 
 
-def _target(document: Document, folder: Path | None) -> Target:
+def _target(document: Document, folder: Path | None, origin: Origin | None) -> Target:
     if "stages" in document.value:
         raise document.invalid([((), "is a drill file, but a target file is needed here")])
-    if internal := [((key,), "unknown key") for key in ("folder", "literals") if key in document.value]:
+    if internal := [((key,), "unknown key") for key in ("folder", "origin", "literals") if key in document.value]:
         raise document.invalid(internal)
     document.value["folder"] = folder and str(folder.resolve())
-    return _validate(Target, document)
+    return _validate(Target, document).model_copy(update={"origin": origin})
 
 
 def _validate(model: type[M], document: Document) -> M:
@@ -174,7 +193,7 @@ def _find_target(
     if os.path.isfile(path := folder / name):
         if settings:
             raise Invalid(f"{where}only a built-in target takes `target_settings`, and {name} is a file")
-        return Document.read(path), path.parent
+        return Document.read(path), path
     from drillyard.loading import builtin
 
     if name not in builtin.TARGETS:

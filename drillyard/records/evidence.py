@@ -7,12 +7,16 @@ from pydantic import Field, JsonValue, TypeAdapter
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Match
-from drillyard.spec.model import Model
+from drillyard.spec.model import Model, added
 from drillyard.spec.target import Target
 
 Outcome = Literal["ok", "failed", "unknown", "timeout", "unsent"]
 """`timeout` is the `unknown` of a passed deadline. `unsent` jobs were reserved and certainly never sent."""
 Section = Literal["effects", "invariants", "dispositions", "steps"]
+Unread = Literal["tls", "http2", "upgrade", "other", "event_stream"]
+"""Why a link could not see the requests on a connection. `other` is bytes that are not in the link's protocol."""
+JOB_COLUMN = " job"
+"""In an effect's rows: the job whose id stands somewhere in a row that has no job's key."""
 Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused"]
 
 
@@ -66,6 +70,7 @@ class Hit(Model):
     at: float
     on: str
     job: str | None = None
+    write: bool = added(False)
 
 
 class Hits(OfAttempt):
@@ -143,6 +148,8 @@ class Sighting(Model):
     on: str
     deadline: float | None = None
     """The seconds that the request said it had left."""
+    content: int | None = added(None)
+    """A checksum of the body, which tells a repeat from another message to the same address."""
 
 
 class Write(Model):
@@ -166,6 +173,7 @@ class Traffic(Model):
     sightings: list[Sighting] = Field(default_factory=list)
     sightings_dropped: int = 0
     writes: list[Write] = Field(default_factory=list)
+    unread: list[Unread] = added([])
 
 
 class Rows(Model):
@@ -184,6 +192,32 @@ class Rows(Model):
     """Invariants are read at the end of the baseline, and through the run (recorded only if violated)."""
     columns: dict[str, list[JsonValue]] = Field(default_factory=dict)
     error: str = ""
+
+
+class Census(Model):
+    """How many rows an effect's ledger held: before the load, at the end of the baseline, or at the final reading."""
+
+    kind: Literal["census"] = "census"
+    at: float
+    effect: str
+    when: Literal["start", "baseline", "final"]
+    rows: int
+    unmatched: int
+    """Those that have neither the key nor the id of one of this run's jobs."""
+    rows_hold_ids: bool = False
+    """Rows that have a job's key also have its id, so a row under another key would be recognised."""
+
+
+class FollowedUp(Model):
+    """What the system said, at the end of the run, about accepted jobs that had not finished by their deadline."""
+
+    kind: Literal["followed_up"] = "followed_up"
+    at: float
+    jobs: dict[str, Literal["ok", "failed", "unfinished", "unknown"]]
+    """`unknown`: the system could not be asked."""
+    states: dict[str, str] = Field(default_factory=dict)
+    still_finishing: bool = False
+    """The time ran out while such jobs were still finishing, so the rest may only be late."""
 
 
 class Settled(Model):
@@ -222,6 +256,8 @@ Record = (
     | Sample
     | Traffic
     | Rows
+    | Census
+    | FollowedUp
     | Settled
     | Closed
 )

@@ -11,7 +11,9 @@ CheckOutcome = Literal["pass", "fail", "inconclusive"]
 Interval = tuple[float | None, float | None]
 """A side that the data cannot bound is null."""
 Measure = Literal["duplicates", "omissions", "state", "recovery", "evidence"]
-Harm = Literal["duplicate", "invariant", "partial", "omission", "no_recovery", "stop_condition", "check", "regression"]
+Harm = Literal[
+    "duplicate", "invariant", "partial", "omission", "stuck", "no_recovery", "stop_condition", "check", "regression"
+]
 
 
 class _Part(Model):
@@ -37,6 +39,15 @@ class FaultResult(_Part):
     hits: int
     delay: float | None = None
     """The delay that `times_jitter` worked out to, in seconds."""
+    cut_short: int = 0
+    """The hits that the rollback ended before they had their full effect."""
+
+
+class Touched(_Part):
+    """The jobs that a fault hit."""
+
+    jobs: int = 0
+    success_rate: float | None = None
 
 
 class StageResult(Summary):
@@ -44,6 +55,15 @@ class StageResult(Summary):
     attempts: int
     faults: list[FaultResult]
     recovery_time: float | None = None
+    touched: Touched | None = None
+
+
+class OtherRow(Summary):
+    """Jobs that belong to neither the baseline nor a stage, such as those sent while the system recovered."""
+
+    name: str
+    follows: int | None = None
+    """The stage after whose row this one is shown, counting from 0. -1 is the baseline, and null is before it."""
 
 
 class Effects(_Part):
@@ -55,6 +75,8 @@ class Effects(_Part):
     unverifiable: list[str] = Field(default_factory=list)
     disposed: list[str] = Field(default_factory=list)
     """Incomplete work that the system itself shows as deferred or compensated."""
+    unacknowledged: list[str] = Field(default_factory=list)
+    """Jobs that had an effect although their caller saw an error. Running them again would repeat the effect."""
     counts: dict[str, int] = Field(default_factory=dict)
     horizon: float | None = None
     """Seconds from the end of the load to the final reading of the ledgers."""
@@ -122,8 +144,11 @@ class Result(_Part):
     verdict: Verdict | None = None
     cleanup: Literal["confirmed", "unconfirmed"] = "unconfirmed"
     reason: str = ""
+    jobs: int | None = None
+    """All that were sent. Each is in exactly one of `baseline`, `stages` and `other_rows`."""
     baseline: Summary | None = None
     stages: list[StageResult] = Field(default_factory=list)
+    other_rows: list[OtherRow] = Field(default_factory=list)
     effects: Effects = Field(default_factory=Effects)
     checks: list[CheckResult] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)

@@ -14,6 +14,8 @@ LEASE_SECONDS = 5.0
 CLAIM_SECONDS = 30.0
 HEADER = "Drillyard-Injector"
 """On every answer, so that a proxy's or another server's is not taken for the injector's."""
+API_HEADER = "Drillyard-Api"
+"""On the requests of a worker that can read the fields that were added after 0.1.0."""
 
 
 class Ticket(Model):

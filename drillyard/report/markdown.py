@@ -48,6 +48,7 @@ def summary(result: Result) -> str:
             table(tables.phases(result, intervals=False)),
             table(tables.matrix(result)) if result.runs else "",
             table(tables.checks(result)),
+            *map(escape, tables.effects(result)),
             *(f"**{heading}**\n\n{bullets(items)}" for heading, items in lists + tables.caveats(result)),
             escape(f"Run {result.run_id}" + ("" if result.seed is None else f", seed {result.seed}")),
         ]

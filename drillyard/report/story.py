@@ -10,10 +10,10 @@ from pydantic import JsonValue
 from drillyard.errors import Invalid
 from drillyard.judge.history import stories
 from drillyard.judge.history.run import History
+from drillyard.judge.stats.columns import MISSING
 from drillyard.report import words
 from drillyard.report.labels import JOB_OUTCOMES
 from drillyard.spec.model import Model
-from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.templates import as_text
 
 Kind = Literal["sent", "request", "retry", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"]
@@ -88,13 +88,17 @@ _Events = Iterator[tuple[float | None, Kind, str]]
 
 
 def _requests(history: History, facts: stories.Story) -> _Events:
-    seen: set[tuple[str, str]] = set()
+    """A retry repeats a request that a fault made fail, or has the same body as one that a fault hit."""
+    stages = history.drill.stages
+    failed = [hit for hit in facts.hits if stages[hit.stage].faults[hit.fault].fails_a_call]
+    seen: set[tuple[str, str, int]] = set()
     for sighting in facts.sightings:
-        earlier = [hit.on for hit in facts.hits if hit.at < sighting.at]
-        # It is normal for a job to repeat an SQL statement, so that is a retry only if a fault hit that statement.
-        statement = (link := history.target.links.get(sighting.link)) and PROTOCOLS[link.protocol].has_transactions
-        retry = (sighting.link, sighting.on) in seen and (sighting.on in earlier if statement else bool(earlier))
-        seen.add((sighting.link, sighting.on))
+        same = (sighting.link, sighting.on, sighting.content)
+        hit_before = any(hit.at < sighting.at and hit.on.endswith(sighting.on) for hit in facts.hits)
+        failures = [hit for hit in failed if hit.at < sighting.at and hit.on.endswith(sighting.on)]
+        failed = [hit for hit in failed if hit not in failures[:1]]
+        retry = bool(failures) or (hit_before and sighting.content != MISSING and same in seen)
+        seen.add(same)
         where = f"on link {sighting.link}: {words.truncate(sighting.on)}"
         yield (sighting.at, "retry", f"retried {where}") if retry else (sighting.at, "request", f"request {where}")
 

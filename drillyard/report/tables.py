@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from drillyard.evidence import members
-from drillyard.records.result import CheckResult, Result, StageResult, Summary
+from drillyard.records.result import CheckResult, FaultResult, Result, StageResult, Summary
 from drillyard.report import words
 from drillyard.report.labels import MEASURES
 from drillyard.spec.checks import parse_check
@@ -40,10 +40,15 @@ def estimate(summary: Summary, metric: str, *, intervals: bool = True) -> Cell:
     return Cell(words.figure(getattr(summary, metric), unit), words.interval(bounds, unit))
 
 
+def _cut_short(fault: FaultResult) -> str:
+    return f", {fault.cut_short:,} cut short" if fault.cut_short else ""
+
+
 def _hits(stage: StageResult) -> str:
     kinds = [fault.kind + (f" of {words.seconds(fault.delay)}" if fault.delay else "") for fault in stage.faults]
     return ", ".join(
-        f"{kind} ({words.count(fault.hits, 'hit')})" for kind, fault in zip(kinds, stage.faults, strict=True)
+        f"{kind} ({words.count(fault.hits, 'hit')}{_cut_short(fault)})"
+        for kind, fault in zip(kinds, stage.faults, strict=True)
     )
 
 
@@ -54,7 +59,10 @@ def _summaries(result: Result) -> list[tuple[str, Summary]]:
 
 def phases(result: Result, *, intervals: bool) -> Table:
     rows = []
-    for name, summary in _summaries(result):
+    main = _summaries(result)
+    placed = [(place - bool(result.baseline), 0, row) for place, row in enumerate(main)]
+    placed += [(-2 if it.follows is None else it.follows, 1, (it.name, it)) for it in result.other_rows]
+    for *_, (name, summary) in sorted(placed, key=lambda it: it[:2]):
         stage = summary if isinstance(summary, StageResult) else None
         rows.append(
             [
@@ -132,6 +140,19 @@ def matrix(result: Result) -> Table:
         for name, case in zip(case_names(cases), cases, strict=True)
     ]
     return Table(["drill", "verdict", *(label.heading for label in MEASURES.values())], rows)
+
+
+def effects(result: Result) -> list[str]:
+    """What a reader must know about the final reading of the ledgers, whatever the verdict."""
+    found, lines = result.effects, []
+    if found.counts and found.horizon is not None:
+        lines.append(f"Drillyard waited {words.seconds(found.horizon)} after the last job for late effects.")
+    if count := found.counts.get("unacknowledged"):
+        lines.append(
+            f"{words.count(count, 'job')} had an effect although the caller saw an error, so running them again "
+            f"could repeat it: {words.first_few(found.unacknowledged, 3)}"
+        )
+    return lines
 
 
 def alerts(result: Result) -> list[tuple[str, list[str]]]:

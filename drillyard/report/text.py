@@ -49,6 +49,7 @@ def lines(result: Result) -> list[str]:
         columns(tables.matrix(result)) if result.runs else [],
         [_check(check) for check in result.checks],
         _findings(result),
+        tables.effects(result),
         *([f"{heading}:", *(f"  - {item}" for item in items)] for heading, items in tables.caveats(result)),
         # Last, because the end is what stays on the screen.
         [words.verdict(result).upper() + (f": {result.reason}" if result.reason else ""), words.cleanup(result)],

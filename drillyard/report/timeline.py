@@ -102,7 +102,8 @@ def _bin_starts(times: Floats, length: float) -> np.ndarray:
 def _probe_series(history: History, origin: float, length: float) -> list[ProbeSeries]:
     series = []
     for name, samples in sorted(history.samples.items()):
-        if len(samples.at):
+        # A probe that was zero throughout shows nothing. One that could not be read is NaN, and is kept.
+        if samples.value.any():
             firsts = _bin_starts(samples.at - origin, length)
             lowest, highest = (_rounded(extreme.reduceat(samples.value, firsts)) for extreme in (np.fmin, np.fmax))
             at = (samples.at[firsts] - origin).round(3).tolist()

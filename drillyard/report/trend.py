@@ -154,6 +154,9 @@ def _trend(results: Sequence[Result]) -> Trend:
 def trends(results: Sequence[Result]) -> list[Trend]:
     """One for each target, from the runs of one drill or suite, oldest first."""
     listed = {result.run_id for result in results}
-    # A repeat and its members are listed under one name. The members are the runs.
-    runs = [it for it in results if it.status != "running" and not any(run.run_id in listed for run in it.runs)]
+    # A repeat and its members are listed under one name. The members are the runs, unless only the whole regressed.
+    regressed = [it for it in results if any(finding.kind == "regression" for finding in it.findings)]
+    listed -= (replaced := {member.run_id for it in regressed for member in it.runs})
+    ended = [it for it in results if it.status != "running" and it.run_id not in replaced]
+    runs = [it for it in ended if not any(run.run_id in listed for run in it.runs)]
     return [_trend([it for it in runs if it.target == target]) for target in dict.fromkeys(it.target for it in runs)]

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from drillyard.spec.messages import nearest
-from drillyard.spec.metrics import METRICS, Metric, Unit
+from drillyard.spec.metrics import METRICS, UNNAMED_SCOPES, Metric, Unit
 from drillyard.spec.units import parse_duration, parse_share
 
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
@@ -36,10 +36,13 @@ class Condition:
 
 
 def _parse_metric(text: str) -> Metric:
-    scope, name, statistic = text.split(".") if text.count(".") == 2 else ("jobs", "", text)
+    parts = text.split(".")
+    scope, name, statistic = {1: ["jobs", "", text], 2: [parts[0], "", parts[-1]], 3: parts}.get(
+        len(parts), ["", "", ""]
+    )
     kind = METRICS.get((scope, statistic))
-    if not kind or (scope == "jobs") != (not name):
-        name = text.split(".")[1] if "." in text else "NAME"
+    if not kind or (scope in UNNAMED_SCOPES) == bool(name) or str(Metric(kind.scope, name, statistic)) != text:
+        name = parts[1] if len(parts) > 1 else "NAME"
         known = [str(Metric(each.scope, name, each.statistic)) for each in METRICS.values()]
         raise ValueError(f"{text!r} is not a metric{nearest(text, known)}")
     return Metric(kind.scope, name, statistic)

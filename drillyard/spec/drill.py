@@ -1,15 +1,15 @@
 """A drill file, and a suite of them."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, JsonValue, PositiveInt, Tag, field_validator, model_validator
+from pydantic import Field, JsonValue, PositiveInt, Tag, field_validator, model_validator
 
 from drillyard.spec.checks import Check, Condition, parse_check
 from drillyard.spec.faults import Fault
-from drillyard.spec.model import Location, Misplaced, Model, Title, digest_of
+from drillyard.spec.model import WORD_OR_OTHER, Location, Misplaced, Model, Title, added, digest_of
 from drillyard.spec.target import Target
-from drillyard.spec.units import PositiveDuration, Rate, Share
+from drillyard.spec.units import Duration, PositiveDuration, Rate, Share
 
 MAX_RATE = 10_000
 MAX_JOBS = 10_000_000
@@ -42,13 +42,9 @@ class Load(Model):
         return rate
 
 
-def _is_word(value: Any) -> str:
-    return "word" if isinstance(value, str) else "other"
-
-
-# With these, a mistake is reported once, for the form that was meant, and not once for each member of the union.
-_Load = Annotated[Annotated[Load, Tag("other")] | Annotated[Literal["none"], Tag("word")], Discriminator(_is_word)]
-_Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")], Discriminator(_is_word)]
+_Load = Annotated[Annotated[Load, Tag("other")] | Annotated[Literal["none"], Tag("word")], WORD_OR_OTHER]
+_Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")], WORD_OR_OTHER]
+_DEFAULT_STEADY_STATE = parse_check("success_rate >= 90%")
 
 
 class Stage(Model):
@@ -72,10 +68,12 @@ class Drill(Model):
     target_settings: dict[str, JsonValue] = Field(default_factory=dict)
     """Settings for a built-in target, such as the size of the reference mesh."""
     load: _Load = Field(default_factory=Load)
+    warmup: Duration = added(0.0)
+    """How long the load runs before the baseline begins, so that caches and workers are warm."""
     baseline: PositiveDuration = 30.0
     """How long the system is measured before the first fault."""
     stages: Annotated[list[Stage], Field(min_length=1, max_length=100)]
-    steady_state: list[Check] = Field(default_factory=lambda: [parse_check("success_rate >= 90%")])
+    steady_state: list[Check] = Field(default_factory=lambda: [_DEFAULT_STEADY_STATE])
     """Checks that define a healthy system. They must hold in the baseline, and again after each stage."""
     stop_when: list[Check] = Field(default_factory=list)
     """If one of these becomes true during a stage, the faults are removed at once and the run fails."""
@@ -96,7 +94,7 @@ class Drill(Model):
         if self.confidence != "none" and not 0.5 <= self.confidence < 1:
             raise Misplaced(("confidence",), "must be at least 50% and under 100%, or the word `none`")
         if isinstance(self.load, Load) and not self.load.replay:
-            jobs = self.load.rate * (self.baseline + sum(stage.duration for stage in self.stages))
+            jobs = self.load.rate * (self.warmup + self.baseline + sum(stage.duration for stage in self.stages))
             if min(jobs, self.load.max_jobs or jobs) > MAX_JOBS:
                 raise Misplaced(("load",), f"would send {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}")
         return self
@@ -133,12 +131,21 @@ class Drill(Model):
             yield from ((("stages", number, "expect", index), check) for index, check in enumerate(stage.expect))
 
     @property
+    def has_default_steady_state(self) -> bool:
+        return self.steady_state == [_DEFAULT_STEADY_STATE]
+
+    @property
+    def recovery_span(self) -> float:
+        """How long the steady state must hold for the system to count as recovered."""
+        return self.window * (2 if self.has_default_steady_state else 1)
+
+    @property
     def target_name(self) -> str:
         return self.target_reference.partition("@")[0]
 
     @property
     def target_reference(self) -> str:
-        return self.target if isinstance(self.target, str) else f"{self.target.name}@{self.target.digest}"
+        return self.target if isinstance(self.target, str) else self.target.reference
 
     def by_reference(self) -> "Drill":
         """The form that travels through Temporal: it names its target and holds nothing of it."""

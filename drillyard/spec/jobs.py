@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from drillyard.spec.addresses import Url
 from drillyard.spec.kinds import OneOfKinds, RunsOn
-from drillyard.spec.model import Misplaced, Model, Name
+from drillyard.spec.model import Misplaced, Model, Name, added
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -37,6 +37,13 @@ class Poll(States):
     """The pause between requests. The default is 100ms."""
 
 
+def _one_way_to_the_result(poll: Poll | None, result: States | None) -> None:
+    if poll and result:
+        raise Misplaced(
+            ("result",), "cannot be used together with `poll`, which has its own `state`, `ok` and `failed`"
+        )
+
+
 class HttpJob(Model):
     """A job that is one HTTP request."""
 
@@ -52,9 +59,12 @@ class HttpJob(Model):
     capture: dict[str, JsonPath] = Field(default_factory=dict)
     """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     poll: Poll | None = None
+    result: States | None = added(None)
+    """For a service that reports an error in the body of a successful reply."""
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
+        _one_way_to_the_result(self.poll, self.result)
         if self.json_body is not None and self.body is not None:
             raise Misplaced(("body",), "cannot be used together with `json`: keep one of them")
         return self
@@ -90,6 +100,13 @@ class NatsJob(Model):
     capture: dict[str, JsonPath] = Field(default_factory=dict)
     """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     poll: Poll | None = None
+    result: States | None = added(None)
+    """For a service that reports an error in the body of its reply."""
+
+    @model_validator(mode="after")
+    def _one_result(self) -> Self:
+        _one_way_to_the_result(self.poll, self.result)
+        return self
 
 
 class PythonJob(Model):

@@ -11,8 +11,9 @@ from drillyard.spec.target import Target
 
 def metric_problems(metric: Metric, target: Target, *, replayed: bool) -> Problems:
     match metric.scope:
-        case "jobs":
-            pass
+        case "jobs" | "touched":
+            if metric.kind.needs_effects and not target.effects:
+                yield (), f"{metric} needs `effects` in the target"
         case "tenant":
             tenants = sorted({entry.tenant for entry in (target.job.mix if target.job else ()) if entry.tenant})
             if not replayed and metric.name not in tenants:

@@ -6,8 +6,10 @@ Other code asks the description what it needs to know, and never compares a metr
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Scope = Literal["jobs", "tenant", "probe", "step", "link"]
-"""What a metric is measured on. Except for `jobs`, a check also names which one: `probe.NAME.max`."""
+Scope = Literal["jobs", "touched", "tenant", "probe", "step", "link"]
+"""What a metric is measured on. `touched` is the jobs that a fault hit."""
+UNNAMED_SCOPES = ("jobs", "touched")
+"""In any other scope, a check also names which one it means: `probe.NAME.max`."""
 Unit = Literal["share", "seconds", "number"]
 
 
@@ -20,6 +22,7 @@ class MetricKind:
     """It can be measured while the drill runs, so `steady_state` and `stop_when` may use it."""
     needs_load: bool = True
     """It has no value in a drill with `load: none`."""
+    needs_effects: bool = False
     shows_recovery: bool = False
     """In `steady_state`, it is also used to tell when the system recovered."""
     after_stage: bool = False
@@ -56,8 +59,11 @@ _OF_JOBS = (
 _KINDS = (
     *_OF_JOBS,
     MetricKind("jobs", "recovery_time", "seconds", live=False, needs_load=False, after_stage=True, own_field=True),
+    MetricKind("jobs", "unacknowledged", "number", live=False, needs_effects=True, only_grows=True, costly=True),
+    *(replace(kind, scope="touched", own_field=False, live=False, shows_recovery=False) for kind in _OF_JOBS),
     *(replace(kind, scope="tenant", own_field=False) for kind in _OF_JOBS),
     MetricKind("probe", "max", "number", needs_load=False, shows_recovery=True, only_grows=True),
+    MetricKind("probe", "min", "number", needs_load=False, shows_recovery=True),
     MetricKind("probe", "mean", "number", needs_load=False, shows_recovery=True),
     MetricKind("probe", "last", "number", needs_load=False, shows_recovery=True),
     MetricKind("probe", "delta", "number", needs_load=False, shows_recovery=True),
@@ -94,7 +100,9 @@ class Metric:
         return self.name if self.scope == "tenant" else None
 
     def __str__(self) -> str:
-        return self.statistic if self.scope == "jobs" else f"{self.scope}.{self.name}.{self.statistic}"
+        if self.scope in UNNAMED_SCOPES:
+            return self.statistic if self.scope == "jobs" else f"{self.scope}.{self.statistic}"
+        return f"{self.scope}.{self.name}.{self.statistic}"
 
 
 HEADLINE = tuple(Metric(kind.scope, "", kind.statistic) for kind in _KINDS if kind.own_field and kind.sampled)

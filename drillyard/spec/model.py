@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 import orjson
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, StringConstraints
 
 Location = tuple[str | int, ...]
 """The keys and positions that lead to a value in a file."""
@@ -37,6 +38,23 @@ class Model(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+
+WITHOUT_ADDITIONS = ContextVar("without_additions", default=False)
+"""Set while writing JSON for a 0.1.0 reader."""
+
+
+def added(default: Any, **constraints: Any) -> Any:
+    """A field that 0.1.0 lacks. 0.1.0 refuses unknown keys, so the field is left out of JSON while it is unset."""
+    return Field(default=default, exclude_if=lambda value: value == default or WITHOUT_ADDITIONS.get(), **constraints)
+
+
+def _word_or_other(value: Any) -> str:
+    return "word" if isinstance(value, str) else "other"
+
+
+WORD_OR_OTHER = Discriminator(_word_or_other)
+"""Tells the members of a union apart, so that a mistake is reported once, for the form that was meant."""
 
 
 class Misplaced(ValueError):

@@ -47,6 +47,8 @@ BYTE_OUTCOMES: Mapping[Outcome, Support] = {
     "cut": Support("both"),
 }
 """These need no knowledge of the protocol, so they also work on a connection that a link cannot read."""
+WAITING_OUTCOMES: tuple[Outcome, ...] = ("delay", "hold", "lose")
+"""These keep a caller waiting."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,9 @@
 """Finds the passwords and tokens in a target, so that no dump, digest or record holds them."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from drillyard.spec.model import Location
 from drillyard.spec.sources import Probe, Source
@@ -30,7 +29,11 @@ _INSIDE = re.compile(
 def _holds_no_secret(at: Location) -> bool:
     """In these places a key such as `token` names a column or a variable, and `token=` is part of a query."""
     match at:
-        case ("folder" | "literals" | "traces", *_) | ("job", _, "capture", _) | ("effects", _, "each" | "when", *_):
+        case (
+            ("folder" | "origin" | "literals" | "traces", *_)
+            | ("job", _, "capture", _)
+            | ("effects", _, "each" | "when", *_)
+        ):
             return True
     return at[-2:] in _NOT_SECRET
 
@@ -76,15 +79,9 @@ def lift(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def spellings(values: Iterable[str]) -> tuple[str, ...]:
-    """Each way in which these values, or a password inside one, may come back in a message. The longest is first."""
+    """These values, and each password inside one. The longest is first."""
     plain = set(values)
     plain |= {found[found.lastgroup or 0] for value in plain for found in _INSIDE.finditer(value)}
     plain |= {found[1] for value in plain if (found := re.fullmatch(r"(?:Basic|Token) (\S+)", value))}
     plain |= {unquote(value).strip("'") for value in plain}
-    encoded = {
-        spelling
-        for value in plain
-        if len(value) >= SHORTEST
-        for spelling in (value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1])
-    }
-    return tuple(sorted(encoded, key=lambda spelling: (-len(spelling), spelling)))
+    return tuple(sorted((value for value in plain if len(value) >= SHORTEST), key=lambda value: (-len(value), value)))

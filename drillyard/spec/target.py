@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
+    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -17,12 +18,12 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from drillyard.spec import secrets
-from drillyard.spec.addresses import Address, check_address, check_url
+from drillyard.spec.addresses import Address, Url, check_address, check_url
 from drillyard.spec.checks import Check
 from drillyard.spec.faults import Match
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
-from drillyard.spec.model import Argv, Misplaced, Model, Name, digest_of, exactly_one
+from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, digest_of, exactly_one
 from drillyard.spec.protocols import PROTOCOLS, ProtocolName, protocols_with
 from drillyard.spec.sources import Effect, JobSource, Probe, Source, Trace
 from drillyard.spec.units import Duration, PositiveDuration, Share
@@ -64,13 +65,33 @@ class Link(Model):
         return self
 
 
+class Ready(Model):
+    """How to tell that a process is ready, where an open port does not show it. Set exactly one."""
+
+    http: Url | None = None
+    """A URL that answers with a 2xx status once the process is ready."""
+    command: Argv | None = None
+    """A program that exits with status 0 once the process is ready."""
+    log: str | None = None
+    """A regular expression that the process's output matches once it is ready."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        exactly_one(self, "http", "command", "log")
+        try:
+            re.compile(self.log or "")
+        except re.error as error:
+            raise Misplaced(("log",), f"is not a regular expression: {error}") from None
+        return self
+
+
 class Process(Model):
     """A process that Drillyard starts (`command`) or finds (`pidfile`). `{replica}` is its number, from 0."""
 
     command: Argv | None = None
     replicas: Annotated[int, Field(ge=1, le=100)] = 1
     env: dict[str, str] = Field(default_factory=dict)
-    ready: Address | None = None
+    ready: Annotated[Annotated[Address, Tag("word")] | Annotated[Ready, Tag("other")], WORD_OR_OTHER] | None = None
     ready_within: PositiveDuration = 60.0
     pidfile: str | None = None
     restart: Argv | None = None
@@ -86,6 +107,8 @@ class Process(Model):
                     "command again"
                 ),
             )
+        if self.pidfile and isinstance(self.ready, Ready) and self.ready.log:
+            raise Misplaced(("ready", "log"), "needs a `command`: Drillyard sees the output only of what it starts")
         if self.pidfile and self.replicas > 1 and "{replica}" not in self.pidfile:
             raise Misplaced(("pidfile",), "must hold {replica} to name the file of each replica")
         return self
@@ -163,6 +186,19 @@ class Injector(Model):
     ca_file: str | None = None
 
 
+class Origin(Model):
+    """Where a target was read from, so that it can be read again."""
+
+    file: str
+    at: Location = ()
+    """Its place in the file, if it is written inside a drill."""
+    overrides: list[str] = Field(default_factory=list, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        """Two targets are equal wherever each was read from."""
+        return other is None or isinstance(other, Origin)
+
+
 class Target(Model):
     name: Name
     environment: Literal["dev", "staging", "production"] = "dev"
@@ -189,6 +225,7 @@ class Target(Model):
     injector: Injector | None = None
     folder: SkipJsonSchema[str | None] = Field(default=None, exclude=True)
     """Where relative paths start. It is bound to a host, so it is neither serialised nor digested."""
+    origin: SkipJsonSchema[Origin | None] = Field(default=None, exclude=True)
     literals: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
     """The passwords and tokens that were written out in the file, by the variables that now stand in their places."""
 
@@ -219,3 +256,7 @@ class Target(Model):
     @property
     def digest(self) -> str:
         return digest_of(self.model_dump(mode="json", exclude_defaults=True))
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.digest}"

@@ -23,6 +23,15 @@ def map_strings(value: Any, change: Callable[[Location, str], str], at: Location
     return value
 
 
+def strings(value: object) -> Iterator[str]:
+    """Every text in a JSON value, and every number as text."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+    else:
+        yield str(value)
+
+
 def mentioned(value: object) -> Iterator[tuple[str, bool]]:
     """Each variable, and whether it must be set."""
     if isinstance(value, str):

@@ -31,7 +31,7 @@ def exec_injector(
     declared = next((target for target in served if target.injector), None)
     token = _token(settings, declared)
     listen = listen or f"127.0.0.1:{_port(declared)}"
-    references = [f"{target.name}@{target.digest}" for target in served]
+    references = [target.reference for target in served]
     command = injector_command(state, state / "registry", listen, references) + _tls(cert, key)
     if cert is None and not _is_loopback(split(listen)[0]):
         notify(f"drillyard: warning: without --tls-cert, workers send the injector's token to {listen} unencrypted")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from temporalio.client import Client
 
-from drillyard.cli.main import main
+from drillyard.cli.app import run_command as main
 from drillyard.stack.home import Home
 
 

@@ -1,4 +1,6 @@
-"""The demo's closing sentences."""
+"""The demo, and its closing sentences."""
+
+import json
 
 import pytest
 
@@ -40,3 +42,17 @@ def test_the_conclusion_follows_the_findings(verdict, findings, said):
     )
 
     assert conclusion(result, Orders(sent=50, accepted=48)) == said
+
+
+@pytest.mark.alone
+def test_the_demo_shows_a_double_payment_and_its_cure(own_yard, tmp_path):
+    naive, hardened = own_yard.json("demo", "--report", tmp_path / "report.json")
+
+    assert [(finding["kind"], finding["subject"]) for finding in naive["findings"]] == [("duplicate", "payment")]
+    assert hardened["verdict"] == "pass", hardened["reason"]
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert "gets no reply and retries" in report["findings"][0]["suggestion"]
+    case = report["cases"][0]
+    retried = {event["text"] for story in case["stories"] for event in story["events"] if event["kind"] == "retry"}
+    assert retried == {"retried on link payments: POST /payments"}
+    assert all(any(probe["highest"]) or None in probe["highest"] for probe in case["timeline"]["probes"])

@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
-from drillyard.cli.main import build
+from drillyard.cli.app import build
 from drillyard.errors import Invalid
 from drillyard.loading import builtin
 from drillyard.loading.files import load, load_target

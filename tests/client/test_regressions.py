@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drillyard.client import regressions
+from drillyard.client import queries, regressions, reports
 from drillyard.evidence.store import Store
 from drillyard.records.requests import Heading
 from drillyard.records.result import FaultResult, Result, StageResult
@@ -33,6 +33,7 @@ async def gated(postgres):
         await store.finish(result)
         return await regressions.gate(store, result)
 
+    run.store, run.drill = store, drill
     yield run
     await store.close()
 
@@ -59,3 +60,16 @@ async def test_a_changed_drill_is_not_compared_and_says_so(gated):
     await gated(0.99, setup={"load": "5/s"})
     heavier = await gated(0.91, setup={"load": "500/s"})
     assert heavier.ok and "not comparable" in heavier.not_checked[0]
+
+
+async def test_a_run_that_the_gate_failed_is_a_failure_in_the_list_and_the_trend(gated):
+    good, worse = await gated(0.99), await gated(0.91)
+
+    async def listed(verdict):
+        found = await queries.list_runs(gated.store, queries.RunFilter(drill=gated.drill, verdict=verdict), 10)
+        return [(each.run_id, each.verdict) for each in found]
+
+    assert await listed(None) == [(worse.run_id, "fail"), (good.run_id, "pass")]
+    assert (await listed("fail"), await listed("pass")) == ([(worse.run_id, "fail")], [(good.run_id, "pass")])
+    [trend] = await reports.read_trends(gated.store, gated.drill, None, {}, 10)
+    assert [point.verdict for point in trend.points] == ["pass", "fail"]

@@ -36,18 +36,27 @@ def sound():
 def broken():
     """A run about which every checker has something to say."""
     stages = [{"name": name, "faults": [SLOW]} for name in ("first", "second", "third")]
-    script = Script(TARGET, stages=stages, expect=["success_rate >= 90%", "p99 <= 1s"], recover_within="2s")
+    script = Script(
+        TARGET,
+        stages=stages,
+        expect=["success_rate >= 90%", "p99 <= 1s"],
+        recover_within="2s",
+        stop_when=["tenant.absent.p50 > 1h"],
+    )
     script.add(r.Sample(at=script.now, probe="queue", value=None, error="refused"))
     script.add(r.Note(at=script.now, about="interruption", text="the worker was restarted"))
-    script.baseline(latency=0.6, late=0.5)
+    script.baseline(latency=lambda place: 3 if place < 40 else 0.05, late=0.5)
     script.inject(hits=0)
     script.jobs(100, failing(2))
     script.lift()
-    script.verify(100, "failed")
+    script.verify(150, "failed")
     script.inject(stage=1)
     script.jobs(10)
     script.lift("stop_condition", "p95 > 1s (p95 was 2 s over the last 5 s)")
     script.rows("effects", "charge", script.ids + script.ids[:1])
+    for at, when, rows in ((1000, "start", 0), (1010, "baseline", 0), (script.now, "final", 5)):
+        script.add(r.Census(at=at, effect="charge", when=when, rows=rows, unmatched=rows))
+    script.add(r.FollowedUp(at=script.now, jobs={script.ids[101]: "unfinished"}))
     script.rows("steps", "steps", [], error="no such file")
     script.rows("invariants", "balanced", [{"id": 1}])
     script.close(problems=["rows were still being added"], leftovers=["bank is still paused"])
@@ -146,10 +155,10 @@ def test_its_crash_is_reported_beside_an_unhealthy_baseline(name, monkeypatch):
 def test_doubts_about_stages_come_in_the_order_of_the_stages():
     doubts = judge(broken().history).doubts
     named = [name for doubt in doubts for name in ("first", "second", "third") if f"stage {name}" in doubt]
-    assert named == ["first"] * 2 + ["second"] * 4 + ["third"]
+    assert named == ["first"] * 3 + ["second"] * 4 + ["third"]
 
 
-@pytest.mark.parametrize(("shared", "times"), [("tally", 1), ("recovery", 2), ("baseline_phase", 1)])
+@pytest.mark.parametrize(("shared", "times"), [("tallies", 1), ("recovery", 2), ("baseline_phase", 1)])
 def test_what_checkers_share_is_computed_once_for_each_effect_attempt_or_run(shared, times, monkeypatch):
     history, compute, calls = broken().history, getattr(analysis, shared), []
     monkeypatch.setattr(analysis, shared, lambda *args: calls.append(args) or compute(*args))

@@ -17,10 +17,15 @@ from drillyard.spec.metric_validation import metric_problems
 from drillyard.spec.metrics import METRICS, Metric, Scope
 from support.scripts import JOB, SOURCE, Script, drill, failing, shop
 
-NAMES = {"jobs": "", "tenant": "acme", "probe": "queue", "step": "pay", "link": "bank"}
+NAMES = {"jobs": "", "touched": "", "tenant": "acme", "probe": "queue", "step": "pay", "link": "bank"}
 LIMITS = {"share": "100%", "seconds": "1h", "number": "1000"}
 ZERO = {"share": "0%", "seconds": "0s", "number": "0"}
-TARGET = shop(job={**JOB, "mix": [{"tenant": "acme"}]}, probes={"queue": {"command": ["depth"]}}, steps=SOURCE)
+TARGET = shop(
+    job={**JOB, "mix": [{"tenant": "acme"}]},
+    probes={"queue": {"command": ["depth"]}},
+    steps=SOURCE,
+    effects={"charge": SOURCE},
+)
 ALL = [Metric(kind.scope, NAMES[kind.scope], kind.statistic) for kind in METRICS.values()]
 
 every_metric = pytest.mark.parametrize("metric", ALL, ids=str)
@@ -51,9 +56,12 @@ def with_data(**fields):
     script.add(r.Baseline(started=started, ended=script.now))
     script.inject()
     ids = load(100, failing(10, "timeout"))
+    hits = [r.Hit(at=script.now - 1, on="POST /", job=job) for job in ids[:20]]
+    script.add(r.Hits(at=script.now, fault=0, count=20, first=0, hits=hits, **script.at))
     script.lift()
-    load(70)
+    load(110)
     script.verify(0)
+    script.rows("effects", "charge", script.ids)
     script.rows("steps", "steps", [{"key": job, "step": "pay", "started": 1.0, "ended": 2.0} for job in script.ids])
     return script, ids, script.close()
 
@@ -84,7 +92,7 @@ def test_every_described_metric_is_implemented_and_no_other():
 @every_metric
 def test_its_description_and_implementation_agree(metric):
     kind = metric.kind
-    assert isinstance(meter(metric), WindowMeter) == kind.shows_recovery
+    assert isinstance(meter(metric), WindowMeter) or not kind.shows_recovery
     assert kind.own_field == (str(metric) in StageResult.model_fields)
     assert kind.live or not kind.shows_recovery
     assert kind.needs_load or not kind.of_job_outcomes
@@ -111,7 +119,9 @@ def test_a_drill_may_use_it_where_its_description_says(metric):
 @every_metric
 def test_a_target_must_have_what_it_names(metric):
     assert list(metric_problems(metric, TARGET, replayed=False)) == []
-    assert bool(list(metric_problems(metric, shop(links={}), replayed=False))) == bool(metric.name)
+    assert bool(list(metric_problems(metric, shop(links={}), replayed=False))) == bool(
+        metric.name or metric.kind.needs_effects
+    )
 
 
 @every_metric
@@ -149,4 +159,4 @@ def test_with_no_data_it_is_unknown_and_never_a_pass(metric, confidence):
     assert [(check.outcome, check.value) for check in result.checks] == [("inconclusive", None)] * len(checks)
     assert all(check.note for check in result.checks)
     assert result.verdict == "inconclusive"
-    assert not len(meter(metric).offenders(Phase.of(script.history, 0, script.now), metric, 0.0))
+    assert not len(meter(metric).offenders(Phase(script.history, 0, script.now, script.history.jobs), metric, 0.0))

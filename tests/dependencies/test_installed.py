@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from drillyard.cli.main import build
+from drillyard.cli.app import build
 from support.shop import LOSE_A_REPLY, stage
 
 IMPORT_EVERY_MODULE = """

@@ -46,3 +46,9 @@ def test_rank_bounds_are_the_tightest_that_hold(quantile, count):
     under = stats.binom(count, quantile)
     assert under.cdf(low - 1) <= 0.05 < under.cdf(low)
     assert under.sf(high - 1) <= 0.05 < under.sf(high - 2)
+
+
+@pytest.mark.parametrize("question", QUESTIONS[:2], ids=lambda question: question.check)
+def test_a_short_stage_on_a_queue_holds_its_confidence(question):
+    assert shares("queue at 50%", question, 30, question.wanted - HAIR, trials=200, seed=1)["pass"] <= 0.05
+    assert shares("queue at 50%", question, 30, question.wanted + HAIR, trials=200, seed=1)["fail"] <= 0.05

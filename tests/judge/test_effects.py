@@ -49,7 +49,8 @@ def test_the_rules_of_effects(outcome, accepted, charges, ships, expected):
     script.rows("effects", "charge", [*others, "another-runs-job", "another-runs-job", *[job] * charges])
     script.rows("effects", "ship", others + [job] * ships)
     result = script.close()
-    assert wrongs(result) == expected
+    assert wrongs(result) - {"unacknowledged"} == expected
+    assert result.effects.unacknowledged == [job] * (outcome in ("unknown", "timeout") and charges + ships > 0)
     assert all(getattr(result.effects, kind) == [job] for kind in expected)
     assert all((finding.jobs, finding.stage) == ([job], "slow") for finding in result.findings)
     # A job with no outcome at all may have been accepted and lost.
@@ -59,10 +60,10 @@ def test_the_rules_of_effects(outcome, accepted, charges, ships, expected):
 @pytest.mark.parametrize(
     ("outcome", "charges", "ships", "text"),
     [
-        ("ok", 2, 1, "duplicate charge in 1 of 181 jobs: the ledger shows it more than once for the same job"),
-        ("ok", 0, 0, "the system lost 1 of 161 accepted jobs: no charge or ship was recorded"),
-        ("ok", 1, 0, "incomplete work in 1 of 181 jobs: some effects happened, but rows are missing for ship"),
-        ("failed", 1, 0, "1 of 181 jobs reported failure but took effect anyway: the ledger shows charge"),
+        ("ok", 2, 1, "duplicate charge in 1 of 231 jobs: the ledger shows it more than once for the same job"),
+        ("ok", 0, 0, "the system lost 1 of 211 accepted jobs: no charge or ship was recorded"),
+        ("ok", 1, 0, "incomplete work in 1 of 231 jobs: some effects happened, but rows are missing for ship"),
+        ("failed", 1, 0, "1 of 231 jobs reported failure but took effect anyway: the ledger shows charge"),
     ],
 )
 def test_a_finding_says_how_many_jobs_of_how_many(outcome, charges, ships, text):

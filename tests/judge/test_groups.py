@@ -159,7 +159,7 @@ def test_a_plan_tells_which_checks_the_load_can_decide():
         (None, False),
         (None, None),
     ]
-    assert (planned.shortest, len(planned.warnings)) == (25, 2)
+    assert (planned.shortest, len(planned.warnings)) == (30, 2)
     assert "  latency on link bank (delay 200ms)" in planned.lines()
 
 

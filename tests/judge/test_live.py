@@ -62,13 +62,13 @@ def test_an_earlier_attempts_timeouts_are_not_held_against_the_next():
     assert breach(script) is None
 
 
-def test_the_baseline_is_decided_once_its_pending_jobs_cannot_matter():
-    for pending, decided in ((5, True), (30, False)):
-        script = Script()
-        script.baseline(100, lambda place, pending=pending: "ok" if place < 100 - pending else None)
-        assert live.undecided(script.history, 0, script.now, script.now) == pending
-        assert live.baseline_decided(script.history) == decided
-        assert (live.baseline_problem(script.history) is None) == decided
+@pytest.mark.parametrize(("last", "decided"), [("ok", True), (None, False)])
+def test_the_baseline_waits_for_its_jobs_unless_it_is_already_unhealthy(last, decided):
+    healthy, unhealthy = Script(), Script()
+    healthy.baseline(100, lambda place: last if place == 99 else "ok")
+    unhealthy.baseline(100, lambda place: last if place == 99 else "failed")
+    assert live.undecided(healthy.history, 0, healthy.now, healthy.now) == (not decided)
+    assert (live.baseline_decided(healthy.history), live.baseline_decided(unhealthy.history)) == (decided, True)
 
 
 def test_the_snapshot_is_of_the_last_window():
@@ -86,7 +86,7 @@ def lifted(**fields):
 
 
 def test_recovery_takes_a_whole_window_and_is_dated_from_its_start():
-    script = lifted(expect=["recovery_time <= 2s"])
+    script = lifted(expect=["recovery_time <= 2s"], steady_state=["success_rate >= 95%"])
     script.jobs(30, "failed")
     came = script.now
     script.jobs(49)
@@ -153,7 +153,7 @@ def test_a_drill_without_load_is_judged_on_its_probes():
     assert result.ok
     assert result.stages[0].recovery_time == pytest.approx(1.75)
     assert result.stages[0].metrics == {
-        f"probe.queue.{name}": value for name, value in {"max": 9, "mean": 5, "last": 4, "delta": 4}.items()
+        f"probe.queue.{name}": value for name, value in {"max": 9, "min": 2, "mean": 5, "last": 4, "delta": 4}.items()
     }
 
 

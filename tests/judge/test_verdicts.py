@@ -87,7 +87,7 @@ def test_the_oldest_job_may_have_been_due_before_the_stage():
     script.stage()
     result = script.close()
     assert [(check.outcome, round(check.value, 2)) for check in result.checks] == [("fail", 4), ("pass", 0.02)]
-    assert (result.findings[0].jobs, result.stages[0].jobs) == ([ids[98]], 100)
+    assert (result.findings[0].jobs, result.stages[0].jobs) == ([ids[98]], 101)
 
 
 def test_a_tenant_is_judged_on_its_own_jobs():
@@ -105,7 +105,7 @@ def test_a_fault_that_hit_nothing_never_passes():
 
 
 def test_a_stage_without_jobs_never_passes():
-    assert run(0).reason.startswith("no job was sent in stage slow")
+    assert any(doubt.startswith("no job was sent in stage slow") for doubt in run(0).doubts)
 
 
 def test_an_unhealthy_baseline_is_the_whole_reason():
@@ -216,7 +216,7 @@ def test_orphans_leave_the_rates_and_their_stage_proves_no_pass():
     assert (result.verdict, result.stages[0].jobs, result.stages[0].success_rate) == ("inconclusive", 70, 1)
     assert "outcome of 30 of 100 jobs in stage slow was never recorded" in result.reason
     assert "gap of 3 s" in result.interruptions[0]
-    assert result.interruptions[1].startswith("the outcome of 30 of 260 jobs was lost")
+    assert result.interruptions[1].startswith("the outcome of 30 of 310 jobs was lost")
 
 
 def test_a_generator_that_fell_behind_is_said():

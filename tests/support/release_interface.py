@@ -11,7 +11,7 @@ from temporalio import activity, workflow
 from typer.testing import CliRunner
 
 import drillyard
-from drillyard.cli.main import build
+from drillyard.cli.app import build
 from drillyard.records.requests import RunRequest
 from drillyard.records.schedules import PREFIX
 from drillyard.records.wire import Ticket

@@ -92,7 +92,7 @@ class Script:
             r.Lifted(at=self.now, why=why, detail=detail, **self.at), r.RolledBack(at=self.now, leftovers=[], **self.at)
         )
 
-    def verify(self, count=60, *args, **how):
+    def verify(self, count=110, *args, **how):
         ids = self.jobs(count, *args, **how) if count else []
         self.add(r.Verified(at=self.now, **self.at))
         return ids

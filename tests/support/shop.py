@@ -54,6 +54,13 @@ class Shop:
     def _process(role, port):
         return {"command": [sys.executable, "-S", str(SERVICE), role, str(port)], "ready": f"127.0.0.1:{port}"}
 
+    def take_orders(self, **settings):
+        """Puts order_service.py in the shop's place. It makes its own order ids, which the job captures."""
+        command = [sys.executable, "-S", str(SERVICE.with_name("order_service.py")), str(self.api_port)]
+        self.target["processes"]["api"] |= {"command": command, "env": settings}
+        self.target["job"]["http"]["capture"] = {"id": "$.id"}
+        self.target["effects"]["charge"]["equals"] = "{id}"
+
     @property
     def url(self):
         return f"http://127.0.0.1:{self.api_port}"

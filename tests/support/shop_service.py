@@ -50,13 +50,14 @@ class Bank(Handler):
         self.answer(200, {"charges": len(Path("ledger.jsonl").read_text().splitlines())})
 
     def do_POST(self):
-        order, key = self.body()["order"], self.headers.get("idempotency-key")
+        body, key = self.body(), self.headers.get("idempotency-key")
+        order = body["order"]
         with lock:
             if Bank.keys is None:
                 Bank.keys = {json.loads(line)["key"] for line in Path("ledger.jsonl").read_text().splitlines()}
             if key is None or key not in Bank.keys:
                 Bank.keys.add(key)
-                append("ledger.jsonl", {"order": order, "key": key})
+                append("ledger.jsonl", {**body, "key": key})
         self.answer(201, {"charged": order})
 
 

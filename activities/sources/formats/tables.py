@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, BinaryIO
 
+from drillyard.activities.sources.formats.pages import refuse_one_page
 from drillyard.spec.messages import nearest
 
 Row = dict[str, Any]
@@ -80,6 +81,7 @@ def unwrap(rows: Numbered, columns: Collection[str]) -> Numbered:
         if not named and (columns or len(row) == 1):
             lists = [item for item in row.values() if isinstance(item, list)]
             if len(lists) == 1 and place == "line 1" and all(isinstance(item, dict) for item in lists[0]):
+                refuse_one_page(row, len(lists[0]))
                 yield from of_json(lists[0], place)
                 continue
         yield place, row

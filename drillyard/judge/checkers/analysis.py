@@ -1,14 +1,18 @@
 """What every checker is given: the history, and the things derived from it that more than one checker needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from drillyard.judge.history import stories
+import numpy as np
+
+from drillyard.judge.history import attribution, stories
+from drillyard.judge.history.delivery import Delivery, delivery
 from drillyard.judge.history.run import Attempt, History
-from drillyard.judge.history.tallies import Tally, tally
+from drillyard.judge.history.tallies import Tally, tallies
 from drillyard.judge.metrics.phase import Phase, Recovery, baseline_phase
 from drillyard.judge.metrics.recovery import recovery
+from drillyard.judge.stats.columns import MISSING, Codes, Flags
 from drillyard.spec.drill import Stage
 
 
@@ -17,21 +21,26 @@ class InjectedAttempt:
     attempt: Attempt
     phase: Phase
     recovery: Recovery
+    deliveries: list[Delivery]
+    """One for each fault."""
+
+    @property
+    def tested(self) -> bool:
+        return not any(it.problem for it in self.deliveries)
 
 
 @dataclass(frozen=True)
 class StageAnalysis:
-    history: History
+    run: "Analysis"
     index: int
-    steps: stories.Steps | None
 
     @property
     def planned(self) -> Stage:
-        return self.history.drill.stages[self.index]
+        return self.run.history.drill.stages[self.index]
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        return [attempt for attempt in self.history.attempts if attempt.stage == self.index]
+        return [attempt for attempt in self.run.history.attempts if attempt.stage == self.index]
 
     @cached_property
     def injected(self) -> list[InjectedAttempt]:
@@ -43,20 +52,26 @@ class StageAnalysis:
         return self.injected[-1] if self.injected else None
 
     def _analyse(self, attempt: Attempt, start: float) -> InjectedAttempt:
-        history = self.history
+        run, history = self.run, self.run.history
         end = attempt.lifted.at if attempt.lifted else max(history.through, start)
         watched = attempt.lifted is not None and attempt.lifted.why != "interrupted"
         if not watched and history.target.links:
             # Links go down with the injector. Jobs that its crash may have failed say nothing about the system.
             responses = [traffic.at.values for traffic in history.traffic.values()]
             end = max([start, *(float(at[at <= end].max(initial=start)) for at in responses)])
-        jobs = history.log.between(
-            min(history.earlier_faults_ended(attempt.stage, attempt.number), start), end
-        ).counted()
-        jobs = jobs[(jobs.due >= start) | ~(jobs.ended <= start)]
-        jobs = jobs if watched else jobs.as_of(end)
-        own, recovered = jobs[int(jobs.due.searchsorted(start)) :], recovery(history, attempt, math.inf)
-        return InjectedAttempt(attempt, Phase(history, start, end, own, self.steps, jobs, recovered), recovered)
+        if history.first_rules:
+            earliest = min(history.earlier_faults_ended(attempt.stage, attempt.number), start)
+            jobs = history.log.between(earliest, end).counted()
+            jobs = jobs[(jobs.due >= start) | ~(jobs.ended <= start)]
+        else:
+            jobs = history.jobs[run.touched_by == history.attempts.index(attempt)].counted()
+        jobs = jobs if watched else jobs[jobs.due < end].as_of(end)
+        own, recovered = jobs[jobs.due >= start] if history.first_rules else jobs, recovery(history, attempt, math.inf)
+        hit = own[np.isin(own.number, attempt.jobs_hit)]
+        phase = Phase(history, start, end, own, run.steps, jobs, recovered, hit, lambda: run.tallies)
+        healthy = run.baseline.jobs if run.baseline else own[:0]
+        deliveries = [delivery(history, attempt, index, own, healthy) for index in range(len(attempt.faults))]
+        return InjectedAttempt(attempt, phase, recovered, deliveries)
 
 
 @dataclass(frozen=True)
@@ -101,21 +116,30 @@ class Analysis:
 
     @cached_property
     def baseline(self) -> Phase | None:
-        return baseline_phase(self.history, self.steps)
+        phase = baseline_phase(self.history, self.steps)
+        return phase and replace(phase, tallies=lambda: self.tallies)
+
+    @cached_property
+    def touched_by(self) -> Codes:
+        return attribution.touched_by(self.history)
+
+    @cached_property
+    def late(self) -> dict[str, Flags]:
+        """For each answer that the follow-up can get, the jobs for which it got that answer."""
+        history, answers = self.history, self.history.followed_up.jobs if self.history.followed_up else {}
+        flags = {answer: np.zeros(len(history.jobs), np.bool_) for answer in ("ok", "failed", "unfinished", "unknown")}
+        for answer, position in zip(answers.values(), history.positions(answers).tolist(), strict=True):
+            if position != MISSING:
+                flags[answer][position] = True
+        return flags
 
     @cached_property
     def stages(self) -> list[StageAnalysis]:
-        return [StageAnalysis(self.history, index, self.steps) for index in range(len(self.history.drill.stages))]
+        return [StageAnalysis(self, index) for index in range(len(self.history.drill.stages))]
 
     @cached_property
     def tallies(self) -> list[Tally]:
-        """One for each effect whose ledger was read."""
-        history = self.history
-        return [
-            tally(history, name, effect, reading)
-            for name, effect in history.target.effects.items()
-            if (reading := history.final("effects", name)) and not reading.error
-        ]
+        return tallies(self.history)
 
     def _a_stage_ended_by(self, *endings: str) -> bool:
         return any(attempt.lifted and attempt.lifted.why in endings for attempt in self.history.attempts)

@@ -14,7 +14,8 @@ from drillyard.judge.checkers.statements import (
     Warn,
 )
 from drillyard.judge.history.jobs import FAILED, OK, UNSENT
-from drillyard.judge.stats.columns import MISSING, Codes, Flags
+from drillyard.judge.history.tallies import unacknowledged
+from drillyard.judge.stats.columns import Codes, Flags
 from drillyard.judge.wording import listed, out_of
 from drillyard.records.result import Effects, Finding, Harm
 
@@ -42,15 +43,23 @@ class _Audit:
         self._jobs = run.history.jobs
         self._sent = self._jobs.outcome != UNSENT
         self._state = run.history.log.variable(self._jobs, "state")
+        # A job that finished after its deadline is held to the state that it ended in.
+        self._ok, self._failed = (
+            (self._jobs.outcome == OK) | run.late["ok"],
+            (self._jobs.outcome == FAILED) | run.late["failed"],
+        )
+        states = run.history.followed_up.states if run.history.followed_up else {}
+        self._state[run.history.positions(states)] = run.history.texts.codes(states.values())
+        self._backlog = bool(run.history.followed_up and run.history.followed_up.still_finishing)
 
     def statements(self, horizon: float | None) -> Iterator[Statement]:
         history, jobs, tallies = self._history, self._jobs, self._tallies
         doubts = list(self._ledger_doubts())
         read = not doubts and len(tallies) == len(history.target.effects) and all(it.applies.any() for it in tallies)
-        excused, excusable, more_doubts = self._dispositions()
+        excused, excusable, more_doubts = sources.dispositions(history)
         yield from doubts + more_doubts
         # A duplicate is proved by its rows. A missing row proves something only if the records can be relied on.
-        reliable = self._settled and read and excused is not None
+        reliable = self._settled and read and excused is not None and not self._backlog
 
         for it in tallies:
             text = (
@@ -58,7 +67,7 @@ class _Audit:
                 "the ledger shows it more than once for the same job"
             )
             yield from self._finding("duplicate", it.duplicate, [it.name], text)
-        ok, failed = jobs.outcome == OK, jobs.outcome == FAILED
+        ok, failed = self._ok, self._failed
         unfinished = ~ok & ~failed & self._sent
         accepted = ok | jobs.accepted
         some = self._any(it.present & it.applies for it in tallies)
@@ -99,6 +108,7 @@ class _Audit:
             "partial": partial,
             "unverifiable": unverifiable,
             "disposed": disposed,
+            "unacknowledged": unacknowledged(history, [] if history.first_rules else tallies),
         }
         yield Effects.model_validate(
             {kind: sources.ids(history, flags) for kind, flags in kinds.items()}
@@ -110,9 +120,9 @@ class _Audit:
         for name in history.target.effects:
             yield from sources.read(history, "effects", name, f"the ledger of effect {name}")[1]
         for it in self._tallies:
-            yield from sources.mismatch(
-                history, f"the ledger of effect {it.name}", it.present, it.due_in(self._state) & it.expected
-            )
+            title, expected = f"the ledger of effect {it.name}", it.due_in(self._state) & it.expected
+            wrong = sources.mismatch(history, title, it.present, expected)
+            yield from wrong if wrong or history.first_rules else sources.incomplete(history, title, it, expected)
         for it in self._tallies:
             if len(self._jobs) and not it.applies.any():
                 yield Doubt(
@@ -121,17 +131,6 @@ class _Audit:
 
     def _any(self, flags: Iterable[Flags]) -> Flags:
         return sources.any_of(self._history, flags)
-
-    def _dispositions(self) -> tuple[Flags | None, Flags, list[Doubt]]:
-        """The jobs that the system shows as deferred or compensated, and the jobs for which that can be known."""
-        source, nobody = self._history.target.dispositions, self._any([])
-        if not source:
-            return nobody, ~nobody, []
-        reading, doubts = sources.read(self._history, "dispositions", "dispositions", "the `dispositions` source")
-        if not reading:
-            return None, ~nobody, doubts
-        owners = self._history.owners(source, reading)
-        return np.bincount(owners[owners != MISSING], minlength=len(nobody)) > 0, self._history.joinable(source), []
 
     def _balance(self, state: Codes) -> _Balance:
         due = [(it, it.due_in(state)) for it in self._tallies]
@@ -143,7 +142,7 @@ class _Audit:
         named = {code for it in self._tallies if it.states is not None for code in it.states.tolist()}
         if not named or not unfinished.any():
             return self._balance(self._state)
-        ok, kinds = self._jobs.outcome == OK, self._jobs.mix
+        ok, kinds = self._ok, self._jobs.mix
         unseen = ~np.isin(kinds, kinds[ok])
         expected, complete = self._any([]), self._any([])
         for state in sorted(named | set(np.unique(self._state[ok]).tolist())):
@@ -187,15 +186,4 @@ class _Audit:
         )
 
     def _finding(self, kind: Harm, flags: Flags, effects: list[str], text: str) -> Iterator[Finding]:
-        if not flags.any():
-            return
-        # A job that was due before a fault may still have been running when the fault came.
-        met = np.fmax(self._jobs.due[flags], self._jobs.ended[flags])
-        stages = {self._history.stage_at(float(time)) for time in (met.min(), met.max())}
-        yield Finding(
-            kind=kind,
-            text=text,
-            subject=listed(effects),
-            stage=stages.pop() if len(stages) == 1 else None,
-            jobs=sources.ids(self._history, flags),
-        )
+        return sources.finding(self._history, kind, flags, listed(effects), text)

@@ -8,7 +8,7 @@ from drillyard.judge.checkers.statements import (
     Measured,
     Statement,
 )
-from drillyard.judge.metrics.phase import signs_of_recovery
+from drillyard.judge.metrics.phase import latency_near_baseline, signs_of_recovery
 from drillyard.judge.wording import seconds
 from drillyard.records.result import Finding
 
@@ -17,7 +17,8 @@ def check(run: Analysis) -> Iterator[Statement]:
     signs, limit = signs_of_recovery(run.history), run.history.drill.recover_within
     if not signs:
         return
-    steady = " and ".join(map(str, signs))
+    subject = " and ".join(map(str, signs))
+    steady = " and ".join(map(str, signs + latency_near_baseline(run.history)))
     for stage in run.stages:
         name = stage.planned.name
         for attempt in stage.injected:
@@ -29,7 +30,7 @@ def check(run: Analysis) -> Iterator[Statement]:
                     f"the system did not recover within {seconds(limit)} after stage {name} ended: "
                     f"it did not return to its steady state ({steady}) in that time"
                 )
-                yield Finding(kind="no_recovery", text=text, subject=steady, stage=name)
+                yield Finding(kind="no_recovery", text=text, subject=subject, stage=name)
             elif must_prove and not proved:
                 yield Doubt(
                     f"there is too little data to tell whether the system recovered within {seconds(limit)} after "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from drillyard.judge.checkers import (
+    baseline,
     completion,
     effects,
     expectations,
@@ -18,9 +19,12 @@ from drillyard.judge.checkers import (
     settling,
     stages,
     steps,
+    stop_conditions,
+    stuck,
+    unmatched_rows,
 )
 from drillyard.judge.checkers.analysis import Analysis
-from drillyard.judge.checkers.statements import Doubt, Measured, Statement, worst
+from drillyard.judge.checkers.statements import Doubt, Measured, Statement, Untested, worst
 from drillyard.records.result import CheckOutcome, Measure
 
 T = TypeVar("T", bound=Statement)
@@ -31,20 +35,25 @@ class Checker:
     check: Callable[[Analysis], Iterable[Statement]]
     measures: tuple[Measure, ...] = ()
     """The measures that it decides. If it crashes, none of them can pass."""
+    in_first_rules: bool = True
 
 
 # No checker depends on another. The order only sets the order of a result's lists: the first doubt becomes the run's
 # `reason`, and `explore` quotes the last, which should be about the system's records if any is.
 CHECKERS: dict[str, Checker] = {
     "completion": Checker(completion.check),
+    "baseline": Checker(baseline.check, in_first_rules=False),
     "probes": Checker(probes.check),
     "figures": Checker(figures.check),
     "stages": Checker(stages.check),
     "recovery": Checker(recovery.check, ("recovery",)),
     "exposure": Checker(exposure.check),
+    "stop_conditions": Checker(stop_conditions.check, in_first_rules=False),
     "expectations": Checker(expectations.check),
     "settling": Checker(settling.check),
     "effects": Checker(effects.check, ("duplicates", "omissions", "state")),
+    "unmatched_rows": Checker(unmatched_rows.check, ("duplicates",), in_first_rules=False),
+    "stuck": Checker(stuck.check, ("omissions",), in_first_rules=False),
     "steps": Checker(steps.check, ("evidence",)),
     "invariants": Checker(invariants.check, ("state",)),
     "load": Checker(load.check),
@@ -73,11 +82,14 @@ class Statements:
         outcomes: dict[Measure, CheckOutcome] = {}
         for measured in self.of(Measured):
             outcomes[measured.measure] = worst(measured.outcome, outcomes.get(measured.measure, "pass"))
+        if self.of(Untested):
+            return {measure: worst(outcome, "inconclusive") for measure, outcome in outcomes.items()}
         return outcomes
 
 
 def run_checkers(run: Analysis) -> Statements:
-    return Statements(tuple(it for name, checker in CHECKERS.items() for it in _guarded(name, checker, run)))
+    chosen = {name: it for name, it in CHECKERS.items() if it.in_first_rules or not run.history.first_rules}
+    return Statements(tuple(it for name, checker in chosen.items() for it in _guarded(name, checker, run)))
 
 
 def _guarded(name: str, checker: Checker, run: Analysis) -> Iterator[Statement]:

@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, StageResult, Summary
+from drillyard.records.result import (
+    CheckOutcome,
+    CheckResult,
+    Effects,
+    Finding,
+    Measure,
+    OtherRow,
+    StageResult,
+    Summary,
+)
 
 MOST_NAMED = 1000
 """The most job ids in one list of a result."""
@@ -33,6 +42,18 @@ class Warn:
 
 
 @dataclass(frozen=True)
+class Caveat:
+    """Something that Drillyard could not see. The verdict line of a pass says it; otherwise it is a warning."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Untested:
+    """A fault was not tested, so no measure can pass."""
+
+
+@dataclass(frozen=True)
 class Interruption:
     """A time when Drillyard itself was not working. It does not change the verdict."""
 
@@ -56,4 +77,23 @@ class BaselineFigures:
     summary: Summary
 
 
-Statement = Finding | Doubt | Warn | Interruption | Measured | BaselineFigures | StageResult | CheckResult | Effects
+@dataclass(frozen=True)
+class JobsSent:
+    count: int
+
+
+Statement = (
+    Finding
+    | Doubt
+    | Warn
+    | Interruption
+    | Measured
+    | BaselineFigures
+    | StageResult
+    | CheckResult
+    | Effects
+    | Caveat
+    | Untested
+    | OtherRow
+    | JobsSent
+)

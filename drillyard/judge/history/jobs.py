@@ -144,6 +144,10 @@ class JobLog:
     def through(self) -> float:
         return max((generator.through for generator in self._generators.values()), default=0.0)
 
+    @property
+    def first_due(self) -> float:
+        return min((float(jobs.due.values[0]) for jobs in self._generators.values() if len(jobs.due)), default=np.inf)
+
     def intend(self, record: Intents) -> None:
         jobs = self._generators.setdefault(record.generator, _Generator())
         start = len(jobs.due)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class History:
         self._opened: evidence.Opened | None = None
         self.baseline: evidence.Baseline | None = None
         """The last one that ended or, until one has, the one under way."""
+        self.baselines_taken = 0
+        self.first_rules = False
+        """Judge it by the rules of 0.1.0, so that a result which that release stored can be verified."""
+        self.census: dict[tuple[str, str], evidence.Census] = {}
+        self.followed_up: evidence.FollowedUp | None = None
         self.settled: evidence.Settled | None = None
         self.closed: evidence.Closed | None = None
         self.notes: list[evidence.Note] = []
@@ -43,13 +48,19 @@ class History:
     def add(self, record: evidence.Record) -> None:
         match record:
             case evidence.Opened() if self._opened is None:
-                self._opened = record
+                self._opened, self.first_rules = record, record.version == "0.1.0"
                 mix = self.target.job.mix if self.target.job else []
                 self.log = JobLog(self.texts, record.job_prefix, self.load.deadline if self.load else 0.0, mix)
             case evidence.Note():
                 self.notes.append(record)
-            case evidence.Baseline() if record.ended is not None or not self.baseline_span:
-                self.baseline = record
+            case evidence.Baseline():
+                self.baselines_taken += record.ended is not None
+                if record.ended is not None or not self.baseline_span:
+                    self.baseline = record
+            case evidence.Census():
+                self.census[record.effect, record.when] = record
+            case evidence.FollowedUp():
+                self.followed_up = record
             case evidence.Intents():
                 self.log.intend(record)
                 self._jobs, self._keys = None, {}
@@ -90,7 +101,7 @@ class History:
 
     def _add_rows(self, record: evidence.Rows) -> None:
         effect = self.target.effects.get(record.name)
-        text_columns = _TEXT_COLUMNS.get(record.section, {"key", *(effect.each if effect else ())})
+        text_columns = _TEXT_COLUMNS.get(record.section, {"key", evidence.JOB_COLUMN, *(effect.each if effect else ())})
         readings = self._readings[record.section, record.name]
         reading = readings.setdefault((record.reading, record.at), Reading(record.at, record.reading))
         reading.add(record, self.texts, text_columns)
@@ -132,6 +143,10 @@ class History:
     def attempt(self, stage: int, attempt: int) -> Attempt | None:
         return self._attempts.get((stage, attempt))
 
+    @property
+    def first_fault_at(self) -> float:
+        return min((attempt.injected.at for attempt in self._attempts.values() if attempt.injected), default=np.inf)
+
     def earlier_faults_ended(self, stage: int, attempt: int) -> float:
         """Jobs that were due before this belong to an earlier attempt's faults, and may still be timing out."""
         earlier = [other for other in self.attempts if (other.stage, other.number) < (stage, attempt)]
@@ -166,6 +181,10 @@ class History:
 
     def ids(self, jobs: Jobs) -> list[str]:
         return list(self.log.ids(jobs))
+
+    def positions(self, job_ids: Iterable[str]) -> Positions:
+        """Where these jobs stand in `jobs`, or MISSING."""
+        return self.jobs.positions(np.fromiter(map(self.log.number_of, job_ids), np.int64))
 
     def pending(self, now: float) -> int:
         """How many jobs of the present generator are due by `now` and have no outcome."""

@@ -6,8 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import JsonValue
 
-from drillyard.judge.stats.columns import Column, Floats, Texts
-from drillyard.records.evidence import Hits, Injected, Lifted, RolledBack, Rows, Sample, Traffic, Verified, Write
+from drillyard.judge.stats.columns import MISSING, Column, Floats, Positions, Texts
+from drillyard.records.evidence import (
+    Hits,
+    Injected,
+    Lifted,
+    RolledBack,
+    Rows,
+    Sample,
+    Traffic,
+    Unread,
+    Verified,
+    Write,
+)
 
 NumberOf = Callable[[str | None], int]
 _TIME_COLUMNS = ("at", "started", "ended")
@@ -17,6 +28,7 @@ class FaultHits:
     def __init__(self) -> None:
         self.count = 0
         self.seen = 0
+        self.on_a_write = False
         self.at, self.on, self.job = Column(np.float64), Column(np.int32), Column(np.int64)
 
     def add(self, record: Hits, texts: Texts, number_of: NumberOf) -> None:
@@ -24,6 +36,7 @@ class FaultHits:
         self.at.extend([hit.at for hit in new])
         self.on.extend(texts.codes(hit.on for hit in new))
         self.job.extend([number_of(hit.job) for hit in new])
+        self.on_a_write |= any(hit.write for hit in new)
         self.seen = max(self.seen, record.first + len(record.hits))
         self.count = max(self.count, record.count)
 
@@ -47,6 +60,12 @@ class Attempt:
     def seen(self) -> list[int]:
         """For each fault, the position of the first hit that is not yet recorded."""
         return [fault.seen for fault in self.faults]
+
+    @property
+    def jobs_hit(self) -> Positions:
+        """Their numbers."""
+        numbers = np.unique(np.concatenate([fault.job.values for fault in self.faults]))
+        return np.asarray(numbers[numbers != MISSING])
 
     @property
     def completed(self) -> bool:
@@ -84,9 +103,17 @@ class LinkTraffic:
         # One for each sighting. `claimed` is NaN where the request named no deadline.
         self.seen_at, self.job = Column(np.float64), Column(np.int64)
         self.on, self.claimed = Column(np.int32), Column(np.float64)
+        self.content = Column(np.int64)
         # One for each round trip that was sampled before the first fault.
         self.trip_at, self.trip = Column(np.float64), Column(np.float64)
         self.writes: dict[str, Write] = {}
+        self.unread: set[Unread] = set()
+
+    def requests_between(self, start: float, end: float) -> float:
+        """Each record's requests are taken to be spread evenly over the time that it covers."""
+        at = np.maximum.accumulate(self.at.values)
+        before, after = np.interp([start, end], at, self.requests.values.cumsum(), left=0)
+        return float(after - before)
 
     def add(self, record: Traffic, texts: Texts, number_of: NumberOf, *, before_faults: bool) -> None:
         self.at.extend([record.at])
@@ -96,6 +123,8 @@ class LinkTraffic:
         self.job.extend([number_of(seen.job) for seen in record.sightings])
         self.on.extend(texts.codes(seen.on for seen in record.sightings))
         self.claimed.extend([np.nan if seen.deadline is None else seen.deadline for seen in record.sightings])
+        self.content.extend([MISSING if seen.content is None else seen.content for seen in record.sightings])
+        self.unread.update(record.unread)
         if before_faults:
             self.trip.extend(record.round_trips)
             self.trip_at.pad(len(self.trip), record.at)

@@ -8,9 +8,10 @@ from pydantic import JsonValue
 from drillyard.judge.history.jobs import OUTCOMES
 from drillyard.judge.history.run import History
 from drillyard.judge.history.series import Reading
+from drillyard.judge.history.tallies import row_owners
 from drillyard.judge.stats.columns import MISSING, Codes, Floats, Positions
 from drillyard.records.evidence import Section
-from drillyard.spec.sources import JobSource
+from drillyard.spec.sources import Effect, JobSource
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class JobSighting:
     link: str
     on: str
     deadline: float | None
+    content: int
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,13 @@ def story(history: History, job_id: str) -> Story | None:
 
     def rows(section: Section, name: str, source: JobSource | None) -> list[tuple[Reading, int]]:
         reading = history.final(section, name)
-        if not source or not reading or (key := history.keys(source)[found[0]]) == MISSING:
+        if not source or not reading:
             return []
-        return [(reading, int(row)) for row in np.flatnonzero(reading.codes["key"].values == key)]
+        key = history.keys(source)[found[0]]
+        own = (reading.codes["key"].values == key) & (key != MISSING)
+        if isinstance(source, Effect):
+            own |= row_owners(history, source, reading) == found[0]
+        return [(reading, int(row)) for row in np.flatnonzero(own)]
 
     hits = [
         JobHit(float(fault.at.values[row]), attempt.stage, place, texts[fault.on.values[row]])
@@ -105,7 +111,13 @@ def story(history: History, job_id: str) -> Story | None:
         for row in np.flatnonzero(fault.job.values == number)
     ]
     sightings = [
-        JobSighting(float(seen.seen_at.values[row]), link, texts[seen.on.values[row]], _known(seen.claimed.values[row]))
+        JobSighting(
+            float(seen.seen_at.values[row]),
+            link,
+            texts[seen.on.values[row]],
+            _known(seen.claimed.values[row]),
+            int(seen.content.values[row]),
+        )
         for link, seen in history.traffic.items()
         for row in np.flatnonzero(seen.job.values == number)
     ]

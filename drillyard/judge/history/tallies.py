@@ -6,9 +6,11 @@ from itertools import repeat
 
 import numpy as np
 
+from drillyard.judge.history.jobs import TIMEOUT, UNKNOWN
 from drillyard.judge.history.run import History
 from drillyard.judge.history.series import Reading
 from drillyard.judge.stats.columns import MISSING, Codes, Flags, Positions
+from drillyard.records.evidence import JOB_COLUMN
 from drillyard.spec import templates
 from drillyard.spec.sources import Effect
 
@@ -30,9 +32,39 @@ class Tally:
     extra: Flags
     """There is a row for an item that the job did not ask for."""
     duplicate: Flags
+    rows: Positions
 
     def due_in(self, state: Codes) -> Flags:
         return self.applies if self.states is None else self.applies & np.isin(state, self.states)
+
+
+def row_owners(history: History, effect: Effect, reading: Reading) -> Positions:
+    """Each row's job: by its key, or else by a job's id that stands elsewhere in it."""
+    owners = history.owners(effect, reading)
+    codes = reading.codes[JOB_COLUMN].values if JOB_COLUMN in reading.codes else np.zeros(0, np.int32)
+    by_id = np.flatnonzero(codes != MISSING)
+    named = history.positions(history.texts[code] for code in codes[by_id].tolist())
+    by_id, named = by_id[named != MISSING], named[named != MISSING]
+    healthy = history.jobs.ok & (history.jobs.ended < history.first_fault_at)
+    # If healthy jobs leave such rows, they are of another kind, such as a fee beside each charge.
+    if not healthy[named].any():
+        owners[by_id] = named
+    return owners
+
+
+def tallies(history: History) -> list[Tally]:
+    """One for each effect whose ledger was read."""
+    return [
+        tally(history, name, effect, reading)
+        for name, effect in history.target.effects.items()
+        if (reading := history.final("effects", name)) and not reading.error
+    ]
+
+
+def unacknowledged(history: History, tallied: list[Tally]) -> Flags:
+    """The jobs that had an effect, although their caller saw an error or gave up."""
+    present = np.any([it.present for it in tallied] or [np.zeros(len(history.jobs), np.bool_)], axis=0)
+    return np.asarray(present & np.isin(history.jobs.outcome, (UNKNOWN, TIMEOUT)))
 
 
 def tally(history: History, name: str, effect: Effect, reading: Reading) -> Tally:
@@ -42,12 +74,14 @@ def tally(history: History, name: str, effect: Effect, reading: Reading) -> Tall
     applies = np.ones(len(jobs), np.bool_)
     for variable, values in allowed.items():
         applies &= np.isin(history.log.variable(jobs, variable), values)
-    joined, owners = history.joinable(effect), history.owners(effect, reading)
+    joined, owners = history.joinable(effect), row_owners(history, effect, reading)
     own = owners != MISSING
     rows = np.bincount(owners[own], minlength=len(jobs))
+    # A job with no key is joined by its id.
+    joined = joined | ((rows > 0) & (history.keys(effect) == MISSING))
     if not effect.each:
         everyone = np.ones(len(jobs), np.bool_)
-        return Tally(name, states, applies, joined, everyone, rows > 0, rows == 0, ~everyone, rows > 1)
+        return Tally(name, states, applies, joined, everyone, rows > 0, rows == 0, ~everyone, rows > 1, rows)
 
     group, item_counts = _items_by_group(history, effect)
     joined = joined & np.array([counts is not None for counts in item_counts], np.bool_)[group]
@@ -65,7 +99,7 @@ def tally(history: History, name: str, effect: Effect, reading: Reading) -> Tall
     extra, duplicate = (
         joined & (np.bincount(job[wrong], minlength=len(jobs)) > 0) for wrong in (due == 0, found > np.maximum(due, 1))
     )
-    return Tally(name, states, applies, joined, wanted > 0, rows > 0, delivered < wanted, extra, duplicate)
+    return Tally(name, states, applies, joined, wanted > 0, rows > 0, delivered < wanted, extra, duplicate, rows)
 
 
 def _distinct(columns: list[Codes], size: int) -> tuple[Positions, list[tuple[int, ...]]]:

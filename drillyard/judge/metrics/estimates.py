@@ -47,7 +47,12 @@ def quantile_of(metric: Metric) -> float:
 
 
 def percentile(
-    at_least: Floats, at_most: Floats, quantile: float, confidence: float | None, threshold: float | None = None
+    at_least: Floats,
+    at_most: Floats,
+    quantile: float,
+    confidence: float | None,
+    threshold: float | None,
+    first_rules: bool,
 ) -> Estimate:
     """Of durations that are each known to lie between two values, in the order in which they began."""
     count = len(at_least)
@@ -57,7 +62,8 @@ def percentile(
         return Estimate(value, value, _ranked(at_most, place), count=count)
     under = at_least <= (value if threshold is None else threshold)
     use_latency = threshold is None or bounds.within_reach(at_least, threshold) or bool(under.any() and not under.all())
-    size = bounds.effective_size(under, at_least if use_latency else None)
+    burst = threshold is not None and not first_rules and bounds.may_be_a_burst(at_least, threshold)
+    size = bounds.effective_size(under, at_least if use_latency or burst else None, may_be_a_burst=burst)
     low, high = bounds.rank_bounds(quantile, count, size, confidence)
     share = None if threshold is None else float(np.mean(at_most <= threshold))
     return Estimate(value, _ranked(at_least, low), _ranked(at_most, high), "", count, size, share)

@@ -22,12 +22,17 @@ def _selected(history: History, jobs: Jobs, metric: Metric) -> Jobs:
 
 class _OfJobs(WindowMeter):
     def _jobs(self, phase: Phase, metric: Metric) -> Jobs:
+        if metric.scope == "touched":
+            return phase.jobs[:0] if phase.hit is None else phase.hit
         return _selected(phase.history, phase.jobs, metric)
 
     def measure(self, phase: Phase, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
         if not len(jobs := self._jobs(phase, metric)):
-            return Estimate(None, note="there were no jobs to measure")
-        return self._estimate(jobs, metric, confidence, threshold)
+            no_hit = metric.scope == "touched"
+            return Estimate(
+                None, note="no fault hit a request with a job's id" if no_hit else "there were no jobs to measure"
+            )
+        return self._estimate(jobs, metric, confidence, threshold, phase.history.first_rules)
 
     def holds_in(self, windows: Windows, check: Condition, threshold: float) -> tuple[Flags, Flags]:
         jobs, starts = _selected(windows.history, windows.jobs, check.metric), windows.starts
@@ -40,7 +45,9 @@ class _OfJobs(WindowMeter):
         return sure & (last > first), possible | (last == first)
 
     @abstractmethod
-    def _estimate(self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
+    def _estimate(
+        self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None, first_rules: bool
+    ) -> Estimate:
         """With no `confidence`, only jobs that are pending or timed out widen the interval."""
 
     @abstractmethod
@@ -55,7 +62,9 @@ class _Rate(_OfJobs):
     def _counted(self, jobs: Jobs) -> Flags:
         """The jobs whose share this is."""
 
-    def _estimate(self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
+    def _estimate(
+        self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None, first_rules: bool
+    ) -> Estimate:
         flags = self._counted(jobs)
         count, known, pending = len(jobs), int(np.count_nonzero(flags)), int(np.count_nonzero(jobs.undecided))
         value = known / (count - pending) if pending < count else None
@@ -68,7 +77,8 @@ class _Rate(_OfJobs):
             return Estimate(value, least, most, note, count)
         # Where every job went the same way, and none came near its deadline, latency says nothing about failures.
         use_latency = 0 < known < count or bounds.within_reach(jobs.latency, jobs.deadline)
-        size = bounds.effective_size(flags, jobs.latency if use_latency else None)
+        burst = not first_rules and bounds.may_be_a_burst(jobs.latency, jobs.deadline)
+        size = bounds.effective_size(flags, jobs.latency if use_latency or burst else None, may_be_a_burst=burst)
         low, high = bounds.share_bounds(least, size, confidence)[0], bounds.share_bounds(most, size, confidence)[1]
         return Estimate(value, low, high, note, count, size, least)
 
@@ -118,9 +128,11 @@ class Latency(_OfJobs):
         jobs = self._jobs(phase, metric)
         return jobs[jobs.latency > threshold]
 
-    def _estimate(self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None) -> Estimate:
+    def _estimate(
+        self, jobs: Jobs, metric: Metric, confidence: float | None, threshold: float | None, first_rules: bool
+    ) -> Estimate:
         quantile, confidence = quantile_of(metric), confidence if metric.kind.sampled else None
-        found = percentile(jobs.latency, jobs.latency_at_most, quantile, confidence, threshold)
+        found = percentile(jobs.latency, jobs.latency_at_most, quantile, confidence, threshold, first_rules)
         if np.count_nonzero(np.isfinite(jobs.latency_at_most)) < bounds.rank(quantile, len(jobs)):
             return replace(found, note="some jobs never finished, so the true value may be higher")
         return found
@@ -141,4 +153,4 @@ class Latency(_OfJobs):
 class OldestJob(Latency):
     def _jobs(self, phase: Phase, metric: Metric) -> Jobs:
         """A fault often hits a job that started before the stage, so those jobs count too."""
-        return _selected(phase.history, phase.jobs if phase.under_way is None else phase.under_way, metric)
+        return super()._jobs(phase if phase.under_way is None else replace(phase, jobs=phase.under_way), metric)

@@ -26,10 +26,23 @@ class RequestsPerJob(Meter):
             return Estimate(None, note=f"no request was seen on link {link}")
         if len(traffic.job) and not traffic.dropped.values.any():
             return Estimate.exactly(len(_sightings(traffic, jobs)[0]) / len(jobs))
-        # The requests name no job, so all of them count, each record's spread evenly over the time that it covers.
-        at = np.maximum.accumulate(traffic.at.values)
-        before, after = np.interp([phase.start, phase.end], at, traffic.requests.values.cumsum(), left=0)
-        return Estimate.exactly(float(after - before) / len(jobs))
+        if history.first_rules:
+            return Estimate.exactly(traffic.requests_between(phase.start, phase.end) / len(jobs))
+        return _by_time(phase, traffic)
+
+
+def _by_time(phase: Phase, traffic: LinkTraffic) -> Estimate:
+    """The requests name no job, so those in a span of time are divided by the jobs that were sent in that span."""
+    history, jobs = phase.history, phase.jobs
+    start, end = phase.start, phase.end
+    # Until the first jobs have ended, fewer requests are made than jobs are sent.
+    if (steady := float(history.log.first_due + jobs.latency.max())) > start:
+        next_fault = history.first_fault_at if start < history.first_fault_at else end
+        start, end = steady, min(end + steady - start, max(next_fault, end))
+    sent = len(history.log.between(start, end).counted())
+    if not sent:
+        return Estimate(None, note="the link's requests carry no job id, and the jobs outlasted the phase")
+    return Estimate.exactly(traffic.requests_between(start, end) / sent)
 
 
 class DeadlineOverruns(Meter):

@@ -1,15 +1,23 @@
 """One phase of a run, the baseline or a stage: the data that a metric is measured on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from drillyard.judge.history.drift import drift
 from drillyard.judge.history.jobs import Jobs
 from drillyard.judge.history.run import History
 from drillyard.judge.history.stories import Steps
+from drillyard.judge.history.tallies import Tally
 from drillyard.judge.stats.columns import MISSING
+from drillyard.judge.wording import seconds
 from drillyard.spec.checks import Condition
+from drillyard.spec.metrics import Metric
+
+_SLOWER_BY_FACTOR = 3
+_SLOWER_BY_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,11 +44,9 @@ class Phase:
     """`jobs`, and those that were due earlier and still pending at the start."""
     recovery: Recovery | None = None
     """Only a stage has one."""
-
-    @staticmethod
-    def of(history: History, start: float, end: float, steps: Steps | None = None) -> "Phase":
-        """A job belongs to the phase in which it was due."""
-        return Phase(history, start, end, history.log.between(start, end).counted(), steps)
+    hit: Jobs | None = None
+    """Those of a stage's jobs that a fault hit."""
+    tallies: Callable[[], list[Tally]] | None = None
 
     @cached_property
     def own_steps(self) -> Steps | None:
@@ -54,7 +60,20 @@ class Phase:
 
 
 def baseline_phase(history: History, steps: Steps | None = None) -> Phase | None:
-    return Phase.of(history, *history.baseline_span, steps) if history.baseline_span else None
+    if not history.baseline_span:
+        return None
+    start, end = history.baseline_span
+    if history.first_rules:
+        return Phase(history, start, end, history.log.between(start, end).counted(), steps)
+    # The load starts a moment before the baseline does.
+    from_the_start = history.baselines_taken == 1 and not history.drill.warmup and history.generators[:1] == [1]
+    earliest = start - 1 if from_the_start else start
+    jobs = history.log.between(earliest, end).counted()
+    if (jobs.ended > history.first_fault_at).any():
+        # A run waits for these jobs before it injects a fault. If it did not, dropping those that were still running
+        # would leave the fast ones. So only jobs are kept that would have ended in time even if they were the slowest.
+        jobs = jobs[jobs.due <= history.first_fault_at - jobs.latency.max()]
+    return Phase(history, start, end, jobs, steps)
 
 
 def watchable(history: History, checks: list[Condition]) -> list[Condition]:
@@ -63,5 +82,15 @@ def watchable(history: History, checks: list[Condition]) -> list[Condition]:
 
 
 def signs_of_recovery(history: History) -> list[Condition]:
-    """The checks that must hold again for the system to count as recovered."""
+    """The drill's checks that must hold again for the system to count as recovered."""
     return [check for check in watchable(history, history.drill.steady_state) if check.metric.kind.shows_recovery]
+
+
+def latency_near_baseline(history: History) -> list[Condition]:
+    """One more sign of recovery, for a drill that does not say what healthy means."""
+    baseline = baseline_phase(history) if history.drill.has_default_steady_state and not history.first_rules else None
+    if not baseline or not len(baseline.jobs) or drift(baseline.jobs):
+        return []
+    usual, slow = np.quantile(baseline.jobs.latency, [0.5, 0.9], method="higher")
+    limit = float(max(_SLOWER_BY_FACTOR * usual, slow) + _SLOWER_BY_SECONDS)
+    return [Condition(f"p50 near the baseline, at most {seconds(limit)}", Metric("jobs", "", "p50"), "<=", None, limit)]

@@ -56,12 +56,27 @@ class _OfProbe(WindowMeter):
         value = self._value(read, float(previous))
         if len(read) == len(values) or not (self.needs_every_sample or np.isnan(values[-1])):
             return Estimate.exactly(value)
-        return Estimate(value, value if metric.kind.only_grows else -np.inf, note=unread)
+        return Estimate(value, *self._with_samples_missing(value), note=unread)
+
+    def _with_samples_missing(self, value: float) -> tuple[float, float]:
+        """What is still known of the true value."""
+        return -np.inf, np.inf
 
 
 class Max(_OfProbe):
     def _value(self, read: Floats, previous: float) -> float:
         return float(read.max())
+
+    def _with_samples_missing(self, value: float) -> tuple[float, float]:
+        return value, np.inf
+
+
+class Min(_OfProbe):
+    def _value(self, read: Floats, previous: float) -> float:
+        return float(read.min())
+
+    def _with_samples_missing(self, value: float) -> tuple[float, float]:
+        return -np.inf, value
 
 
 class Mean(_OfProbe):

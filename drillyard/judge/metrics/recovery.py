@@ -6,15 +6,16 @@ from numpy.typing import ArrayLike
 from drillyard.judge.history.jobs import UNSENT
 from drillyard.judge.history.run import Attempt, History
 from drillyard.judge.metrics.base import Windows
-from drillyard.judge.metrics.phase import Recovery, baseline_phase, signs_of_recovery
+from drillyard.judge.metrics.phase import Recovery, baseline_phase, latency_near_baseline, signs_of_recovery
 from drillyard.judge.metrics.registry import threshold_of, window_meter
+from drillyard.judge.stats.columns import Flags, Floats
 
 _SILENCE = 3.0
 """Seconds without a traffic record after which the injector is taken to have been down."""
 
 
 def recovery(history: History, attempt: Attempt, now: float) -> Recovery:
-    checks = signs_of_recovery(history)
+    checks = signs_of_recovery(history) + latency_near_baseline(history)
     if not attempt.lifted:
         return Recovery(None, 0.0)
     if not checks:
@@ -46,11 +47,21 @@ def recovery(history: History, attempt: Attempt, now: float) -> Recovery:
         maybe |= unwatched
     for start, end in _injector_outages(history, lifted):
         maybe |= (starts < end) & (starts + window > start)
+    if history.drill.recovery_span > window and not history.first_rules:
+        surely, maybe = _lasting(starts, window, surely, maybe)
     proved, earliest = (float(starts[flags.argmax()]) - lifted if flags.any() else None for flags in (surely, maybe))
     if earliest is not None:
         return Recovery(proved, earliest)
     last_window = max(attempt.verified.at - lifted - window, 0.0) if attempt.verified else 0.0
     return Recovery(proved, last_window, always_broken=True)
+
+
+def _lasting(starts: Floats, window: float, surely: Flags, maybe: Flags) -> tuple[Flags, Flags]:
+    """The steady state must also hold in the next window, and must not later be broken for two windows in a row."""
+    following = starts.searchsorted(starts + window - 1e-6)
+    next_surely, next_maybe = np.append(surely, False)[following], np.append(maybe, True)[following]
+    after_relapses = starts > starts[~maybe & ~next_maybe].max(initial=-np.inf)
+    return surely & next_surely & after_relapses, maybe & next_maybe & after_relapses
 
 
 def _injector_outages(history: History, since: float) -> list[tuple[float, float]]:

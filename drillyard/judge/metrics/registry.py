@@ -1,11 +1,14 @@
 """The implementation of each metric that `drillyard.spec.metrics` describes."""
 
+from dataclasses import replace
+
 from drillyard.judge.metrics import jobs, links, probes
 from drillyard.judge.metrics.base import Meter, WindowMeter
 from drillyard.judge.metrics.estimates import Estimate
 from drillyard.judge.metrics.phase import Phase
 from drillyard.judge.metrics.recovery_time import RecoveryTime
 from drillyard.judge.metrics.steps import StepDuration
+from drillyard.judge.metrics.unacknowledged import Unacknowledged
 from drillyard.spec.checks import Condition
 from drillyard.spec.metrics import Metric
 
@@ -18,9 +21,11 @@ _OF_JOBS = {
     "oldest_job": jobs.OldestJob(),
 }
 METERS: dict[tuple[str, str], Meter] = {
-    **{(scope, statistic): meter for scope in ("jobs", "tenant") for statistic, meter in _OF_JOBS.items()},
+    **{(scope, statistic): meter for scope in ("jobs", "touched", "tenant") for statistic, meter in _OF_JOBS.items()},
     ("jobs", "recovery_time"): RecoveryTime(),
+    ("jobs", "unacknowledged"): Unacknowledged(),
     ("probe", "max"): probes.Max(),
+    ("probe", "min"): probes.Min(),
     ("probe", "mean"): probes.Mean(),
     ("probe", "last"): probes.Last(),
     ("probe", "delta"): probes.Delta(),
@@ -49,4 +54,6 @@ def measure(phase: Phase, metric: Metric, confidence: float | None = None, thres
 def threshold_of(check: Condition, baseline: Phase | None) -> float | None:
     """`baseline` in a check is the value that was measured in this run's baseline."""
     relative = check.baseline_factor is not None
-    return check.threshold(measure(baseline, check.metric).value if relative and baseline else None)
+    # No fault hits a job of the baseline, so `touched` is compared with all of them.
+    metric = replace(check.metric, scope="jobs") if check.metric.scope == "touched" else check.metric
+    return check.threshold(measure(baseline, metric).value if relative and baseline else None)

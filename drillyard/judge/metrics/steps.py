@@ -20,4 +20,4 @@ class StepDuration(Meter):
         # A step that never ended ran at least until its job ended.
         waited = np.nan_to_num(history.jobs.ended[steps.job[rows]] - steps.started[rows]).clip(0)
         at_least, at_most = np.where(np.isnan(took), waited, took), np.where(np.isnan(took), np.inf, took)
-        return percentile(at_least, at_most, quantile_of(metric), confidence, threshold)
+        return percentile(at_least, at_most, quantile_of(metric), confidence, threshold, history.first_rules)

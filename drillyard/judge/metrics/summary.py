@@ -19,6 +19,7 @@ def _distinct(phase: Phase, codes: Codes) -> list[str]:
 
 NAMES_IN: dict[Scope, Callable[[Phase], list[str]]] = {
     "jobs": lambda phase: [""],
+    "touched": lambda phase: [""] if phase.hit else [],
     "tenant": lambda phase: _distinct(phase, phase.history.log.variable(phase.jobs, "tenant")),
     "probe": lambda phase: sorted(phase.history.samples),
     "step": lambda phase: _distinct(phase, phase.own_steps.step) if phase.own_steps else [],
@@ -27,18 +28,19 @@ NAMES_IN: dict[Scope, Callable[[Phase], list[str]]] = {
 """For each scope, the tenants, probes, steps or links that a phase has data for."""
 
 
-def summary(phase: Phase, confidence: float | None, *, skip_costly: bool = False) -> Summary:
+def headline(phase: Phase, confidence: float | None) -> Summary:
+    """Only the rates and percentiles of its jobs."""
     found = {str(metric): measure(phase, metric, confidence) for metric in HEADLINE}
+    intervals = {name: estimate.interval for name, estimate in found.items() if confidence and phase.jobs}
+    values = {name: estimate.value for name, estimate in found.items()}
+    return Summary.model_validate(values | {"jobs": len(phase.jobs), "intervals": intervals})
+
+
+def summary(phase: Phase, confidence: float | None, *, skip_costly: bool = False) -> Summary:
     others = [metric for metric in _without_own_field(phase) if not (skip_costly and metric.kind.costly)]
     values = {str(metric): measure(phase, metric).value for metric in others}
-    return Summary.model_validate(
-        {name: estimate.value for name, estimate in found.items()}
-        | {
-            "jobs": len(phase.jobs),
-            "intervals": {name: estimate.interval for name, estimate in found.items() if confidence and phase.jobs},
-            "metrics": {name: value for name, value in values.items() if value is not None},
-        }
-    )
+    metrics = {name: value for name, value in values.items() if value is not None}
+    return headline(phase, confidence).model_copy(update={"metrics": metrics})
 
 
 def _without_own_field(phase: Phase) -> Iterator[Metric]:

@@ -11,6 +11,9 @@ from scipy import special
 from drillyard.judge.stats.columns import Flags, Floats
 
 _FEWEST_JOBS = 10
+_SHORT = 60
+_SHORT_REACH = 5
+_SHORT_MARGIN = 1.5
 _MOST_BLOCKS = 2048
 _MOST_RANKED = 20_000
 _MOST_JOBS = 10**9
@@ -47,7 +50,7 @@ def size_to_decide(share: float, threshold: float, confidence: float) -> int | N
     return bisect_left(range(1, _MOST_JOBS), True, key=decided) + 1 if decided(_MOST_JOBS) else None
 
 
-def effective_size(flags: Flags, latency: Floats | None = None) -> float:
+def effective_size(flags: Flags, latency: Floats | None = None, *, may_be_a_burst: bool = False) -> float:
     """What `flags`, in the order of their jobs, are worth in independent jobs.
 
     A few failures say little of how they cluster, and a sample that missed the bursts says nothing. The jobs'
@@ -57,6 +60,10 @@ def effective_size(flags: Flags, latency: Floats | None = None) -> float:
     inflation = _inflation(flags.astype(np.float64))
     if latency is not None:
         inflation = max(inflation, _inflation_by_latency(latency))
+    if may_be_a_burst and latency is not None and count >= 4 and np.ptp(latency):
+        # So few jobs can hide a queue, or lie in one burst of it. The most correlation that they allow is assumed.
+        first = min(_rank_correlation(latency) + _SHORT_MARGIN / math.sqrt(count), 0.95)
+        return min(count / inflation, count * (1 - first) / (1 + first))
     # One long outage would otherwise count as two or three jobs, and prove nothing.
     return min(count, max(count / inflation, _FEWEST_JOBS, math.sqrt(count)))
 
@@ -76,10 +83,23 @@ def size_by_spread(shares: Sequence[float], confidence: float) -> float:
     return mean * (1 - mean) / variance / max(float(rough), 1) ** 2
 
 
-def within_reach(latency: Floats, threshold: float) -> bool:
+def within_reach(latency: Floats, threshold: float, reach: float = 3) -> bool:
     """Whether the sample's ordinary spread could carry a job across the threshold."""
     low, middle, high = np.maximum(np.quantile(latency, [0.1, 0.5, 0.9]), 1e-6)
-    return bool(middle * (low / middle) ** 3 <= threshold <= middle * (high / middle) ** 3)
+    return bool(middle * (low / middle) ** reach <= threshold <= middle * (high / middle) ** reach)
+
+
+def may_be_a_burst(latency: Floats, threshold: float) -> bool:
+    """Whether the sample is too short to show its own spread, and a queue could carry its jobs across the threshold."""
+    if len(latency) >= _SHORT:
+        return False
+    under = latency[latency < threshold]
+    if not len(under):
+        # Jobs that all timed out at the threshold show an outage, and no spread.
+        return bool(np.median(latency) > 1.05 * threshold) and within_reach(latency, threshold, _SHORT_REACH)
+    # A queue slows jobs by degrees. A fault leaves a gap between those that it harmed and the rest.
+    near = len(under) < len(latency) and under.max() * 3 >= threshold
+    return bool(near) or within_reach(under, threshold, _SHORT_REACH)
 
 
 def _correlations(series: Floats) -> Floats:
@@ -112,13 +132,18 @@ def _inflation_by_latency(latency: Floats) -> float:
     count = len(sample)
     if count < 4 or not np.ptp(sample):
         return 1.0
-    ordered = np.sort(sample)
-    ranks = (ordered.searchsorted(sample, "left") + ordered.searchsorted(sample, "right")) / 2
-    # Normal scores weigh all jobs alike. Exponential ones weigh the slowest, which in a queue cluster the most.
-    scores = (special.ndtri(ranks / count), -np.log1p(-ranks / count))
-    first = max(float(_correlations(each)[1]) for each in scores)
+    first = _rank_correlation(sample)
     if first < 1.5 / math.sqrt(count):
         return 1.0
     # An upper bound: the estimate's known bias, and its standard error one and a half times.
     first = min(first + (1 + 3 * first) / count + 1.5 * math.sqrt((1 - first**2) / count), 0.999)
     return (1 + first) / (1 - first)
+
+
+def _rank_correlation(sample: Floats) -> float:
+    """Of each job's latency with the next one's."""
+    ordered, count = np.sort(sample), len(sample)
+    ranks = (ordered.searchsorted(sample, "left") + ordered.searchsorted(sample, "right")) / 2
+    # Normal scores weigh all jobs alike. Exponential ones weigh the slowest, which in a queue cluster the most.
+    scores = (special.ndtri(ranks / count), -np.log1p(-ranks / count))
+    return max(float(_correlations(each)[1]) for each in scores)

@@ -107,7 +107,7 @@ def _advice(finding: Finding, case: str, history: History, result: Result) -> Ad
         case=case,
         finding=finding,
         evidence=_evidence(finding, history, result),
-        suggestion=findings.remedy(finding, history.drill),
+        suggestion=findings.remedy(finding, findings.causes(finding, history)),
         rerun=plan.rerun(history, history.opened.seed),
     )
 

@@ -1,11 +1,14 @@
 """The label and usual remedy of each kind of finding. Drillyard has not seen the code, so remedies are guesses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from drillyard.judge.history.run import History
+from drillyard.judge.stats.columns import MISSING
 from drillyard.records.result import Finding, Harm
 from drillyard.report import words
-from drillyard.spec.drill import Drill
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,12 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
         },
         from_ledgers=True,
     ),
+    "stuck": FindingKind(
+        "stuck job",
+        "The system accepted the job and then dropped it half way. Consider redelivering work that is not "
+        "acknowledged in time, or a periodic task that resumes jobs that have stood still. Make each step safe to "
+        "repeat first.",
+    ),
     "no_recovery": FindingKind(
         "no recovery",
         "The system stayed unhealthy after the fault was removed, which often means that retries or a backlog keep it "
@@ -116,11 +125,29 @@ def label(finding: Finding) -> str:
     return FINDING_KINDS[finding.kind].label
 
 
-def remedy(finding: Finding, drill: Drill) -> str:
-    """The most specific one: for the metric, else for a fault that was on, else for the kind of finding."""
+def remedy(finding: Finding, causes: Sequence[str]) -> str:
+    """The most specific one. `causes` are the kinds of fault that may be to blame, and they must all agree on it."""
     kind, candidates = FINDING_KINDS[finding.kind], []
     if kind.about_metric and (metric := words.metric_of(finding.subject)):
         candidates += [REMEDY_BY_METRIC.get(metric.scope), REMEDY_BY_METRIC.get(metric.statistic)]
-    stages = [stage for stage in drill.stages if finding.stage in (None, stage.name)]
-    candidates += [kind.remedy_by_fault.get(fault.kind) for stage in stages for fault in stage.faults]
+    by_fault = {kind.remedy_by_fault.get(cause) for cause in causes}
+    candidates += by_fault if len(by_fault) == 1 else []
     return next(filter(None, candidates), kind.remedy)
+
+
+def causes(finding: Finding, history: History) -> list[str]:
+    """The kinds of the faults that hit the finding's jobs, or that took a process down while one of them ran."""
+    positions = history.positions(finding.jobs)
+    jobs = history.jobs[positions[positions != MISSING]]
+    ended, on, blamed = np.fmin(jobs.ended, jobs.due + jobs.deadline), [], []
+    for attempt in history.attempts:
+        stage = history.drill.stages[attempt.stage]
+        for fault, hits in zip(stage.faults, attempt.faults, strict=True):
+            if hits.count and finding.stage in (None, stage.name):
+                on.append(fault.kind)
+                at = [] if fault.blast_radius.traffic else hits.at.values.tolist()
+                if np.isin(hits.job.values, jobs.number).any() or any(
+                    ((jobs.due <= it) & (it <= ended)).any() for it in at
+                ):
+                    blamed.append(fault.kind)
+    return blamed or on

@@ -76,7 +76,16 @@ class Progress:
             case r.Settled():
                 self.activity = "working out the verdict"
                 return f"finished waiting for late effects, {record.horizon:.1f} s after the load ended"
-            case r.Intents() | r.Outcomes() | r.Sample() | r.Traffic() | r.Rows() | r.Closed():
+            case (
+                r.Intents()
+                | r.Outcomes()
+                | r.Sample()
+                | r.Traffic()
+                | r.Rows()
+                | r.Census()
+                | r.FollowedUp()
+                | r.Closed()
+            ):
                 pass
             case _:
                 assert_never(record)

@@ -73,6 +73,16 @@ class BaseFault(Model):
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"kind", self.subject_field})
 
     @property
+    def fails_a_call(self) -> bool:
+        """Whether the caller gets an error, or no answer, for a call that it hits."""
+        return True
+
+    @property
+    def needs_seconds(self) -> float:
+        """How long the fault must stay on after a hit, for that hit to be delivered in full."""
+        return 0.0
+
+    @property
     @abstractmethod
     def watched_link(self) -> str | None:
         """The link whose traffic decides when the fault hits."""
@@ -100,6 +110,22 @@ class LinkFault(BaseFault):
     subject_field = "link"
     outcome: ClassVar[Outcome]
     """What the fault needs the link's protocol to do."""
+    hits_only_if: ClassVar[str] = ""
+    """What else must be true for traffic that it selects to count as a hit."""
+
+    @property
+    def fails_a_call(self) -> bool:
+        return self.outcome in ("cut", "refuse", "lose")
+
+    @property
+    def is_aimed(self) -> bool:
+        """Whether it leaves some of the link's traffic alone."""
+        return bool(self.match and self.match != Match()) or self.is_rationed or self.tenant is not None
+
+    @property
+    def is_rationed(self) -> bool:
+        """Whether it leaves alone some of the traffic that it matches."""
+        return self.share < 1 or self.max_hits is not None
 
     @property
     def watched_link(self) -> str:

@@ -22,6 +22,10 @@ class Latency(LinkFault):
     jitter: Duration = 0.0
     """Each delay is up to this much longer or shorter, at random."""
 
+    @property
+    def needs_seconds(self) -> float:
+        return self.delay or 0.0
+
     @model_validator(mode="after")
     def _has_a_delay(self) -> Self:
         exactly_one(self, "delay", "times_jitter")
@@ -42,6 +46,7 @@ class Reset(LinkFault):
     """Resets connections."""
 
     outcome = "cut"
+    hits_only_if = "more bytes pass than `after_bytes`"
 
     kind: Literal["reset"]
     after_bytes: PositiveInt | None = None
@@ -64,6 +69,7 @@ class Slice(LinkFault):
     """Delivers bytes in small pieces, with a pause between them."""
 
     outcome = "pace"
+    hits_only_if = "a message is longer than `size`"
 
     kind: Literal["slice"]
     size: PositiveInt = 16
@@ -75,6 +81,7 @@ class Error(LinkFault):
     """Answers with an error, and does not pass the request to the upstream."""
 
     outcome = "refuse"
+    hits_only_if = "requests come faster than `above`"
 
     kind: Literal["error"]
     status: Annotated[int, Field(ge=400, le=599)] | None = None
@@ -106,11 +113,16 @@ class Duplicate(LinkFault):
     after: Duration = 0.0
     """How long after the original the copy is delivered."""
 
+    @property
+    def needs_seconds(self) -> float:
+        return self.after
+
 
 class Reorder(LinkFault):
     """Holds a request or message until a later one has passed."""
 
     outcome = "reorder"
+    hits_only_if = "a later request or message arrives while one is held"
 
     kind: Literal["reorder"]
 
@@ -119,6 +131,7 @@ class Rewrite(LinkFault):
     """Renames, removes and sets fields of a JSON body. Fields are named by dotted paths, such as lines.price."""
 
     outcome = "edit"
+    hits_only_if = "the body is JSON, and the fault changes it"
 
     kind: Literal["rewrite"]
     rename: dict[str, str] = Field(default_factory=dict)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.records import wire
-from drillyard.spec.model import Model
+from drillyard.spec.model import WITHOUT_ADDITIONS, Model
 from drillyard.targets.injector.control import reads
 from drillyard.targets.injector.control.service import Injector
 from drillyard.targets.injector.control.waiting import StillWorking
@@ -93,7 +93,11 @@ def _status(error: DrillyardError) -> HTTPStatus:
 def _route(shape: type[_Request], operation: Callable[[_Request], Awaitable[Model]]) -> web.RouteDef:
     async def handle(request: web.Request) -> web.Response:
         answer = await operation(await _parse(request, shape))
-        return web.Response(text=answer.model_dump_json(), content_type="application/json")
+        token = WITHOUT_ADDITIONS.set(wire.API_HEADER not in request.headers)
+        try:
+            return web.Response(text=answer.model_dump_json(), content_type="application/json")
+        finally:
+            WITHOUT_ADDITIONS.reset(token)
 
     return web.post(f"/v1/{operation.__name__}", handle)
 

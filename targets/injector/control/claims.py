@@ -12,7 +12,6 @@ from drillyard.records import wire
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
-from drillyard.targets.injector.control.open_targets import reference_of
 from drillyard.targets.injector.state import State
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,7 @@ class Claims:
     def _read(self, registry: Registry) -> list[QueueEntry]:
         try:
             saved = _Saved.model_validate_json(self._path.read_bytes())
-            return [QueueEntry(ticket, registry.get(reference)) for ticket, reference in saved.seats]
+            return [QueueEntry(ticket, registry.get(reference, ticket.run_id)) for ticket, reference in saved.seats]
         except FileNotFoundError:
             return []
         except (ValidationError, DrillyardError) as error:
@@ -60,7 +59,7 @@ class Claims:
 
     async def save(self) -> None:
         async with self._saving:
-            saved = _Saved(seats=[(entry.ticket, reference_of(entry.target)) for entry in self._entries.values()])
+            saved = _Saved(seats=[(entry.ticket, entry.target.declared.reference) for entry in self._entries.values()])
             try:
                 await asyncio.to_thread(files.write_even_if_full, self._path, saved.model_dump_json())
             except OSError as error:

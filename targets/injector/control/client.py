@@ -116,7 +116,11 @@ class InjectorClient:
             self._session = aiohttp.ClientSession(
                 # No limit: a renewal must never queue behind Python jobs.
                 connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
-                headers={"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"},
+                headers={
+                    "Authorization": f"Bearer {self._token}",
+                    "Content-Type": "application/json",
+                    wire.API_HEADER: "2",
+                },
             )
         session, data = self._session, request.model_dump_json().encode()
         status: int = HTTPStatus.ACCEPTED

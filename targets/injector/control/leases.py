@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import time
 import zlib
 from collections import deque
@@ -15,15 +16,19 @@ from drillyard.records.evidence import Hit
 from drillyard.records.wire import LEASE_SECONDS
 from drillyard.spec.faults import Fault, Latency, LinkFault
 from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
+from drillyard.targets.injector.control.limits import LEAST_OF_A_STAGE
 from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.open_targets import OpenTarget
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
+from drillyard.targets.injector.proxy.matching import MAX_LABEL
 
 log = logging.getLogger(__name__)
 
 MOST_UNSEEN_HITS = 5000
+_WATCHED_WITHIN = 2.5
+"""A lease that was renewed this recently shows that the worker is still watching."""
 Ending = Literal["lapsed", "reverted"]
 
 
@@ -55,7 +60,7 @@ class _Tally:
 
     def hit(self, hit: Hit) -> None:
         self.count += 1
-        on = self._scrub(hit.on)
+        on = self._scrub(hit.on)[:MAX_LABEL]
         self._hits.append(hit if on == hit.on else hit.model_copy(update={"on": on}))
 
     def missed(self, reason: str) -> None:
@@ -69,15 +74,21 @@ class _Tally:
 
 class Attempt:
     def __init__(
-        self, request: wire.Inject, faults: list[Fault], grace: float, opened: OpenTarget, run: Run, journal: Journal
+        self,
+        request: wire.Inject,
+        faults: list[Fault],
+        time_left: float,
+        opened: OpenTarget,
+        run: Run,
+        journal: Journal,
     ) -> None:
-        """Begins to apply the faults. They may outlast their stage's duration by `grace`."""
+        """Begins to apply the faults. They end within `time_left` seconds, whatever happens."""
         self.fence, self.opened, self.faults = request.fence, opened, faults
         self.state: Literal["active"] | Ending = "active"
         self.refusal = ""
         self.quick_undos: list[asyncio.Task[None]] = []
         self.undoing: asyncio.Task[None] | None = None
-        self._ticket, self._run, self._journal, self._grace = request.ticket, run, journal, grace
+        self._ticket, self._run, self._journal = request.ticket, run, journal
         self._duration = request.ticket.drill.stages[self.fence.stage].duration
         self._applied_at: float | None = None
         self._lifted_at: float | None = None
@@ -91,8 +102,8 @@ class Attempt:
         self._pending: dict[int, list[PendingUndo]] = {index: [] for index in self._on_host}
         self._on_links: list[tuple[Link, str]] = []
         self._began = time.monotonic()
-        self._renewed, self._expiry = self._began, float("inf")
-        self._timer = asyncio.get_running_loop().call_later(LEASE_SECONDS, self._check)
+        self._renewed, self._expiry, self._cap = self._began, math.inf, self._began + time_left
+        self._timer = asyncio.get_running_loop().call_later(min(LEASE_SECONDS, time_left), self._check)
         run.fence_off(self.fence)
         run.last = self._record = Applied(fence=self.fence, duration=self._duration, applied_at=time.time())
         self.applying = asyncio.create_task(self._apply())
@@ -114,7 +125,7 @@ class Attempt:
             for link, key in self._on_links:
                 link.remove(key)
             undos = self._start_undoing()
-            self._run.spent += min(self._duration, time.monotonic() - self._began)
+            self._run.spent += time.monotonic() - self._began
             ended = {"lifted_at": self._lifted_at, "state": state, "detail": detail}
             applied_at = self._applied_at or self._record.applied_at
             self._run.last = self._record.model_copy(update={"applied_at": applied_at, **ended})
@@ -138,7 +149,13 @@ class Attempt:
     def _check(self) -> None:
         self._timer.cancel()
         now = time.monotonic()
-        if now >= self._expiry:
+        if now >= self._cap:
+            ran = self._applied_at is not None and time.time() - self._applied_at >= self._duration * LEAST_OF_A_STAGE
+            if ran and now < self._renewed + _WATCHED_WITHIN:
+                self.end("reverted")
+            else:
+                self.end("lapsed", "the time that the target allows for faults (limits.fault_duration) ran out")
+        elif now >= self._expiry:
             self.end(
                 "lapsed",
                 ("the stage's time ran out with no rollback from the worker, so the injector ended the faults itself"),
@@ -152,7 +169,7 @@ class Attempt:
                 ),
             )
         elif self.state == "active":
-            left = min(self._expiry, self._renewed + LEASE_SECONDS) - now
+            left = min(self._cap, self._expiry, self._renewed + LEASE_SECONDS) - now
             self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._check)
 
     def _seed(self, index: int) -> int:
@@ -179,7 +196,7 @@ class Attempt:
                     await each.apply()
             if self.state == "active":
                 self._arm_links()
-                self._applied_at, self._expiry = time.time(), time.monotonic() + self._duration + self._grace
+                self._applied_at, self._expiry = time.time(), time.monotonic() + self._duration + LEASE_SECONDS
                 self._check()
                 log.info("%s: %s applied: %s", self.opened.name, self.fence, ", ".join(map(str, self.faults)))
             self.refusal = ""

@@ -89,4 +89,5 @@ class Link:
         self._shared.tap.watch(job_prefix, sightings, writes)
 
     def drain(self) -> Traffic:
+        self._shared.tap.unread.update(filter(None, (each.unread for each in self._shared.connections)))
         return self._shared.tap.drain()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,13 @@ from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching, sockets
 from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
-from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, accepts, all_ready
+from drillyard.targets.injector.backends.process.readiness import accepts
+from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
 from drillyard.targets.injector.backends.process.slots import running_now, slots_of
 from drillyard.targets.injector.control.journal import Journal
 from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.waiting import wait_briefly
+from drillyard.targets.injector.proxy.matching import MAX_LABEL
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.state import State
 
@@ -37,10 +39,6 @@ class _Record(Model):
     kept: bool
 
 
-def reference_of(target: Registered) -> str:
-    return f"{target.declared.name}@{target.declared.digest}"
-
-
 def _links_named(drill: Drill) -> set[str]:
     faults = [fault for stage in drill.stages for fault in stage.faults]
     checks = [*drill.steady_state, *drill.stop_when, *drill.expect, *(c for s in drill.stages for c in s.expect)]
@@ -50,7 +48,7 @@ def _links_named(drill: Drill) -> set[str]:
 
 class OpenTarget:
     def __init__(self, target: Registered, folder: State, kept: bool) -> None:
-        self.target, self.name, self.reference = target, target.declared.name, reference_of(target)
+        self.target, self.name, self.reference = target, target.declared.name, target.declared.reference
         self.kept = kept
         self.idle_until = time.monotonic() + LINGER_SECONDS
         self.last_run: str | None = None
@@ -99,14 +97,14 @@ class OpenTarget:
             link.watch(None, sightings=False, writes=None)
 
     def drain(self) -> list[Traffic]:
-        drained = [link.drain() for link in self.links.values()]
-        if not self.target.secrets:
-            return drained
-        return [self._scrubbed(traffic) for traffic in drained]
+        return [self._scrubbed(link.drain()) for link in self.links.values()]
 
     def _scrubbed(self, traffic: Traffic) -> Traffic:
         target = self.target
-        sightings = [each.model_copy(update={"on": target.scrub(each.on)}) for each in traffic.sightings]
+        labels = {on: target.scrub(on)[:MAX_LABEL] for on in {each.on for each in traffic.sightings}}
+        sightings = [
+            it if labels[it.on] == it.on else it.model_copy(update={"on": labels[it.on]}) for it in traffic.sightings
+        ]
         writes = [
             each.model_copy(update={"match": each.match.model_validate(target.scrub_value(each.match.model_dump()))})
             for each in traffic.writes
@@ -146,20 +144,20 @@ class OpenTargets:
         self.open: dict[str, OpenTarget] = {}
         self._closing: dict[asyncio.Task[list[str]], OpenTarget | None] = {}
 
-    async def adopt(self, registry: Registry) -> None:
+    async def adopt(self, registry: Registry, holders: Mapping[str, str]) -> None:
         """Opens again what the last injector had open. Processes of any other target are stopped."""
-        recorded = await asyncio.to_thread(self._read_records, registry)
+        recorded = await asyncio.to_thread(self._read_records, registry, holders)
         for name in await self._supervisor.recorded_targets() - {target.declared.name for target, _ in recorded}:
             self._track(self._stop_processes(name), None)
         for target, kept in recorded:
             self._begin(OpenTarget(target, self._folder, kept), adopted=True)
 
-    def _read_records(self, registry: Registry) -> list[tuple[Registered, bool]]:
+    def _read_records(self, registry: Registry, holders: Mapping[str, str]) -> list[tuple[Registered, bool]]:
         found = []
         for path in self._folder.targets.glob("*.json"):
             try:
                 record = _Record.model_validate_json(path.read_bytes())
-                found.append((registry.get(record.reference), record.kept))
+                found.append((registry.get(record.reference, holders.get(path.stem)), record.kept))
             except (DrillyardError, ValidationError) as error:
                 log.error(
                     "target %s was open before the injector restarted, and cannot be opened again: %s", path.stem, error

@@ -53,14 +53,10 @@ def _open(path: Path) -> tuple[BinaryIO, int]:
     return open(descriptor, "rb"), about.st_size
 
 
-def _next_chunk(file: BinaryIO, size: int, target: Registered, masked: bool) -> bytes:
+def _next_chunk(file: BinaryIO, size: int) -> bytes:
     chunk = file.read(max(0, min(_CHUNK, size - file.tell())))
-    if chunk and not chunk.endswith(b"\n"):
-        # Whole lines, so that no secret is cut in two and missed.
-        chunk += file.readline(MOST_FILE_BYTES)
-    if masked and target.secrets:
-        return target.scrub(chunk.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    return chunk
+    # Whole lines, so that a row that is being written is not cut in two.
+    return chunk + file.readline(MOST_FILE_BYTES) if chunk and not chunk.endswith(b"\n") else chunk
 
 
 async def _open_file(path: str, target: Registered) -> tuple[BinaryIO, int]:
@@ -85,8 +81,7 @@ async def read(target: Registered, section: str, name: str) -> AsyncGenerator[by
     if source is None or source.runs_on is not RunsOn.INJECTOR:
         raise Refused(f"target {target.declared.name} declares no file or command as {section}.{name}")
     file, size = await OPENERS[source.kind](source.settings, target)
-    # Masking would spoil the keys that join rows to jobs. The worker masks the few columns that it keeps of those.
-    masked = section in ("invariants", "probes")
+    # Masking here would change what is judged. The worker masks the little that it keeps.
     with file:
-        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size, target, masked):
+        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size):
             yield chunk

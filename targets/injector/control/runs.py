@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from drillyard.records.wire import Fence, Lease
+from drillyard.records.wire import LEASE_SECONDS, Fence, Lease
 from drillyard.spec.model import Model
 from drillyard.system import files
 from drillyard.targets.injector.control.journal import journal_unwritable
@@ -128,7 +128,7 @@ class Runs:
             return _Record(released=True)
         if (last := record.last) and last.lifted_at is None:
             # Its injector died, and this one undid it on starting.
-            spent = record.spent + min(last.duration, max(0.0, self._started - last.applied_at))
+            spent = record.spent + min(last.duration + LEASE_SECONDS, max(0.0, self._started - last.applied_at))
             last = last.model_copy(update={"lifted_at": self._started})
             return record.model_copy(update={"spent": spent, "last": last})
         return record

@@ -53,7 +53,8 @@ class Injector:
         self._halted = await asyncio.to_thread(self._folder.halted.exists)
         await self._claims.load(self._registry)
         self._journal.start_undoing(undo for undo in undos if undo.restarts_own_process)
-        await self._targets.adopt(self._registry)
+        holders = {name: self._claims.queue(name)[0].run_id for name in self._claims.claimed}
+        await self._targets.adopt(self._registry, holders)
 
     async def undo_all(self) -> None:
         await self._sweep(False, "the injector could not start")
@@ -231,7 +232,8 @@ class Injector:
 
     async def _queue_entry(self, ticket: wire.Ticket, run: Run) -> QueueEntry:
         entry = self._claims.renew(ticket.run_id)
-        target = entry.target if entry else await asyncio.to_thread(self._registry.get, ticket.drill.target_reference)
+        reference = ticket.drill.target_reference
+        target = entry.target if entry else await asyncio.to_thread(self._registry.get, reference, ticket.run_id)
         self._check_running()
         if run.released:
             raise Refused(f"run {ticket.run_id} has ended, and cannot claim its target again")
@@ -302,9 +304,9 @@ class Injector:
         self._admit(ticket, entry.target)
         self._refuse_for(self._journal.leftovers(target=opened.name))
         limits.check_replicas(opened.target.live.limits, stage, down)
-        grace = limits.grace(opened.target.live.limits, stage, run.spent)
+        time_left = limits.time_left(opened.target.live.limits, stage, run.spent)
         faults = resolved(stage.faults, request.delays)
-        self._attempts[fence.run_id] = Attempt(request, faults, grace, opened, run, self._journal)
+        self._attempts[fence.run_id] = Attempt(request, faults, time_left, opened, run, self._journal)
 
     @staticmethod
     def _first_tries(undos: list[PendingUndo]) -> list[asyncio.Task[None]]:

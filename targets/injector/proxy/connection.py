@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
+from drillyard.records.evidence import Unread
 from drillyard.targets.injector.proxy.fault import AnyFault
 from drillyard.targets.injector.proxy.message import Message, Owner, Passage, Peer, Wait, Way
 from drillyard.targets.injector.proxy.outlet import Backlog, Ending, Outlet
@@ -83,6 +84,8 @@ class Connection:
         self.up = Outlet(self, "request", shared.backlog)
         self.down = Outlet(self, "reply", shared.backlog)
         self.opaque = False
+        self.unread: Unread | None = None
+        """Why the link sees no requests on it at present."""
         self.about: Message | None = None
         """The latest request, to name a hit on the wire by."""
         self.memory: dict[object, object] = {}

@@ -10,6 +10,12 @@ from drillyard.spec.protocols import Protocol
 from drillyard.targets.injector.proxy.message import Message, text
 
 MAX_LABEL = 200
+_LONGEST_UNMASKED = 4096
+
+
+def label(message: Message) -> str:
+    """It is cut to MAX_LABEL only after it has been masked, or the start of a secret could survive."""
+    return message.on[:_LONGEST_UNMASKED]
 
 
 class Jobs:
@@ -23,7 +29,7 @@ class Jobs:
         return found[0].decode() if found else None
 
     def hit(self, message: Message) -> Hit:
-        return Hit(at=time.time(), on=message.on[:MAX_LABEL], job=self.find(message))
+        return Hit(at=time.time(), on=label(message), job=self.find(message), write=message.write)
 
 
 def _glob(pattern: str, *, ignore_case: bool = False) -> re.Pattern[str]:

@@ -1,12 +1,13 @@
 """What a link records of its traffic. Each kind of record is kept only while it is asked for, and is bounded."""
 
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 
-from drillyard.records.evidence import Sighting, Traffic, Write
+from drillyard.records.evidence import Sighting, Traffic, Unread, Write
 from drillyard.spec.faults import Match
-from drillyard.targets.injector.proxy.matching import MAX_LABEL, Jobs
+from drillyard.targets.injector.proxy.matching import Jobs, label
 from drillyard.targets.injector.proxy.message import Message, Peer
 
 MAX_ROUND_TRIPS = 64
@@ -24,6 +25,7 @@ class Tap:
         self.reading = False
         """Messages are wanted."""
         self.owner_of: Callable[[Peer], str | None] | None = None
+        self.unread: set[Unread] = set()
         self._link = link
         self._deadline_header = deadline_header.lower().encode()
         self._watched = False
@@ -61,7 +63,9 @@ class Tap:
             self._dropped += 1
             return
         deadline = self._deadline(message)
-        self._sightings.append(Sighting(at=time.time(), job=job, on=message.on[:MAX_LABEL], deadline=deadline))
+        self._sightings.append(
+            Sighting(at=time.time(), job=job, on=label(message), deadline=deadline, content=zlib.crc32(message.body))
+        )
 
     def learn(self, process: str | None, **globs: str) -> None:
         key = tuple(globs.items())
@@ -76,6 +80,7 @@ class Tap:
             round_trips=self._round_trips,
             sightings=self._sightings,
             sightings_dropped=self._dropped,
+            unread=sorted(self.unread),
             writes=[
                 Write(match=Match.model_validate(dict(key)), count=by.total(), processes=sorted(filter(None, by)))
                 for key, by in self._writes.items()
@@ -86,6 +91,7 @@ class Tap:
 
     def _clear(self) -> None:
         self.requests = self._dropped = 0
+        self.unread.clear()
         self.timing = self._watched
         self._round_trips: list[float] = []
         self._sightings: list[Sighting] = []

@@ -1,17 +1,18 @@
-# Mechanism: a planner works on one order at a time, and the naive one waits for the bus at each of its four
-#   checkpoints. The two planners that are left fall behind, and the cutoff ends orders before they are retried.
-# Naive: omission
+# Mechanism: the payment service takes a payment, and its reply is lost. The naive purchaser pays again, and nothing
+#   tells the service that the second payment is the first.
+# Naive: duplicate payment
 name: demo
-hypothesis: With a slow bus and one planner lost, orders still finish before their cutoff.
+hypothesis: An order whose payment confirmation is lost is still paid only once.
 target: procurement
 load: {rate: 3/s, deadline: 9s}
-baseline: 5s
-window: 3s
+baseline: 2s
+window: 1s
 stages:
-  - name: slow-bus-and-lost-planner
-    duration: 16s
+  - name: lose-payment-replies
+    duration: 3s
     faults:
-      - {kind: latency, link: bus, delay: 300ms, match: {subject: "mesh.*"}}
-      - {kind: kill, process: planner, count: 1}
-expect: [success_rate >= 80%]
+      - {kind: drop_reply, link: payments, match: {method: POST, path: /payments}, max_hits: 3}
+# There are too few orders for an interval.
+expect: [success_rate >= 75%]
+confidence: none
 recover_within: 20s

@@ -136,3 +136,26 @@ async def test_a_workflows_result_decides_the_outcome(temporal):
 
     assert [job.outcome for job in jobs] == ["ok", "failed", "unknown", "failed"]
     assert all(job.accepted for job in jobs)
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "outcome"),
+    [
+        ({"Nats-Service-Error": "no stock", "Nats-Service-Error-Code": "409"}, b'{"status": "done"}', "failed"),
+        ({"Nats-Service-Error": "down", "Nats-Service-Error-Code": "500"}, b'{"status": "done"}', "unknown"),
+        (None, b'{"status": "declined"}', "failed"),
+        (None, b'{"status": "done"}', "ok"),
+    ],
+)
+async def test_a_nats_service_reports_errors_in_headers_or_in_the_body(nats, headers, body, outcome):
+    subject, states = uuid.uuid4().hex, {"state": "$.status", "ok": ["done"], "failed": ["declined"]}
+    async with await nats_client.connect(nats.url) as connection:
+
+        async def reply(message):
+            await connection.publish(message.reply, body, headers=headers)
+
+        await connection.subscribe(subject, cb=reply)
+        await connection.flush(60)
+        job = await send(NatsSender(NatsJob(url=nats.url, subject=subject, result=states)))
+
+    assert job.outcome == outcome

@@ -1,13 +1,16 @@
 """Starts programs so that each is on record before it can do anything."""
 
 import asyncio
+import base64
 import marshal
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,7 +18,8 @@ from typing import Self
 from pydantic import Field
 
 from drillyard.errors import Unavailable
-from drillyard.spec.model import Model
+from drillyard.spec.masking import mask
+from drillyard.spec.model import Model, added
 from drillyard.spec.registry import Registered
 from drillyard.system import identity
 from drillyard.system.files import private
@@ -41,6 +45,7 @@ except (OSError, ValueError) as error:
 _OWN_SECRETS = ("DRILLYARD_INJECTOR_TOKEN", "DRILLYARD_DATABASE_URL")
 _TAIL_BYTES = 16_384
 _LOG_BYTES = 50_000_000
+_MOST_SAVED_BYTES = 256 << 10
 
 
 class Launch(Model):
@@ -50,19 +55,44 @@ class Launch(Model):
     env: dict[str, str] = Field(repr=False)
     folder: str
     secrets: tuple[str, ...] = Field(repr=False)
+    saved_files: dict[str, str] = added({}, repr=False)
+    """By path in `folder`, in base 64: copies of the files that `argv` names."""
 
     @classmethod
     def of(cls, target: Registered, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Self:
         whole = {**target.live.env, **(env or {})}
         return cls(argv=list(argv), env=whole, folder=folder_of(target), secrets=target.secrets)
 
+    def with_its_files(self) -> Self:
+        """Blocks. For an undo, which must run even if the target's folder is deleted first."""
+        words = {word.strip("'\"") for part in self.argv for word in (part, *re.split(r"[\s;&|=]+", part))}
+        folder, saved = Path(self.folder), {}
+        for word in sorted(words):
+            with suppress(OSError, ValueError):
+                path = Path(os.path.normpath(folder / word))
+                if path.is_file() and path.stat().st_size <= _MOST_SAVED_BYTES:
+                    saved[str(path.relative_to(folder))] = base64.b64encode(path.read_bytes()).decode()
+        return self.model_copy(update={"saved_files": saved})
+
+    @contextmanager
+    def somewhere(self) -> Iterator[Self]:
+        """Itself or, if its folder is gone, the same program in a temporary folder that has the saved files."""
+        if os.path.isdir(self.folder):
+            yield self
+            return
+        with tempfile.TemporaryDirectory(prefix="drillyard-undo-") as folder:
+            for name, content in self.saved_files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(base64.b64decode(content))
+                Path(folder, name).chmod(0o700)
+            argv = [part.replace(f"{self.folder}/", f"{folder}/") for part in self.argv]
+            yield self.model_copy(update={"folder": folder, "argv": argv})
+
     def environment(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if name not in _OWN_SECRETS} | self.env
 
     def scrub(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text
+        return mask(text, self.secrets)
 
     def last_lines(self, output: bytes) -> str:
         # Scrubbed before it is cut, or half a secret could be left at the cut.

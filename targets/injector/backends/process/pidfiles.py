@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 
 from drillyard.errors import Unavailable
-from drillyard.spec.model import Model
+from drillyard.spec.model import Model, added
+from drillyard.spec.target import Ready
 from drillyard.system.identity import Identity
-from drillyard.targets.injector.backends.process import launching
+from drillyard.targets.injector.backends.process import launching, readiness
 from drillyard.targets.injector.backends.process.launching import Launch
-from drillyard.targets.injector.backends.process.replicas import accepts
 
 _CLOCK_SLACK = 2.0
 
@@ -25,6 +25,7 @@ class PidfileProcess(Model):
     ready: str | None
     ready_within: float
     log: Path
+    check: Ready | None = added(None)
 
     def find(self) -> Identity:
         """Blocks. Raises `Unavailable` unless the file names a process that could have been there to write it."""
@@ -64,19 +65,27 @@ class PidfileProcess(Model):
         child = None
         at_work = restarting is not None and await asyncio.to_thread(restarting.alive)
         if not (at_work or await self.running()):
-            child = await asyncio.to_thread(launching.start_logged, self.restart, self.log, record)
+            # It may stay as the process itself, so it needs a folder that lasts.
+            folder = self.restart.folder if os.path.isdir(self.restart.folder) else str(self.log.parent)
+            launch = self.restart.model_copy(update={"folder": folder})
+            child = await asyncio.to_thread(launching.start_logged, launch, self.log, record)
             _reap_later(child)
         deadline = time.monotonic() + self.ready_within
         # `restart` may return at once, or stay as the process itself.
-        while not (await self.running() and (self.ready is None or await accepts(self.ready))):
+        while not (await self.running() and await self._is_ready(self.restart)):
             code = child and child.popen.poll()
             if code or time.monotonic() > deadline:
                 reason = f"its restart command {launching.ending(code)}" if code else self._lateness()
                 raise Unavailable(reason + await asyncio.to_thread(launching.log_tail, self.restart, self.log))
             await asyncio.sleep(0.05)
 
+    async def _is_ready(self, launch: Launch) -> bool:
+        if self.check:
+            return await readiness.passes(self.check, launch, self.log, None)
+        return self.ready is None or await readiness.accepts(self.ready)
+
     def _lateness(self) -> str:
-        ready = f" that accepts connections on {self.ready}" if self.ready else ""
+        ready = f", or it did not {readiness.expectation(self.ready, self.check)}" if self.ready or self.check else ""
         return f"after {self.ready_within:g}s, {self.pidfile} still names no running process{ready}"
 
 

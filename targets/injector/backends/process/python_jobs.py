@@ -124,9 +124,10 @@ class PythonJobs:
             with suppress(ConnectionError, asyncio.IncompleteReadError):
                 while True:
                     answer = json.loads(await reader.readuntil())
-                    value, error_text = self._target.scrub_value(answer.get("value")), answer.get("error", "")
+                    value, error_text = answer.get("value"), answer.get("error", "")
                     if answer["id"] == 0 and not error_text:
                         self._writer = writer
+                    # The worker masks the parts of the value that it keeps, after it has read the job's state.
                     self._answer(answer["id"], Called(value=value, error=self._target.scrub(error_text)[:2000]))
         finally:
             self._writer = None

@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drillyard.errors import Unavailable
-from drillyard.spec.addresses import split
-from drillyard.spec.model import Model, digest_of
+from drillyard.spec.model import Model, added, digest_of
+from drillyard.spec.target import Ready
 from drillyard.system import files, identity
 from drillyard.system.identity import Identity
-from drillyard.targets.injector.backends.process import launching
+from drillyard.targets.injector.backends.process import launching, readiness
 from drillyard.targets.injector.backends.process.launching import Child, Launch
 from drillyard.targets.injector.state import State
 
@@ -34,6 +34,8 @@ class ReplicaSpec(Model):
     launch: Launch
     ready: str | None
     ready_within: float
+    check: Ready | None = added(None)
+    """If set, it decides in place of `ready`."""
 
     @property
     def key(self) -> str:
@@ -56,16 +58,6 @@ def _read_record(path: Path) -> _Record | None:
         return None
 
 
-async def accepts(address: str) -> bool:
-    try:
-        async with asyncio.timeout(2):
-            transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, *split(address))
-    except OSError:
-        return False
-    transport.close()
-    return True
-
-
 class Replica:
     def __init__(self, spec: ReplicaSpec, folder: State) -> None:
         self.spec = spec
@@ -80,6 +72,7 @@ class Replica:
         self._record: _Record | None = None
         self._child: Child | None = None
         self._since = 0.0
+        self._log_start: int | None = None
         self._last_death = ""
         self._restart_now = False
         self._stopping = False
@@ -99,7 +92,12 @@ class Replica:
         running = self.identity
         if running is None:
             return False
-        up = await accepts(self.spec.ready) if self.spec.ready else time.monotonic() - self._since > _SURVIVAL_SECONDS
+        if self.spec.check:
+            up = await readiness.passes(self.spec.check, self.spec.launch, self._log, self._log_start)
+        elif self.spec.ready:
+            up = await readiness.accepts(self.spec.ready)
+        else:
+            up = time.monotonic() - self._since > _SURVIVAL_SECONDS
         return up and await asyncio.to_thread(running.alive)
 
     async def why_not_ready(self) -> str:
@@ -107,8 +105,7 @@ class Replica:
             reason = self._last_death
         else:
             reason = (
-                f"did not accept connections on its `ready` address {self.spec.ready} within "
-                f"{self.spec.ready_within:g}s"
+                f"did not {readiness.expectation(self.spec.ready, self.spec.check)} within {self.spec.ready_within:g}s"
             )
         tail = await asyncio.to_thread(launching.log_tail, self.spec.launch, self._log)
         return self.spec.launch.scrub(f"process {self.spec} {reason}") + tail
@@ -161,6 +158,7 @@ class Replica:
         if self._record:
             # Children that the last one left behind would hold its port.
             identity.end(self._record.identity, self._record.mark)
+        self._log_start = self._log.stat().st_size if self._log.exists() else 0
         self._child = launching.start_logged(self.spec.launch, self._log, self._write_record)
         self.identity, self._since = self._child.identity, time.monotonic()
 

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from drillyard.errors import Unavailable
 from drillyard.spec.registry import Registered
+from drillyard.spec.target import Ready
+from drillyard.spec.variables import map_strings
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process.launching import Launch, folder_of
 from drillyard.targets.injector.backends.process.pidfiles import PidfileProcess
@@ -74,18 +77,31 @@ def _process(target: Registered, name: str, index: int, folder: State) -> Replic
         return text.replace("{replica}", str(index))
 
     process = target.live.processes[name]
-    ready, within = process.ready and fill(process.ready), process.ready_within
+    ready, check, within = None, None, process.ready_within
+    if isinstance(process.ready, Ready):
+        check = Ready.model_validate(map_strings(process.ready.model_dump(), lambda _, text: fill(text)))
+        url = urlsplit(check.http or "")
+        ready = url.netloc.rpartition("@")[2] if url.port else None
+    elif process.ready:
+        ready = fill(process.ready)
     argv = [fill(part) for part in process.command or process.restart or ()]
     launch = Launch.of(target, argv)
     launch = launch.model_copy(update={"env": {key: fill(text) for key, text in (launch.env | process.env).items()}})
     if process.pidfile is None:
         return ReplicaSpec(
-            target=target.declared.name, name=name, index=index, launch=launch, ready=ready, ready_within=within
+            target=target.declared.name,
+            name=name,
+            index=index,
+            launch=launch,
+            ready=ready,
+            ready_within=within,
+            check=check,
         )
     return PidfileProcess(
         pidfile=Path(folder_of(target), fill(process.pidfile)),
         restart=launch if argv else None,
         ready=ready,
         ready_within=within,
+        check=check,
         log=folder.logs(target.declared.name) / f"{name}.{index}.log",
     )

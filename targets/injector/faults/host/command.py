@@ -34,7 +34,8 @@ class RunUndo(Undo):
 
     async def run(self, supervisor: Supervisor, amend: Callable[..., None]) -> None:
         await asyncio.to_thread(self._end_running_command)
-        await launching.run(self.undo, self.timeout, record=lambda started, mark: amend(running=started, mark=mark))
+        with self.undo.somewhere() as undo:
+            await launching.run(undo, self.timeout, record=lambda started, mark: amend(running=started, mark=mark))
 
     def scrub(self, text: str) -> str:
         return self.undo.scrub(text)
@@ -86,7 +87,7 @@ class Command(HostFault[CommandFault]):
         variables = {"DRILLYARD_RUN_ID": self._context.run_id, **variables}
 
         def record(running: Identity, mark: str) -> None:
-            undo = Launch.of(target, command.undo, variables)
+            undo = Launch.of(target, command.undo, variables).with_its_files()
             entry.write(str(self.spec), RunUndo(undo=undo, timeout=command.timeout, running=running, mark=mark))
 
         try:

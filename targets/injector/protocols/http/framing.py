@@ -149,11 +149,20 @@ def with_body(head: bytes, content: bytes) -> bytes:
     return with_headers(head, {**stale, b"Content-Length": b"%d" % len(content)}) + content
 
 
+def uncacheable(head: bytes) -> bytes:
+    """A cache that kept a falsified reply would serve it after the rollback."""
+    stale = dict.fromkeys(
+        [b"ETag", b"Last-Modified", b"Expires", b"Surrogate-Control", b"CDN-Cache-Control", b"X-Accel-Expires"]
+    )
+    return with_headers(head, {**stale, b"Cache-Control": b"no-store"})
+
+
 def refusal(error: Error, *, head_only: bool, closing: bool) -> bytes:
     status = error.status or (429 if error.above else 503)
     phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
     body = json.dumps({"error": {"message": f"{phrase} (injected by Drillyard)", "code": status}})
     lines = [f"HTTP/1.1 {status} {phrase}", "Content-Type: application/json", f"Content-Length: {len(body)}"]
+    lines.append("Cache-Control: no-store")  # a 404 or a 410 may otherwise be cached
     if error.retry_after is not None:
         lines.append(f"Retry-After: {math.ceil(error.retry_after)}")  # the header takes whole seconds only
     if closing:

@@ -8,7 +8,7 @@ from time import monotonic
 from drillyard.targets.injector.protocols.http import framing
 from drillyard.targets.injector.protocols.http.copy import send_copy
 from drillyard.targets.injector.protocols.http.framing import REQUEST_LINE, STATUS_LINE, Body, Unreadable, body_length
-from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp
+from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way, header, text
 from drillyard.targets.injector.proxy.outlet import Outlet
@@ -108,7 +108,7 @@ class Http(Tcp):
                     self._request, at = self._begin_request(head, line[1], line[2], length), end
                 at = self._carry_request(self._request, data, at)
         except Unreadable:
-            self.stop_reading()
+            self.stop_reading(recognise(data[at:]))
             self.up.write(data[at:])
         return None
 
@@ -131,7 +131,8 @@ class Http(Tcp):
                         raise Unreadable
                     status, exchange = int(line[1]), pending[0]
                     if status == 101 or (exchange.method == b"CONNECT" and status < 300):
-                        raise Unreadable  # another protocol takes over
+                        self.stop_reading("http2" if header(head, b"upgrade") == b"h2c" else "upgrade")
+                        return self.down.write(data[at:])
                     if status < 200:
                         if not (status == 100 and exchange.continued):
                             self.down.write(head)
@@ -243,6 +244,8 @@ class Http(Tcp):
             exchange.status = status
             self.tap.round_trip(exchange.started)
         reply = Transit(exchange, head, Body(length), None, False, [head])
+        if length < 0 and (header(head, b"content-type") or b"").lower().startswith(b"text/event-stream"):
+            self.note_unread("event_stream")
         if exchange.passage:
             exchange.passage.report_passed()
             if self.rules.edits(exchange.passage.message, "reply") and framing.could_be_json(head, length):
@@ -258,7 +261,7 @@ class Http(Tcp):
         if not reply.holding:
             reply.forward(self.down)
         if reply.body.done:
-            self._reply = None
+            self._reply = self.connection.unread = None
             self._answered()
         return end
 
@@ -277,7 +280,7 @@ class Http(Tcp):
             reply.discarded = True
             self.connection.fall_silent(passage.lost)
         elif passage.edited and passage.body is not None:
-            reply.unsent = [framing.with_body(reply.head, passage.body)]
+            reply.unsent = [framing.with_body(framing.uncacheable(reply.head), passage.body)]
 
     def _answered(self) -> None:
         self._pending.popleft()

@@ -14,7 +14,7 @@ from drillyard.targets.injector.protocols.nats.framing import (
     Frame,
     Subscriptions,
 )
-from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp
+from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Wait, Way
 from drillyard.targets.injector.proxy.outlet import Outlet
@@ -107,7 +107,7 @@ class Nats(Tcp):
         if sent < at:
             outlet.write(data[sent:at])
         if not readable:
-            self.stop_reading()
+            self.stop_reading(recognise(data[at:]))
 
     def _control(self, outlet: Outlet, op: bytes, words: list[bytes], raw: bytes) -> None:
         self.connection.about = None

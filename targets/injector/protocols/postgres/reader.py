@@ -7,7 +7,7 @@ from time import monotonic
 
 from drillyard.targets.injector.protocols.postgres.sql import Statement
 from drillyard.targets.injector.protocols.postgres.state import State
-from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp
+from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way
 
@@ -102,7 +102,7 @@ class Postgres(Tcp):
             self._negotiating = False
             if data == b"N":
                 return self.down.write(data)
-            self.stop_reading()  # encrypted from here on
+            self.stop_reading("tls")
         if self.opaque:
             return super().from_server(data)
         if self._reply.parts:
@@ -166,7 +166,7 @@ class Postgres(Tcp):
             self.up.write(data[:length])
             return self.from_client(data[length:])
         else:
-            self.stop_reading()
+            self.stop_reading(recognise(data))
         return self.up.write(data)
 
     def _gather(self, kind: int, frame: bytes, *, whole: bool) -> None:

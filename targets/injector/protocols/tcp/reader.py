@@ -2,11 +2,17 @@
 
 from time import monotonic
 
+from drillyard.records.evidence import Unread
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Message, Way
 
 MAX_PENDING = 100_000
 """Unanswered requests on one connection."""
+
+
+def recognise(data: bytes) -> Unread:
+    """What the first bytes that a reader could not parse are."""
+    return "tls" if data.startswith(b"\x16\x03") else "http2" if data.startswith(b"PRI * HTTP/2") else "other"
 
 
 class Tcp:
@@ -48,9 +54,14 @@ class Tcp:
         """False while a request is known to await its reply."""
         return True
 
-    def stop_reading(self) -> None:
+    def note_unread(self, cause: Unread) -> None:
+        self.connection.unread = cause
+        self.tap.unread.add(cause)
+
+    def stop_reading(self, cause: Unread = "other") -> None:
         """What cannot be understood is passed on untouched, from here to the end of the connection."""
         self.opaque = self.connection.opaque = True
+        self.note_unread(cause)
         self.connection.refresh()
         self.flush("request")
         self.flush("reply")

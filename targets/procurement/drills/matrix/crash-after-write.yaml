@@ -15,4 +15,7 @@ stages:
       - kind: kill
         process: purchaser
         at: {link: payments, moment: after_write, match: {path: /payments}}
+# A mesh that deferred every order would break no other rule. There are too few orders for an interval.
+expect: [success_rate >= 50%]
+confidence: none
 recover_within: 20s

@@ -15,4 +15,7 @@ stages:
       - kind: kill
         process: supervisor
         at: {link: store, moment: before_write, match: {sql: "insert into bookings*"}}
+# A mesh that deferred every order would break no other rule. There are too few orders for an interval.
+expect: [success_rate >= 50%]
+confidence: none
 recover_within: 20s

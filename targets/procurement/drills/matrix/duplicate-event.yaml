@@ -13,4 +13,7 @@ stages:
     duration: 3s
     faults:
       - {kind: duplicate, link: bus, match: {subject: "mesh.*.task.supervisor"}}
+# A mesh that deferred every order would break no other rule. There are too few orders for an interval.
+expect: [success_rate >= 50%]
+confidence: none
 recover_within: 20s

@@ -13,4 +13,7 @@ stages:
     duration: 3s
     faults:
       - {kind: error, link: payments, status: 402, max_hits: 3}
+# A mesh that deferred every order would break no other rule. There are too few orders for an interval.
+expect: [success_rate >= 50%]
+confidence: none
 recover_within: 20s

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import shutil
 
 import pytest
 
@@ -108,3 +109,19 @@ async def test_a_leftover_that_was_undone_by_hand_is_cleared_by_deleting_its_ent
 
     await eventually(cleared)
     await bench.run(target, FLAG).hold()
+
+
+async def test_an_undo_runs_after_the_targets_folder_is_deleted(bench):
+    folder, flag = bench.folder / "project", bench.folder / "flag"
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin" / "undo.sh").write_text(f"#!/bin/sh\nrm {flag}\n")
+    (folder / "bin" / "undo.sh").chmod(0o700)
+    command = flag_command(str(flag), undo=["./bin/undo.sh"])
+    run = bench.run(bench.target(folder=str(folder), commands={"flag": command}), FLAG)
+    await run.inject()
+    assert flag.exists()
+
+    shutil.rmtree(folder)
+
+    assert (await run.revert()).leftovers == []
+    assert not flag.exists()

@@ -42,14 +42,27 @@ async def test_a_lease_that_nobody_renews_ends_every_kind_of_fault(bench, echo_l
     assert not (bench.folder / "flag").exists()
 
 
-async def test_renewal_cannot_outlast_the_hard_expiry_and_retries_share_the_cap(bench):
-    target = bench.target(commands={"flag": flag_command()}, limits={"fault_duration": "150ms"})
-    run = bench.run(target, FLAG, duration="100ms")
+async def test_renewal_cannot_outlast_the_hard_expiry(bench):
+    run = bench.run(bench.target(commands={"flag": flag_command()}), FLAG, duration="100ms")
     await run.inject()
 
     assert "time ran out" in (await run.lapsed()).detail
     await eventually(lambda: not (bench.folder / "flag").exists())
-    with pytest.raises(Refused, match=r"already lasted 0\.1s, and the target's limits\.fault_duration is 150ms"):
+
+
+async def test_the_cap_on_fault_time_has_no_grace_and_retries_share_it(bench, echo_link):
+    target = bench.target(links={"echo": echo_link}, limits={"fault_duration": "2s"})
+    run = bench.run(target, {"kind": "partition", "link": "echo"}, duration="2s")
+    await run.inject(renewing=False)
+    reader, writer = await asyncio.open_connection(*split(echo_link["listen"]))
+    writer.write(b"held")
+
+    assert await reader.readexactly(4) == b"held"
+    writer.close()
+    # Without the cap, the lease would have ended it, and said so.
+    lease = await run.renew()
+    assert lease.state != "active" and "not renewed" not in lease.detail
+    with pytest.raises(Refused, match=r"and the target's limits\.fault_duration is 2s"):
         await run.inject(attempt=2)
 
 

@@ -304,3 +304,33 @@ async def test_sightings_carry_deadlines_and_writes_are_learnt_as_globs(rig, cli
     [write] = traffic.writes
     assert (write.match, write.count) == (Match(method="POST", path="/charge/v1/*/items/*"), 2)
     assert (write.processes, len(asked), traffic.requests, len(traffic.round_trips)) == (["worker"], 1, 3, 3)
+
+
+async def test_a_rewritten_reply_cannot_be_cached(open_link):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        head = b'HTTP/1.1 200 OK\r\nETag: "1"\r\nCache-Control: max-age=60\r\nLast-Modified: x\r\nContent-Length: 8'
+        writer.write(head + b'\r\n\r\n{"n": 1}')
+
+    async with serving(answer) as address, aiohttp.ClientSession() as session:
+        rig = await open_link("http", address)
+        rig.add("rewrite", set={"n": 2}, match={"path": "/changed"})
+        changed, intact = [(await session.get(f"http://{rig.address}/{path}")).headers for path in ("changed", "same")]
+
+    assert (changed["Cache-Control"], "ETag" in changed, "Last-Modified" in changed) == ("no-store", False, False)
+    assert (intact["Cache-Control"], intact["ETag"]) == ("max-age=60", '"1"')
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        (b"\x16\x03\x01\x02\x00", "tls"),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "http2"),
+        (b"GET /events HTTP/1.1\r\nHost: bank\r\n\r\n", "event_stream"),
+    ],
+)
+async def test_the_link_records_why_it_sees_no_requests(rig, sent, cause):
+    _, writer = await rig.connect()
+    writer.write(sent)
+    assert await eventually(lambda: rig.link.drain().unread) == [cause]
+    writer.close()
