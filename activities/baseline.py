@@ -1,6 +1,8 @@
 """The baseline: the system under load and no fault."""
 
-from drillyard.activities.runtime.run import Run
+import psutil
+
+from drillyard.activities.runtime.run import TICK, Run
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import census, readings
@@ -50,19 +52,30 @@ async def _await_jobs(run: Run) -> None:
 def _worth_taking_again(history: History) -> bool:
     """A system that is still warming up gets more time. One that is slowing down gets one more try."""
     phase = baseline_phase(history)
-    if not phase or phase.jobs.undecided.any() or not (moved := drift(phase.jobs)):
+    if not phase or history.drill.counted or phase.jobs.undecided.any() or not (moved := drift(phase.jobs)):
         return False
     return history.baselines_taken < (_MOST_BASELINES if moved[0] > moved[1] else 2)
 
 
 async def _measure(run: Run) -> None:
     await run.until_load_reports()
-    started = run.now()
+    started, load, busy = run.now(), run.drill.counted, _busy_seconds()
     ended = started + run.drill.baseline
     await run.record(Baseline(started=started))
-    while run.now() < ended:
-        await run.tick(min(0.5, ended - run.now()))
+    while not (live.batch_ended(run.history, started, load.in_baseline) if load else run.now() >= ended):
+        await run.tick(TICK if load else min(0.5, ended - run.now()))
+        await _check_load_since(run, started)
+    await _check_load_since(run, started)
+    used = _busy_seconds() - busy if load else None
+    await run.record(Baseline(started=started, ended=run.now() if load else ended, cpu_seconds=used))
+    await run.refresh()
+
+
+async def _check_load_since(run: Run, started: float) -> None:
     if ((await run.store.control(run.id)).generator_started or 0) > started:
         raise Unavailable("the load restarted during the baseline, so the baseline is measured again")
-    await run.record(Baseline(started=started, ended=ended))
-    await run.refresh()
+
+
+def _busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return float(times.user + times.system) / (psutil.cpu_count() or 1)

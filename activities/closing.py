@@ -30,4 +30,5 @@ async def close_run(closing: Closing) -> Result:
     await services.forget(closing.run_id)
     services.registry.forget(closing.run_id)
     assert result is not None
-    return abridged(result)
+    # An exploration reads its drills from the database, and its history holds up to 200 of them.
+    return abridged(result, 20_000) if closing.request.drills[0].exploring else abridged(result)

@@ -2,6 +2,7 @@
 
 from contextlib import aclosing
 
+from drillyard.activities.jobs.batches import BatchGenerator
 from drillyard.activities.jobs.generator import Generator
 from drillyard.activities.jobs.kinds import open_sender
 from drillyard.activities.runtime.services import Services
@@ -16,7 +17,9 @@ async def send_load(at: Step) -> None:
     if (await run.store.control(run.id)).load_ended:
         return
     async with aclosing(await open_sender(run)) as sender:
-        await Generator(run, await run.store.next_generator(run.id), sender).generate()
+        number, load = await run.store.next_generator(run.id), run.drill.counted
+        await run.refresh()
+        await (BatchGenerator(run, number, sender, load) if load else Generator(run, number, sender)).generate()
 
 
 @named_step("drillyard.end_load")

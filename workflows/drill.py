@@ -55,7 +55,8 @@ class DrillWorkflow:
     async def _stage(self, index: int) -> bool:
         """True if the next stage may follow. An interrupted attempt is never resumed: a new one is made."""
         name = self._drill.stages[index].name
-        for attempt in range(1, _ATTEMPTS + 1):
+        # An exploration tries again by itself, and only the cases that had not ended.
+        for attempt in range(1, (1 if self._drill.tries_cases else _ATTEMPTS) + 1):
             at = self._run_step.model_copy(update={"stage": index, "attempt": attempt})
             await self._step(stage.inject, at, f"{name}: inject")
             ending = await self._step(stage.observe, at, f"{name}: observe")

@@ -41,9 +41,9 @@ class ExploreWorkflow:
             self._lifecycle.check_not_stopped()
             if drill is None or workflow.time() >= end:
                 return
-            # Only the drill that learns leaves the processes running. Any other may have left them in a bad state.
-            learns = number == 1 and not request.exploration.search
-            fields = {"drill": drill, "parent": run_id, "learn_writes": learns, "keep_open": learns}
+            # Cases follow each other closely, so the target's processes stay up between them.
+            by_case = drill.exploring is not None
+            fields = {"drill": drill, "parent": run_id, "learn_writes": by_case, "keep_open": by_case}
             member = request.model_copy(update={**fields, "exploration": None})
             try:
                 result = await asyncio.wait_for(run_child(member, f"{run_id}.{number}"), end - workflow.time())

@@ -10,13 +10,14 @@ from typing import NoReturn
 
 from pydantic import JsonValue
 
+from drillyard.activities.jobs import answers
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.runtime import spans
 from drillyard.activities.runtime.run import Run, UnrecoverableError
 from drillyard.activities.runtime.step import together
 from drillyard.activities.sources import traces
 from drillyard.errors import Unavailable
-from drillyard.records.evidence import Intents, Note, Outcomes
+from drillyard.records.evidence import ANSWER_IS, Intents, Note, Outcomes
 from drillyard.spec import templates
 from drillyard.spec.drill import Load
 from drillyard.spec.masking import mask_value
@@ -34,7 +35,7 @@ _MAX_RESTARTS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class _Arrival:
+class Arrival:
     offset: float
     variables: dict[str, JsonValue] = field(default_factory=dict)
     mix: int | None = None
@@ -48,6 +49,7 @@ class Generator:
         self._number = number
         self._sender = sender
         self._load = run.drill.load if isinstance(run.drill.load, Load) else None
+        self._mix = run.registered.live.job.mix if run.registered.live.job else []
         self._reserved: deque[Job] = deque()
         self._in_flight: set[asyncio.Task[None]] = set()
         self._ended: list[Job] = []
@@ -58,18 +60,29 @@ class Generator:
     async def generate(self) -> None:
         await self._run.record(Intents(generator=self._number, first=0, due=[]))
         try:
-            await together(self._reserve(), self._dispatch(), self._report())
+            await together(self._reserve_all(), self._dispatch(), self._report())
         finally:
             for task in self._in_flight:
                 task.cancel()
+
+    async def _reserve_all(self) -> None:
+        await self._reserve()
+        self._stopping = True
+        self._wake.set()
+
+    async def _load_goes_on(self) -> bool:
+        control = await self._run.store.control(self._run.id)
+        if control.load_ended or control.closed:
+            return False
+        if control.generator != self._number:
+            raise Unavailable("another worker has taken over the load")
+        return True
 
     async def _reserve(self) -> None:
         run, arrivals, count = self._run, self._arrivals(), 0
         upcoming = await asyncio.to_thread(next, arrivals, None)
         start = run.now() + _RESERVE_EVERY - (upcoming.offset if upcoming else 0)
-        while not (control := await run.store.control(run.id)).load_ended and not control.closed:
-            if control.generator != self._number:
-                raise Unavailable("another worker has taken over the load")
+        while await self._load_goes_on():
             batch, horizon = [], run.now() + _RECORD_AHEAD - start
             if upcoming and upcoming.offset < horizon - _RECORD_AHEAD - _MAX_LATENESS:
                 await self._restart_late_load()
@@ -83,10 +96,8 @@ class Generator:
                     text = "the load stopped before the drill ended, because its trace ended or it reached `max_jobs`"
                     await run.record(Note(at=start + batch[-1].offset, about="warning", text=text), "load-ran-out")
             await asyncio.sleep(_RESERVE_EVERY)
-        self._stopping = True
-        self._wake.set()
 
-    def _arrivals(self) -> Iterator[_Arrival]:
+    def _arrivals(self) -> Iterator[Arrival]:
         load, before = self._load, self._run.history.job_count
         if load is None:
             return iter(())
@@ -95,21 +106,23 @@ class Generator:
             None if load.max_jobs is None else max(0, load.max_jobs - before),
         )
 
-    def _even(self, load: Load) -> Iterator[_Arrival]:
-        mix = self._run.registered.live.job.mix if self._run.registered.live.job else []
-        variables = [{**entry.vars, "tenant": entry.tenant or ""} for entry in mix]
-        weights = list(itertools.accumulate(entry.weight for entry in mix))
+    def _even(self, load: Load) -> Iterator[Arrival]:
+        weights = list(itertools.accumulate(entry.weight for entry in self._mix))
         picks = random.Random(f"{self._run.opened.seed}-{self._number}")
         for index in itertools.count():
-            pick = picks.choices(range(len(mix)), cum_weights=weights)[0] if mix else None
-            yield _Arrival(index / load.rate, {} if pick is None else variables[pick], pick)
+            pick = picks.choices(range(len(weights)), cum_weights=weights)[0] if weights else None
+            yield self._arrival(index / load.rate, pick)
 
-    def _replayed(self, load: Load, skipped: int) -> Iterator[_Arrival]:
+    def _arrival(self, offset: float, pick: int | None) -> Arrival:
+        entry = None if pick is None else self._mix[pick]
+        return Arrival(offset, {**entry.vars, "tenant": entry.tenant or ""} if entry else {}, pick)
+
+    def _replayed(self, load: Load, skipped: int) -> Iterator[Arrival]:
         assert load.replay is not None
         for each in itertools.islice(traces.arrivals(self._run.registered, load.replay), skipped, None):
-            yield _Arrival(each.offset, {**each.vars, "tenant": each.tenant or ""})
+            yield Arrival(each.offset, {**each.vars, "tenant": each.tenant or ""})
 
-    async def _record_intents(self, first: int, start: float, batch: list[_Arrival]) -> None:
+    async def _record_intents(self, first: int, start: float, batch: list[Arrival]) -> None:
         assert self._load is not None
         run, deadline = self._run, self._load.deadline
         due = [round(start + each.offset, 6) for each in batch]
@@ -122,7 +135,7 @@ class Generator:
             self._reserved.append(Job(index, at, at + deadline, {**common, **arrival.variables, "job_id": job_id}))
         self._wake.set()
 
-    def _join_values(self, batch: list[_Arrival]) -> list[dict[str, JsonValue]]:
+    def _join_values(self, batch: list[Arrival]) -> list[dict[str, JsonValue]]:
         """A trace's payloads may be private, so only what joins a job to its records is kept."""
         target, needed = self._run.target, {"tenant"}
         for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
@@ -132,7 +145,10 @@ class Generator:
         return [self._scrubbed({name: each.variables[name] for name in needed & set(each.variables)}) for each in batch]
 
     def _scrubbed(self, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        return {name: mask_value(value, self._run.scrub_judged) for name, value in values.items()}
+        return {
+            name: value if name == ANSWER_IS else mask_value(value, self._run.scrub_judged)
+            for name, value in values.items()
+        }
 
     async def _dispatch(self) -> None:
         while not self._stopping:
@@ -170,11 +186,14 @@ class Generator:
         job.variables["deadline_ms"] = max(0, int((job.deadline - job.sent) * 1000))
         await self._sender.send_until_deadline(job)
         job.ended = self._run.now()
+        if job.outcome == "ok" and (declared := self._run.registered.live.job) and declared.answer:
+            await answers.check(self._run, declared.answer, job)
+        job.answer = None
         self._ended.append(job)
 
     async def _report(self) -> None:
         reported, scrub = 0.0, self._run.registered.scrub
-        pace = _REPORT_EVERY if self._run.drill.stop_when else 2 * _REPORT_EVERY
+        pace = _REPORT_EVERY if self._run.drill.stop_when or self._run.drill.counted else 2 * _REPORT_EVERY
         while True:
             now, last = self._run.now(), self._finished
             if self._ended or last or now - reported >= _REPORT_AT_LEAST_EVERY:

@@ -3,7 +3,7 @@
 import aiohttp
 import orjson
 
-from drillyard.activities.jobs.sender import Job, LateAnswer, Sender, parse_answer
+from drillyard.activities.jobs.sender import Job, LateAnswer, Sender, answer_or_text, parse_answer
 from drillyard.activities.jobs.web import ConnectionLost, HttpClient
 from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import HttpJob
@@ -11,7 +11,8 @@ from drillyard.spec.templates import render, render_text
 
 
 class HttpSender(Sender):
-    def __init__(self, spec: HttpJob) -> None:
+    def __init__(self, spec: HttpJob, keeps_answers: bool = False) -> None:
+        self._keeps_answers = keeps_answers
         self._spec = spec
         self._http = HttpClient()
         has_body = spec.json_body is not None or spec.body is not None
@@ -33,6 +34,8 @@ class HttpSender(Sender):
             refused = 300 <= status < 500
             return job.end("failed" if refused else "unknown", f"HTTP {status} {reply.decode(errors='replace')}")
         job.accepted = status == 202 or spec.poll is not None
+        if self._keeps_answers:
+            job.answer = answer_or_text(reply)
         if spec.result:
             return job.end_with_answer(spec.capture, spec.result, parse_answer(reply))
         if spec.capture and not job.capture(spec.capture, parse_answer(reply)):
@@ -59,5 +62,6 @@ class HttpSender(Sender):
         await self._http.aclose()
 
 
-async def open_sender(spec: HttpJob, _run: Run) -> Sender:
-    return HttpSender(spec)
+async def open_sender(spec: HttpJob, run: Run) -> Sender:
+    job = run.registered.live.job
+    return HttpSender(spec, keeps_answers=bool(job and job.answer))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from drillyard.activities.jobs import http, nats, python, temporal
+from drillyard.activities.jobs import command, http, nats, python, temporal
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.runtime.run import Run
 
@@ -12,6 +12,7 @@ SENDERS: dict[str, Callable[[Any, Run], Awaitable[Sender]]] = {
     "temporal": temporal.open_sender,
     "nats": nats.open_sender,
     "python": python.open_sender,
+    "command": command.open_sender,
 }
 
 

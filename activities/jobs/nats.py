@@ -6,7 +6,7 @@ import orjson
 from nats.aio.client import Client
 from pydantic import JsonValue
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender, parse_answer
+from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender, answer_or_text
 from drillyard.activities.jobs.web import HttpClient
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
@@ -70,7 +70,7 @@ class NatsSender(ConnectedSender[Client]):
                 reply = await connection.request(subject, payload, timeout, headers=headers)
                 if error_of_service := _service_error(reply.headers or {}):
                     return job.end(*error_of_service)
-                answer = parse_answer(reply.data)
+                answer = answer_or_text(reply.data)
         except (nats.errors.NoRespondersError, nats.js.errors.NoStreamResponseError, nats.js.errors.APIError) as error:
             return job.end("failed", str(error))
         job.accepted = spec.jetstream or spec.poll is not None

@@ -32,6 +32,8 @@ class Job:
     accepted: bool = False
     error: str = ""
     values: dict[str, JsonValue] = field(default_factory=dict)
+    answer: JsonValue = None
+    """What it last printed or returned. It is never recorded."""
 
     def end(self, outcome: Outcome, error: str = "") -> None:
         self.outcome, self.error = outcome, error
@@ -47,6 +49,7 @@ class Job:
 
     def end_if_final(self, states: States, answer: JsonValue) -> bool:
         """Ends the job if the answer gives a final state."""
+        self.answer = answer
         try:
             self.values["state"] = state = as_text(pick(answer, states.state))
         except LookupError:
@@ -64,12 +67,18 @@ class Job:
 
     def end_with_answer(self, capture: Mapping[str, str], states: States | None, answer: JsonValue) -> None:
         """Ends the job on an answer after which no other will come."""
+        self.answer = answer
         if states:
             self.end_if_final(states, answer)
         else:
             self.end("ok")
         if self.outcome == "ok":
             self.capture(capture, answer)
+
+
+def answer_or_text(answer: bytes) -> JsonValue:
+    document = parse_answer(answer)
+    return answer.decode(errors="replace") if document is None else document
 
 
 def parse_answer(answer: bytes) -> JsonValue:
@@ -81,6 +90,9 @@ def parse_answer(answer: bytes) -> JsonValue:
 
 
 class Sender(ABC):
+    grace = 0.0
+    """How long after a job's deadline `send` is cancelled."""
+
     @abstractmethod
     async def send(self, job: Job) -> None:
         """Sends the job once, never retrying, and sets its outcome. It is cancelled at the job's deadline."""
@@ -89,7 +101,7 @@ class Sender(ABC):
         """Always leaves the job with an outcome."""
         job.end("unknown")
         try:
-            async with asyncio.timeout(job.deadline - job.sent):
+            async with asyncio.timeout(job.deadline - job.sent + self.grace):
                 await self.send(job)
         except TimeoutError:
             job.end("timeout", job.error)

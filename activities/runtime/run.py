@@ -21,6 +21,7 @@ TICK = 0.05
 MAX_EVIDENCE_AGE = 2.0
 """Evidence older than this says nothing about the present."""
 INJECTOR_RETRY_SECONDS = 30.0
+_LOAD_ALIVE_WITHIN = 0.3
 # A clock difference this small is only the time that the answer took to arrive.
 _SAME_CLOCK = 0.1
 
@@ -89,7 +90,8 @@ class Run:
         return None
 
     async def until_load_reports(self) -> None:
-        asked = self.now()
+        # A counted load waits for its phase, so it need only be alive.
+        asked = self.now() - (_LOAD_ALIVE_WITHIN if self.drill.counted else 0)
         while self.history.through < asked:
             await self.tick()
 

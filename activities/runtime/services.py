@@ -13,6 +13,7 @@ from drillyard.activities.runtime.run import Run
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
+from drillyard.explore.explorers import Explorer
 from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, Registry
 from drillyard.targets.injector.control.client import InjectorClient
@@ -28,6 +29,8 @@ class Services:
         self._connecting = asyncio.Lock()
         self._searchable = False
         self._runs: dict[str, Run] = {}
+        self.explorers: dict[str, tuple[Explorer, int]] = {}
+        """By run: its explorer, and how many of its drills that has taken."""
 
     @staticmethod
     def current() -> "Services":
@@ -81,12 +84,13 @@ class Services:
         return text
 
     async def forget(self, run_id: str) -> None:
+        self.explorers.pop(run_id, None)
         if run := self._runs.pop(run_id, None):
             await run.aclose()
 
     async def _forget_ended(self, store: Store) -> None:
         """Another worker may have closed a run whose earlier steps ran here."""
-        if known := set(self._runs):
+        if known := {*self._runs, *self.explorers}:
             for run_id in known - {result.run_id for result in await store.results(running=True)}:
                 await self.forget(run_id)
 

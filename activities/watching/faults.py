@@ -32,8 +32,9 @@ class Faults:
             for index, fault in enumerate(self._declared)
             if (delay := self._run.history.relative_delay(fault))
         }
+        first = self._run.history.log.next_job if any(fault.only_job for fault in self._declared) else None
         await self._record(
-            await self._run.retry_injector(lambda: self._run.injector.inject(ticket, self._fence, delays))
+            await self._run.retry_injector(lambda: self._run.injector.inject(ticket, self._fence, delays, first))
         )
 
     async def renew(self) -> Lease:

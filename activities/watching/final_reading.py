@@ -42,6 +42,7 @@ async def take_final_reading(run: Run) -> None:
     problems += [
         f"the rows of {name} were still changing at the end of the target's `settle` time" for name in changing
     ]
+    await record_traffic(run)
     now = run.now()
     for reading in final:
         await readings.record(run, reading, "final", now)

@@ -1,6 +1,7 @@
 """Watches an attempt, and renews its lease only while recent evidence shows no stop condition."""
 
 import asyncio
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -20,15 +21,17 @@ class Observer:
         self._run = run
         self._faults = faults
         self._injected = injected
-        self._end = injected.at + run.drill.stages[injected.stage].duration
+        self._end = injected.at + run.drill.longest(run.drill.stages[injected.stage])
         self._ending: asyncio.Future[tuple[Ending, str]] = asyncio.get_running_loop().create_future()
         self._judged_at = 0.0
+        self._jobs_ended_at: float | None = None
         self._violation: readings.Reading | None = None
 
     async def watch(self) -> Ending:
         # Separate tasks, so that a slow source or renewal never delays a stop condition.
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._judge()), asyncio.create_task(self._renew())]
-        tasks += [asyncio.create_task(self._watch_invariant(name)) for name in self._run.target.invariants]
+        if not self._run.drill.tries_cases:  # One case's violation must not end the others. The sampler records it.
+            tasks += [asyncio.create_task(self._watch_invariant(name)) for name in self._run.target.invariants]
         try:
             done, _ = await asyncio.wait([self._ending, *tasks], return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -52,7 +55,7 @@ class Observer:
 
     async def _judge(self) -> None:
         run, stage, attempt = self._run, self._injected.stage, self._injected.attempt
-        pace = TICK if run.drill.stop_when else _RENEW_EVERY
+        pace = TICK if run.drill.stop_when or run.drill.counted else _RENEW_EVERY
         while True:
             now = run.now()
             evidence_age = self._evidence_age(now)
@@ -66,9 +69,27 @@ class Observer:
                 return self._end_with("stop_condition", breach)
             if evidence_age <= MAX_EVIDENCE_AGE:
                 self._judged_at = now
-                if now >= self._end:
+                if run.drill.counted and now >= self._end:
+                    return self._end_with(
+                        "interrupted", "its jobs had not all been sent in the time that they may take"
+                    )
+                if await self._batch_is_over() if run.drill.counted else now >= self._end:
                     return self._end_with(*await self._interference() or ("completed", ""))
             await run.tick(min(pace, self._end - now) if now < self._end else TICK)
+
+    async def _batch_is_over(self) -> bool:
+        """Its jobs have ended, and each fault that hit has had its full effect."""
+        run, load = self._run, self._run.drill.counted
+        if not (load and live.batch_ended(run.history, self._injected.at, load.jobs or 0)):
+            return False
+        if run.now() < run.history.log.between(self._injected.at, math.inf).ended.max(initial=0.0) + load.linger:
+            return False
+        if self._jobs_ended_at is None:
+            with suppress(Unavailable):
+                await self._faults.renew()
+            self._jobs_ended_at = run.now()
+        attempt = (await run.refresh()).attempt(self._injected.stage, self._injected.attempt)
+        return attempt is not None and run.now() >= live.delivered_at(run.history, attempt, self._jobs_ended_at)
 
     def _evidence_age(self, now: float) -> float:
         """The age of the oldest evidence that a stop condition is judged on."""

@@ -7,7 +7,7 @@ from drillyard.activities.runtime.run import Run, RunClosed, UnrecoverableError
 from drillyard.activities.runtime.step import together
 from drillyard.activities.watching import readings
 from drillyard.errors import Refused, Unavailable
-from drillyard.records.evidence import Note, Sample
+from drillyard.records.evidence import Call, Note, Sample
 from drillyard.records.requests import Step
 
 _TRAFFIC_EVERY = 0.5
@@ -44,8 +44,13 @@ async def record_traffic(run: Run) -> tuple[str, int] | None:
     for traffic in observed.links:
         # Recorded even when idle, as the judge's sign that the injector was alive.
         sightings = [each.model_copy(update={"at": each.at + skew}) for each in traffic.sightings]
-        await run.record(traffic.model_copy(update={"at": traffic.at + skew, "sightings": sightings}))
+        calls = [_shifted(call, skew) for call in traffic.calls] if skew else traffic.calls
+        await run.record(traffic.model_copy(update={"at": traffic.at + skew, "sightings": sightings, "calls": calls}))
     return observed.boot, observed.held
+
+
+def _shifted(call: Call, skew: float) -> Call:
+    return call.model_copy(update={"at": call.at + skew, "gave_up_at": call.gave_up_at and call.gave_up_at + skew})
 
 
 async def _keep_claim(run: Run, at: Step) -> None:
@@ -82,7 +87,7 @@ async def _follow_probe(run: Run, probe: str) -> None:
 async def _follow_invariant(run: Run, invariant: str) -> None:
     """While faults are on, their observer reads it. This covers rollback, recovery and settling."""
     while not run.history.settled:
-        if run.history.attempts and run.history.attempts[-1].lifted:
+        if run.history.attempts and (run.history.attempts[-1].lifted or run.drill.tries_cases):
             reading = await readings.read(run, "invariants", invariant)
             if reading.count:
                 await readings.record(run, reading, "watch", run.now())

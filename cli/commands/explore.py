@@ -32,6 +32,16 @@ def explore(
         str | None,
         typer.Option(metavar="SETTING=MILD..HARSH", help="The setting and range to search, as in delay=50ms..2s."),
     ] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run this many jobs at once. The default suits the machine.")
+    ] = None,
+    deadline: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="A job's time limit. The default is 30s, or five times a clean job."),
+    ] = None,
+    max_jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Send no more jobs than this in all.")
+    ] = None,
     overrides: Overrides = None,
     seed: Seed = None,
     run_id: NewRunId = None,
@@ -43,7 +53,7 @@ def explore(
 ) -> None:
     """Find a target's weak points without writing a drill.
 
-    It watches what the system writes, and tries faults such as a lost reply or a crash at each write.
+    It watches the calls that a job makes, and tries faults such as a lost reply or a crash at each call.
     With --drill and --vary, it searches for the level of one fault at which that drill starts to fail.
     """
     if bool(drill) != bool(vary):
@@ -59,8 +69,10 @@ def explore(
     from drillyard.client.following import follow
     from drillyard.client.session import open_session
 
+    load = {"concurrency": concurrency, "deadline": deadline, "max_jobs": max_jobs}
+    changes = [*(f"load.{name}={value}" for name, value in load.items() if value), *(overrides or [])]
     submission = replace(
-        explorations.read(target, drill, vary, budget, overrides or []),
+        explorations.read(target, drill, vary, budget, changes),
         seed=seed,
         labels=arguments.labels(labels or []),
     )
@@ -72,8 +84,6 @@ def explore(
     async def start_and_follow() -> int:
         async with stop_on_signal() as stop, open_session(notify=print_err) as session:
             result = await follow(session, await starting.start(session, submission, run_id, stop), stop, terminal_view)
-            for case in result.coverage:
-                print_err(f"{case.outcome.replace('_', ' '):11}  {case.case}{f': {case.note}' if case.note else ''}")
             for saved in await folder.write(session.store, result):
                 if saved.error:
                     print_err(f"drillyard: could not write the drill of run {saved.run_id}: {saved.error}")

@@ -16,23 +16,20 @@ from drillyard.client.session import RETRY_OUTAGE_FOR
 from drillyard.client.submissions import Submission
 from drillyard.errors import Invalid
 from drillyard.evidence.store import Store
-from drillyard.explore.cases import confined
 from drillyard.explore.levels import SCALES, at_level
 from drillyard.explore.policy import refuse_production
+from drillyard.explore.rounds import CLEAN_JOBS, LEARNED_DEADLINE
 from drillyard.loading.files import load_target
 from drillyard.records.evidence import Opened
 from drillyard.records.exploration import Exploration, Search
 from drillyard.records.result import Result
 from drillyard.spec import validation
-from drillyard.spec.drill import Drill
-from drillyard.spec.faults import Latency
+from drillyard.spec.drill import MAX_RATE, Drill
 from drillyard.spec.messages import nearest
 from drillyard.spec.protocols import PROTOCOLS, protocols_with
 from drillyard.spec.target import Target
 from drillyard.spec.units import format_duration, parse_duration
 from drillyard.stack.connections import retry_unavailable
-
-_OBSERVE_FOR = 3.0
 
 
 def read(target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]) -> Submission:
@@ -62,8 +59,10 @@ def read(target: str, drill: str | None, vary: str | None, budget: str, override
     else:
         with tempfile.TemporaryDirectory() as folder:
             pattern = Path(folder, "explore.json")
-            pattern.write_text(json.dumps(_observing_drill(declared)))
+            pattern.write_text(json.dumps(_pattern(declared)))
             submission = Submission.read(str(pattern), target, overrides)
+        if submission.request().drills[0].load == "none":
+            raise Invalid("--set load: explore tries its faults on jobs, so it needs a load")
         submission.admit()
     # What follows `run DRILL --target TARGET` are the overrides, with their secrets masked.
     words = [os.fsencode(word).decode(errors="replace") for word in command]
@@ -86,24 +85,18 @@ def _search(text: str) -> Search:
     )
 
 
-def _observing_drill(target: Target) -> dict[str, object]:
-    """The first drill, which learns the writes. A drill needs a fault, so it delays one request by a millisecond."""
+def _pattern(target: Target) -> dict[str, object]:
+    """What every drill of the exploration starts from. Its rate is a cap, and `--set` can change any of it."""
     links = [name for name, link in target.links.items() if PROTOCOLS[link.protocol].reads_messages]
     if not links or not target.job:
         missing = "a `job`" if links else f"a link whose protocol is {protocols_with(lambda each: each.reads_messages)}"
         raise Invalid(f"target {target.name} needs {missing}. Without it, explore cannot see what the system writes.")
-    link = max(links, key=lambda name: confined(target, name)["tenant"] is not None)
-    slight = Latency.model_validate({"kind": "latency", "link": link, "delay": "1ms", "max_hits": 1})
-    fault = slight.model_copy(update=confined(target, link)).model_dump(mode="json", exclude_defaults=True)
-    duration = format_duration(min(_OBSERVE_FOR, target.limits.fault_duration or _OBSERVE_FOR))
     return {
         "name": "explore",
         "target": target.name,
-        "load": {"rate": "3/s", "deadline": "10s"},
-        "baseline": "2s",
-        "window": "1s",
-        "recover_within": "30s",
-        "stages": [{"name": "watch", "duration": duration, "faults": [fault]}],
+        "load": {"jobs": CLEAN_JOBS, "rate": f"{MAX_RATE}/s", "deadline": format_duration(LEARNED_DEADLINE)},
+        "stages": [],
+        "exploring": {"role": "watch"},
     }
 
 
@@ -148,7 +141,8 @@ class FindingsFolder:
             target = os.path.relpath(named, self.folder.resolve())
         text = io.StringIO()
         text.write(f"# Found by `drillyard explore`, and confirmed by run {opened.run_id} with --seed {opened.seed}.\n")
-        YAML().dump(opened.drill.model_dump(mode="json", exclude_defaults=True) | {"target": target}, text)
+        content = opened.drill.model_dump(mode="json", exclude_defaults=True, exclude={"exploring"})
+        YAML().dump(content | {"target": target}, text)
         # A file that is there already may have been edited, and is never replaced.
         paths = (self.folder / f"{opened.drill.name}{f'-{number}' * (number > 1)}.yaml" for number in count(1))
         path = next(it for it in paths if not it.exists() or it.read_bytes() == text.getvalue().encode())

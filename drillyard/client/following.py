@@ -78,7 +78,8 @@ class _Feed:
         if self._drill != self._run_id:
             member = await self._store.result(self._drill)
             if member and member.verdict:
-                self._view.tell(f"{member.drill}: {member.verdict}" + (f": {member.reason}" if member.reason else ""))
+                if self._progress and (line := self._progress.ending(member)):
+                    self._view.tell(line)
                 self._drill, self._seen, self._progress = None, 0, None
 
     async def _running_drill(self) -> str | None:

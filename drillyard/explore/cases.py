@@ -1,151 +1,197 @@
-"""The failure matrix at each write that a target was seen to make, most dangerous first."""
+"""The cases: each way in which a call can fail, as the faults that make it fail so."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from drillyard.judge.history.run import History
-from drillyard.records.evidence import Write
-from drillyard.spec.drill import Stage
-from drillyard.spec.faults import DropReply, Duplicate, Error, Fault, Match, Moment, ProcessFault, Trigger
-from drillyard.spec.model import digest_of
-from drillyard.spec.protocols import PROTOCOLS, Protocol
+from pydantic import TypeAdapter
+
+from drillyard.explore.sites import Site
+from drillyard.judge.wording import seconds
+from drillyard.spec.faults import DropReply, Duplicate, Error, Fault
 from drillyard.spec.target import Target
+from drillyard.spec.units import format_duration
 
-_MOST_WRITES = 200
-_HITS = 3
-"""Enough to outlast a first retry."""
-_SHORTEST, _LONGEST = 2, 10
+MOST_TRIES = 10
+"""A lasting fault lets a job's next try through after this many, so that a loop with no limit ends."""
+SHORT_SILENCE = 3.0
 
-# Lower goes first. A write whose outcome the caller cannot know is the most dangerous, and most of all one that leaves
-# the system, where no transaction can undo it.
-_FAILURES = {"lost reply": 0, "crash after": 0, "crash before": 1, "duplicate": 2, "error": 2}
-_WORDS = {"lost reply": "to ", "crash after": "", "crash before": "", "duplicate": "of ", "error": "at "}
-_INTERNAL, _NAMES_NO_EFFECT, _RARE, _HOUSEKEEPING = 2, 2, 8, 16
+Failure = Literal[
+    "lost reply",
+    "error after",
+    "silence",
+    "crash after",
+    "crash before",
+    "error",
+    "duplicate",
+    "long silence",
+    "late answer",
+    "retries exhausted",
+    "every reply lost",
+    "every try refused",
+    "retries refused",
+]
+"""From the simplest to tell and to reproduce."""
+Lane = Literal["together", "crashes", "in turn"]
+"""How cases can share a drill: many at once; with other kills of shared processes; or one job after another."""
+_FAULT: TypeAdapter[Fault] = TypeAdapter(Fault)
+_LONGEST_NAME = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    stage: Stage
-    danger: int
-    traits: tuple[str, ...]
-    """What it shares with other cases."""
+    name: str
+    failure: Failure
+    site: Site
+    faults: tuple[Fault, ...]
+    told: str
+    """What the faults do, for a finding's story."""
+    lane: Lane
+    waits: float = 0.0
+    """Seconds for which it may hold its job up."""
+    after: "Case | None" = None
+    """The case whose faults come first, if this one needs two."""
+    optional: bool = False
+    """An exploration can pass without it."""
+
+    @property
+    def first(self) -> "Case":
+        return self.after or self
+
+    @property
+    def kills(self) -> str | None:
+        """The process that it kills."""
+        return next((fault.subject for fault in self.faults if fault.kind == "kill"), None)
+
+    def following(self, earlier: "Case", *, optional: bool) -> "Case":
+        return replace(
+            self,
+            name=f"{earlier.name[: _LONGEST_NAME // 2 - 7]}, then {self.name[: _LONGEST_NAME // 2]}",
+            faults=earlier.faults + self.faults,
+            told=f"{earlier.told}; then, at {self.site}, {self.told}",
+            lane=earlier.lane if self.lane == "together" else self.lane,
+            waits=earlier.waits + self.waits,
+            after=earlier,
+            optional=optional,
+        )
 
 
-def confined(target: Target, link: str) -> dict[str, object]:
-    """The fields that keep a fault on this link inside the target's limits."""
-    limits = target.limits
-    tenants = [name for name in limits.tenants or () if name in target.links[link].tenants]
-    return {"share": limits.share or 1.0, "tenant": next(iter(tenants), None)}
+class Cases:
+    """Makes the cases of one site."""
 
+    def __init__(self, site: Site, target: Target) -> None:
+        self._site, self._target, self._link = site, target, site.operation.link
+        self._outcomes = site.protocol.outcomes
+        self._did_it = f"{self._link} carried the call out" if site.write else f"{self._link} answered"
 
-def cases(history: History) -> tuple[list[Stage], int]:
-    """From a run that learned writes. Also gives how many writes were left out, as too many."""
-    target, jobs = history.target, history.jobs.counted()
-    span = max(float(jobs.due[-1] - jobs.due[0]), 1.0) if len(jobs) else history.drill.baseline
-    writes = [(link, write) for link, seen in sorted(history.traffic.items()) for write in seen.writes.values()]
-    writes.sort(key=lambda each: (_danger(target, each[0], each[1], len(jobs)), -each[1].count, _title(*each)))
-    found = []
-    for link, write in writes[:_MOST_WRITES]:
-        duration = float(min(max(math.ceil(_HITS * span / max(write.count, 1)), _SHORTEST), _LONGEST))
-        duration = min(duration, target.limits.fault_duration or duration)
-        for failure, process, fault in _faults(target, link, write):
-            name = f"{failure.replace('crash', f'crash of {process}')} {_WORDS[failure]}{_title(link, write)}"
-            stage = Stage.model_validate({"name": name[:200], "faults": [fault]})
-            traits = (_title(link, write), f"{failure} on {link}", *([f"{failure} of {process}"] if process else []))
-            danger = _FAILURES[failure] + _danger(target, link, write, len(jobs))
-            found.append(Case(stage.model_copy(update={"duration": duration}), danger, traits))
-    stages = [*_in_order(found), *_silences(history)]
-    return list({stage.name: stage for stage in stages}.values()), len(writes[_MOST_WRITES:])
+    @property
+    def can_lose_a_reply(self) -> bool:
+        return DropReply.outcome in self._outcomes and (self._site.expects_answer or self._site.is_ack)
 
+    @property
+    def can_refuse(self) -> bool:
+        return Error.outcome in self._outcomes and not self._site.is_ack
 
-def is_silence(stage: Stage) -> bool:
-    return any(isinstance(fault, DropReply) and fault.max_hits is None for fault in stage.faults)
+    @property
+    def can_stay_silent(self) -> bool:
+        """Elsewhere a lost reply is a silence already, since no connection is reset."""
+        return self.can_lose_a_reply and self._site.protocol.silent_after_lost_reply
 
+    def plain(self) -> Iterator[Case]:
+        """The two that every call can meet."""
+        if self.can_lose_a_reply:
+            told = "the acknowledgement was lost" if self._site.is_ack else f"{self._did_it}, and its reply was lost"
+            yield self._case("lost reply", "lost reply to {}", told, self._lose(1))
+        if self.can_refuse:
+            yield self._case("error", "error at {}", f"the call got {self._refusal}, once", self._refuse(1))
 
-def _silences(history: History) -> list[Stage]:
-    """Every reply to a link's commonest write is lost, for longer than a job's deadline.
+    def first(self) -> Iterator[Case]:
+        """Those that need no knowledge of how the caller copes."""
+        site = self._site
+        yield from self.plain()
+        if not site.write:
+            return
+        if self.can_refuse and "moment" in self._outcomes[Error.outcome].fields:
+            # Many clients retry a gateway's 504 and not a 500.
+            for status in (500, 504):
+                fault = self._fault("error", 1, moment="after_write", status=status)
+                told = f"{self._did_it}, and the caller got status {status}"
+                yield self._case("error after", f"error {status} after {{}}", told, fault)
+        # A sender cannot prevent a copy of a request that has no key, and a link does not see what a copy is answered.
+        checkable = site.keyed and any(self._target.effects)
+        if Duplicate.outcome in self._outcomes and not site.is_ack and (site.protocol.redelivers or checkable):
+            yield self._case("duplicate", "duplicate of {}", "it was delivered twice", self._fault("duplicate", 1))
+        yield from self._crashes()
 
-    Rollback resets the connection of a lost reply, so a short one never shows a caller that would wait for ever.
-    One write is enough, since a timeout is set for a client and not for each call.
-    """
-    target, load = history.target, history.drill.load
-    if load == "none":
-        return []
-    busiest = {
-        link: max(seen.writes.values(), key=lambda write: write.count)
-        for link, seen in sorted(history.traffic.items())
-        if seen.writes and _protocol(target, link).silent_after_lost_reply
-    }
-    # A database's driver seldom has a timeout unless it is given one, so links inside the system go first.
-    links = sorted(busiest, key=lambda link: (_protocol(target, link).usually_external, -busiest[link].count))
-    stages = []
-    for link in links:
-        fault = DropReply(kind="drop_reply", link=link, match=busiest[link].match)
-        name = f"silence after {_title(link, busiest[link])}"[:200]
-        stage = Stage.model_validate({"name": name, "faults": [fault.model_copy(update=confined(target, link))]})
-        stages.append(stage.model_copy(update={"duration": load.deadline + _SHORTEST}))
-    return stages
+    def silence(self, length: float, deadline: float) -> Case:
+        """A silence as long as the job's deadline shows a caller that would wait for ever."""
+        long = length > SHORT_SILENCE
+        ending = {"reset_after": format_duration(length)} if length < deadline else {}
+        told = f"{self._did_it}, and no reply came{f' for {seconds(length)}' if ending else ''}"
+        name = f"{'long ' * long}silence after {{}}"
+        fault = self._fault("drop_reply", 1, **ending)
+        return self._case("long silence" if long else "silence", name, told, fault, waits=min(length, deadline))
 
+    def lasting(self) -> Iterator[Case]:
+        """For a caller that tries again."""
+        if self.can_lose_a_reply:
+            told = f"{self._did_it} each time, and every reply was lost"
+            yield self._case("every reply lost", "every reply lost to {}", told, self._lose(MOST_TRIES))
+        if self.can_refuse:
+            told = f"every try got {self._refusal}"
+            yield self._case("every try refused", "every try refused at {}", told, self._refuse(MOST_TRIES))
 
-def _in_order(waiting: list[Case]) -> Iterator[Stage]:
-    """Each case makes those like it a little less urgent, so that a short budget is not spent on one write."""
-    taken: Counter[str] = Counter()
-    while waiting:
-        case = min(waiting, key=lambda it: it.danger + sum(taken[trait] for trait in it.traits))
-        waiting = [other for other in waiting if other is not case]
-        taken.update(case.traits)
-        yield case.stage
+    def retries_refused(self) -> Case:
+        told = f"{self._did_it}, its reply was lost, and every retry got {self._refusal}"
+        retries = self._refuse(MOST_TRIES, nth=self._site.nth + 1)
+        return self._case("retries refused", "lost reply to {}, and its retries refused", told, self._lose(1), retries)
 
+    def retries_exhausted(self, tries: int) -> Case:
+        told = f"{tries} tries got {self._refusal}, which is as many as the client makes by itself"
+        return self._case("retries exhausted", f"{tries} errors at {{}}", told, self._refuse(tries))
 
-def _protocol(target: Target, link: str) -> Protocol:
-    return PROTOCOLS[target.links[link].protocol]
+    def late_answer(self, timeout: float) -> Case:
+        delay = round(timeout * 1.1 + 0.1, 2)
+        told = f"{self._did_it}, and its reply came after {seconds(delay)}, just after the caller had given up"
+        fault = self._fault("latency", 1, delay=format_duration(delay), direction="reply")
+        return self._case("late answer", "late answer to {}", told, fault, waits=delay)
 
+    def _crashes(self) -> Iterator[Case]:
+        site, job = self._site, self._target.job
+        own = self._target.is_job_process(site.process or "")
+        # A program that nobody runs again can do nothing about its own crash.
+        if site.process is None or (own and not (job and job.command and job.command.rerun)):
+            return
+        moments: dict[Failure, str] = {"crash after": "after", "crash before": "before"}
+        for failure, when in moments.items():
+            at = {"link": self._link, "moment": f"{when}_write", "match": site.operation.match, "nth": site.nth}
+            fault = {"kind": "kill", "process": site.process, "at": at, **({} if own else {"down_for": "0s"})}
+            told = f"{'the job' if own else site.process} was killed just {when} the call, and started again"
+            case = self._case(failure, f"crash of {site.process} {when} {{}}", told, _FAULT.validate_python(fault))
+            yield case if own or site.guessed else replace(case, lane="crashes")
 
-def _what(match: Match) -> str:
-    fields = dict.fromkeys(name for protocol in PROTOCOLS.values() for name in protocol.own_match_fields)
-    return " ".join(filter(None, [getattr(match, name) for name in fields]))
+    @property
+    def _refusal(self) -> str:
+        return "status 503" if "status" in self._outcomes[Error.outcome].fields else "an error"
 
+    def _lose(self, times: int) -> Fault:
+        resets = "reset_after" in self._outcomes[DropReply.outcome].fields
+        return self._fault("drop_reply", times, **({"reset_after": "0s"} if resets else {}))
 
-def _title(link: str, write: Write) -> str:
-    what = _what(write.match)
-    # Statements that differ only late must not get one name.
-    return f"{what if len(what) <= 48 else f'{what[:40].rstrip()}… {digest_of(what)[:4]}'} on {link}"
+    def _refuse(self, times: int, **settings: Any) -> Fault:
+        has_status = "status" in self._outcomes[Error.outcome].fields
+        return self._fault("error", times, **({"status": 503} if has_status else {}), **settings)
 
+    def _fault(self, kind: str, times: int, **settings: Any) -> Fault:
+        site, target = self._site, self._target
+        tenant = next((it for it in target.limits.tenants or () if it in target.links[self._link].tenants), None)
+        aim = {"match": site.operation.match, "tenant": tenant, "nth": site.nth if site.nth > 1 else None}
+        return _FAULT.validate_python({"kind": kind, "link": self._link, **aim, "per_job": times, **settings})
 
-def _danger(target: Target, link: str, write: Write, jobs: int) -> int:
-    what = _what(write.match).lower()
-    return (
-        _INTERNAL * (not _protocol(target, link).usually_external)
-        + _NAMES_NO_EFFECT * (not any(name.lower().removesuffix("s") in what for name in target.effects))
-        + _RARE * (write.count < jobs / 5)
-        + _HOUSEKEEPING * what.startswith(("$js.api.", "_inbox."))
-    )
-
-
-def _faults(target: Target, link: str, write: Write) -> Iterator[tuple[str, str, Fault]]:
-    protocol = _protocol(target, link)
-
-    def aimed(fault: DropReply | Duplicate | Error) -> Fault:
-        fields = {"match": write.match, "max_hits": _HITS, **confined(target, link)}
-        return fault.model_copy(update=fields)
-
-    if DropReply.outcome in protocol.outcomes:
-        yield "lost reply", "", aimed(DropReply(kind="drop_reply", link=link))
-    moments: dict[str, Moment] = {"crash after": "after_write", "crash before": "before_write"}
-    for process in write.processes:
-        for failure, moment in moments.items():
-            trigger = Trigger(link=link, moment=moment, match=write.match)
-            yield failure, process, ProcessFault(kind="kill", process=process, at=trigger)
-    # A consumer's acknowledgement is harmless twice, and nothing answers it.
-    if any(pattern.startswith(field.ack_prefixes) for _, field, pattern in write.match.patterns(protocol)):
-        return
-    if Duplicate.outcome in protocol.outcomes:
-        yield "duplicate", "", aimed(Duplicate(kind="duplicate", link=link))
-    if refusal := protocol.outcomes.get(Error.outcome):
-        yield "error", "", aimed(Error(kind="error", link=link, status=503 if "status" in refusal.fields else None))
+    def _case(self, failure: Failure, name: str, told: str, *faults: Fault, waits: float = 0.0) -> Case:
+        title = name.replace("{}", str(self._site))[:_LONGEST_NAME]
+        return Case(title, failure, self._site, faults, told, "in turn" if self._site.guessed else "together", waits)
 
 
 def slug(text: str) -> str:

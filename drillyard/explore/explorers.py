@@ -14,7 +14,7 @@ from drillyard.spec.target import Target
 
 
 class Explorer(Protocol):
-    """It is built anew for each decision, and given every drill that has ended, in order."""
+    """It is given every drill that has ended, in order. Only `take` changes it."""
 
     def needs_history(self, member: Member) -> bool:
         """Whether `take` needs this drill's evidence as well as its result."""

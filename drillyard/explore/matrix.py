@@ -1,281 +1,229 @@
-"""Tries the failure matrix at each write: several cases to a drill, then each suspect alone.
+"""Tries each way of failing at each call: many cases to a drill, each on its own job, then each suspect alone.
 
 It is a pure function of the drills that have run, so any worker can continue it.
 """
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Literal
 
-import numpy as np
-
-from drillyard.explore.cases import cases, is_silence, slug
+from drillyard.explore import rounds, stories, trials
+from drillyard.explore.board import Board, Standing
+from drillyard.explore.cases import Case
+from drillyard.explore.clean import Clean
+from drillyard.explore.gaps import never_explored, watching_problem, why_no_call
+from drillyard.explore.learning import Learner
 from drillyard.explore.members import Conclusion, Member
+from drillyard.explore.rounds import Rounds
+from drillyard.explore.trials import Round, Trial
 from drillyard.judge.history.run import History
-from drillyard.judge.wording import counted, out_of
-from drillyard.records.result import Coverage, Finding
+from drillyard.records.result import Finding
 from drillyard.spec import policy, validation
-from drillyard.spec.drill import Drill, Stage
-from drillyard.spec.faults import ProcessFault
-from drillyard.spec.protocols import PROTOCOLS
+from drillyard.spec.drill import Drill, Exploring, Load
 from drillyard.spec.target import Target
 
-_BATCH = "explore/batch"
-_BATCH_SIZE = 8
-_SILENCES_IN_A_BATCH = 2
-_TRIES = 2
-_JOBS_TRACED = 50
-_SUSPECTS = 3
-
-
-@dataclass(frozen=True)
-class _Suspicion:
-    """Something that went wrong, and the cases that may have caused it, likeliest first."""
-
-    finding: Finding
-    run_id: str
-    suspects: list[str]
+_MOST_IN_A_ROUND = 150
+_MOST_SECONDS_IN_A_ROUND = 150.0
+_TRIES, _RUNS_ALONE = 3, 2
+_JOBS_TO_CONFIRM = rounds.CLEAN_JOBS + 1
 
 
 class Matrix:
     def __init__(self, pattern: Drill, target: Target) -> None:
-        self._pattern, self._target = pattern, target
-        self._cases: dict[str, Stage] = {}
-        self._state: dict[str, Coverage] = {}
-        self._tries: Counter[str] = Counter()
-        self._alone: Counter[str] = Counter()
-        self._seen: defaultdict[str, set[str]] = defaultdict(set)
-        self._suspicions: list[_Suspicion] = []
-        self._confirmed: dict[str, list[Finding]] = {}
-        self._overhead: float | None = None
-        self._batches = 0
+        assert isinstance(pattern.load, Load)
+        self._pattern, self._target, self._board = pattern, target, Board()
+        self._jobs_left = pattern.load.max_jobs or math.inf
+        self._rounds: Rounds
+        self._learner: Learner | None = None
+        self._watch_in_turn = pattern.load.concurrency == 1
+        self._halves: list[list[Standing]] = []
+        """Of rounds whose trouble named no job."""
+        self._restart = self._jobs_collide = False
         self._failed_starts = 0
         self._stop_reason = ""
-        self._left_out = 0
-        self._undecided: set[str] = set()
+        self._warnings: list[str] = []
 
     def needs_history(self, member: Member) -> bool:
-        return self._overhead is None or (member.result.drill == _BATCH and member.result.verdict == "fail")
+        return True
 
     def take(self, member: Member, history: History | None) -> None:
-        if self._overhead is None:
-            assert history is not None
+        # An exploration that 0.1.0 began has drills of another kind. It starts again.
+        if history is None or not history.is_open or not (exploring := history.drill.exploring):
+            return None
+        self._jobs_left -= history.job_count
+        if exploring.role == "watch":
             return self._learn(member, history)
-        result = member.result
-        self._batches += result.drill == _BATCH
-        ran = [stage for stage in result.stages if stage.attempts]
-        self._failed_starts = 0 if ran else self._failed_starts + 1
-        if (self._failed_starts >= _TRIES or result.verdict == "refused") and result.status != "stopped":
-            self._stop_reason = f"run {result.run_id} could not start any stage: {result.reason}"
-        for stage in ran:
-            name, hit = stage.name, all(fault.hits for fault in stage.faults)
-            (self._tries if result.drill == _BATCH else self._alone)[name] += 1
-            self._undecided.discard(name)
-            doubt = member.doubt_about(name)
-            if hit and not doubt:
-                self._note(name, "held", "", result.run_id)
-            elif not member.cut_off and self._state[name].outcome != "held":
-                self._note(
-                    name,
-                    "not_covered",
-                    doubt if hit else "the fault hit nothing, so the case was not tested",
-                    result.run_id,
-                )
-                self._undecided |= {name} if hit else set()
-        if result.drill != _BATCH and ran:
-            name = ran[0].name
-            if self._seen[name] & {finding.kind for finding in result.findings}:
-                self._confirmed[name] = [
-                    it.model_copy(update={"text": f"{name}: {it.text}", "run_id": result.run_id, "stage": name})
-                    for it in result.findings
-                ]
-                return self._note(name, "failed", result.reason, result.run_id)
-        for finding in result.findings if ran else ():
-            for suspects in _suspects(finding, [stage.name for stage in ran], history):
-                self._suspicions.append(_Suspicion(finding, result.run_id, suspects))
-                for name in suspects:
-                    self._seen[name].add(finding.kind)
+        seen = trials.read(history, self._board.find, self._rounds.clean.seconds)
+        self._failed_starts = 0 if any(trial.finished for trial in seen.trials) else self._failed_starts + 1
+        if (self._failed_starts >= _TRIES or member.result.verdict == "refused") and not member.cut_off:
+            self._stop_reason = f"run {member.result.run_id} could not try any case: {member.result.reason}"
+        self._restart = not seen.trials or bool(seen.doubts or seen.findings) or seen.strained
+        if not member.cut_off:
+            self._take_round(seen) if exploring.role == "cases" else self._take_run_alone(seen)
+        self._board.explain()
         return None
 
     def next(self, left: float) -> Drill | None:
-        """A new kind of finding is confirmed first. More of a known kind wait until every case has been tried."""
-        if self._overhead is None:
-            return self._pattern
+        """A new kind of harm is confirmed first. More of a known kind wait until every case has been tried."""
         if self._stop_reason:
             return None
-        known = {_signature(finding) for findings in self._confirmed.values() for finding in findings}
-        reruns = [
-            (suspicion, self._alone_drill(name))
-            for suspicion in self._unexplained()
-            if (name := self._next_suspect(suspicion))
-        ]
-        reruns = [(suspicion, drill) for suspicion, drill in reruns if self._cost(drill.stages) <= left]
-        urgent = [drill for suspicion, drill in reruns if _signature(suspicion.finding) not in known]
-        return urgent[0] if urgent else self._batch(left) or (reruns[0][1] if reruns else None)
+        if self._learner is None:
+            drill = rounds.watch(self._pattern, self._target, in_turn=self._watch_in_turn)
+            return drill if drill.counted and (drill.counted.jobs or 0) <= self._jobs_left else None
+        known = {finding.kind for finding in self._board.confirmed.values()}
+        suspects = sorted(self._board.in_state("harmed"), key=lambda it: (it.runs_alone, it.complexity))
+        suspects = [it for it in suspects if self._fits([it.case], left, reserve=False)]
+        urgent = [it for it in suspects if {cause[0] for cause in it.causes} - known]
+        if not urgent and (cases := self._next_round(left)):
+            return self._rounds.round(cases, self._progress("cases"))
+        return self._rounds.alone((urgent or suspects)[0].case, self._progress("confirm")) if suspects else None
 
     def conclude(self) -> Conclusion:
-        state, doubts = dict(self._state), [self._stop_reason] if self._stop_reason else []
-        first_suspicions = {suspicion.suspects[0]: suspicion for suspicion in reversed(self._unexplained())}
-        for name, suspicion in reversed(first_suspicions.items()):
-            why = (
-                "the time budget ran out before the case could be run alone to confirm that"
-                if self._next_suspect(suspicion)
-                else "that did not happen again when the case was run alone"
-            )
-            doubts.append(
-                f'the case "{name}" may cause harm: in run {suspicion.run_id}, {suspicion.finding.text}; {why}'
-            )
-            state[name] = Coverage(
-                case=name, outcome="suspected", note=f"{suspicion.finding.text}; {why}", run_id=suspicion.run_id
-            )
-        undecided: defaultdict[str, list[str]] = defaultdict(list)
-        for name in sorted(self._undecided):
-            if state[name].outcome == "not_covered":
-                undecided[state[name].note].append(name)
-        for why, names in undecided.items():
-            which = f'the case "{names[0]}"' if len(names) == 1 else out_of(len(names), len(state), "case")
-            doubts.append(f"{which} ran, but neither passed nor failed: {why}")
-        tally = Counter(case.outcome for case in state.values())
-        tried = len(state) - tally["not_covered"]
-        if not tried and not doubts:
-            doubts.append("no case was tried: --budget is too short, or the target's `limits` forbid every case")
-        if untried := [name for name in self._cases if state[name].outcome == "not_covered" and not self._tries[name]]:
-            doubts.append(f"{out_of(len(untried), len(state), 'case')} were not tried; raise --budget")
-        missed = Counter(case.note for case in state.values() if case.outcome == "not_covered")
-        extent = f"tried {out_of(tried, len(state), 'fault case')}"
-        findings = [finding for findings in self._confirmed.values() for finding in findings]
-        return Conclusion(
-            summary=f"{extent}, and {tally['failed'] or 'none'} caused harm",
-            findings=findings,
-            doubts=list(dict.fromkeys(doubts)),
-            coverage=list(state.values()),
-            not_checked=[
-                *(f"{out_of(count, len(state), 'case')}: {why}" for why, count in missed.items()),
-                *(
-                    [f"the {counted(self._left_out, 'write')} with the lowest risk, because there were too many to try"]
-                    if self._left_out
-                    else []
-                ),
-                *self._never_explored(),
-            ],
-        )
-
-    def _never_explored(self) -> list[str]:
-        opaque = [name for name, link in self._target.links.items() if not PROTOCOLS[link.protocol].reads_messages]
-        crashes = any(isinstance(stage.faults[0], ProcessFault) for stage in self._cases.values())
-        return [
-            *([f"writes on link {', '.join(opaque)}, because Drillyard sees only raw bytes there"] if opaque else []),
-            *([] if crashes else ["process crashes, because none of the target's `processes` was seen making a write"]),
-            "faults at writes that explore never saw while it watched the system, and two faults at the same time",
-        ]
+        few_jobs = self._jobs_left < 2 * _JOBS_TO_CONFIRM + 1
+        shortage = "the jobs ran out; raise --max-jobs" if few_jobs else "the time ran out; raise --budget"
+        doubts = [self._stop_reason] if self._stop_reason else []
+        if self._learner is None:
+            return Conclusion("", doubts=doubts or [f"no case was tried, because {shortage}"])
+        gaps = never_explored(self._rounds.clean, self._target)
+        concluded = self._board.conclude(doubts, gaps, "the exploration ended early" if doubts else shortage)
+        return replace(concluded, warnings=list(dict.fromkeys(self._warnings)))
 
     def _learn(self, member: Member, history: History) -> None:
-        result = member.result
-        self._overhead = max(member.took - self._stage_time(self._pattern.stages), 0.0)
-        if result.findings or not member.conclusive:
-            why = (
-                f"the system goes wrong even with no fault, so no case was tried: {result.reason}"
-                if result.findings
-                else member.doubt
-            )
-            self._stop_reason = (
-                "the time budget ran out during the first drill, which only watches the system; raise --budget"
-                if member.cut_off
-                else why
-            )
+        if member.cut_off:
             return
-        stages, self._left_out = cases(history)
-        if not stages:
-            self._stop_reason = (
-                "no write crossed any link, so there is nothing to explore: "
-                "check that your system connects to each link's `listen` address"
-            )
-        for stage in stages:
-            drill = self._drill(stage.name, [stage])
+        in_turn, problem = self._watch_in_turn, watching_problem(member.result)
+        clean = None if problem else Clean.of(history)
+        # Two jobs at once may be too many for the system, or may hide whose calls are whose.
+        if not in_turn and member.result.verdict != "refused" and (clean is None or clean.untied):
+            self._watch_in_turn, self._jobs_collide = True, clean is None
+            return
+        if clean is None or not clean.sites:
+            self._stop_reason = problem or why_no_call(history)
+            return
+        if self._jobs_collide:
+            clean = replace(clean, concurrency=1)
+            self._warnings.append("jobs went wrong when two ran at once with no fault, so they ran one at a time")
+        self._rounds = Rounds(self._pattern, self._target, clean)
+        self._learner = Learner(clean, self._target, self._rounds.deadline)
+        self._add(self._learner.first_cases())
+
+    def _add(self, cases: Iterable[Case]) -> None:
+        for standing in filter(None, map(self._board.add, cases)):
+            drill = self._rounds.alone(standing.case, Exploring(role="confirm"))
             objections = [message for _, message in validation.problems(drill, self._target)]
-            objections += [
-                it.replace(f"stage {stage.name}", "it") for it in policy.standing_objections(drill, self._target)
-            ]
-            self._note(
-                stage.name,
-                "not_covered",
-                objections[0] if objections else "the exploration ended before there was time for it",
-            )
-            if not objections:
-                self._cases[stage.name] = stage
+            stage = f"stage {standing.case.name}"
+            objections += [it.replace(stage, "it") for it in policy.standing_objections(drill, self._target)]
+            if standing.case.waits >= (self._target.limits.fault_duration or math.inf):
+                objections.append("it would last longer than the target's limits.fault_duration")
+            if objections:
+                standing.settle("untestable", objections[0], None)
 
-    def _note(self, name: str, outcome: str, note: str, run_id: str | None = None) -> None:
-        self._state[name] = Coverage.model_validate({"case": name, "outcome": outcome, "note": note, "run_id": run_id})
-
-    def _unexplained(self) -> list[_Suspicion]:
-        def explained(suspicion: _Suspicion) -> bool:
-            first, *others = (self._confirmed.get(name, []) for name in suspicion.suspects)
-            rivals = [finding.kind for findings in others for finding in findings]
-            return bool(first) or (suspicion.finding.kind in rivals and self._alone[suspicion.suspects[0]] > 0)
-
-        return [suspicion for suspicion in self._suspicions if not explained(suspicion)]
-
-    def _next_suspect(self, suspicion: _Suspicion) -> str | None:
-        """Each is run alone once, and then the likeliest again."""
-        untried = [name for name in suspicion.suspects if not self._alone[name]]
-        return untried[0] if untried else suspicion.suspects[0] if self._alone[suspicion.suspects[0]] < _TRIES else None
-
-    def _drill(self, name: str, stages: list[Stage]) -> Drill:
-        return self._pattern.model_copy(update={"name": name, "stages": stages})
-
-    def _alone_drill(self, name: str) -> Drill:
-        drill = self._drill(slug(name), [self._cases[name]])
-        return drill.model_copy(update={"hypothesis": f"The system withstands this: {name}."})
-
-    def _batch(self, left: float) -> Drill | None:
-        suspected = {suspicion.suspects[0] for suspicion in self._suspicions}
-        waiting = [
-            stage
-            for name, stage in self._cases.items()
-            if self._state[name].outcome == "not_covered" and self._tries[name] < _TRIES and name not in suspected
+    def _take_round(self, seen: Round) -> None:
+        standings = [self._board[trial.case] for trial in seen.trials]
+        self._halves = [half for half in self._halves if not set(half) & set(standings)]
+        eased = seen.strained and self._rounds.concurrency([it.case for it in standings]) > 1
+        if eased:
+            self._rounds = replace(self._rounds, easing=self._rounds.easing * 2)
+        self._warnings += [
+            f"in run {seen.trials[0].run_id}, a job that met no fault went wrong, perhaps from overload: {it.text}"
+            for it in seen.harm_with_no_fault[:1]
         ]
-        waiting.sort(key=lambda it: self._tries[it.name])
-        brief = self._fitting([stage for stage in waiting if not is_silence(stage)][:_BATCH_SIZE], left)
-        long = self._fitting([stage for stage in waiting if is_silence(stage)][:_SILENCES_IN_A_BATCH], left)
-        # A silence harms too many jobs to share a drill with brief cases. The two kinds take turns.
-        chosen = (long or brief) if self._batches % 2 else (brief or long)
-        return self._drill(_BATCH, chosen) if chosen else None
+        unclear = []
+        for trial, standing in zip(seen.trials, standings, strict=True):
+            findings = trial.findings + (seen.findings if len(standings) == 1 else [])
+            if findings and any(trial.hits):
+                standing.causes = {stories.cause_of(finding, trial.case) for finding in findings}
+                standing.under_strain = seen.strained or trial.disturbed
+                standing.settle("harmed", findings[0].text, trial.run_id)
+                self._learn_from(trial, held=False)
+            elif seen.findings:
+                unclear.append(standing)
+            elif trial.finished and (trial.disturbed or (eased and trial.doubts)):
+                standing.needs_quiet |= trial.disturbed
+            else:
+                self._decide(standing, trial, seen.doubts)
+                unclear += [standing] * bool(seen.doubts and standing.state == "waiting")
+        self._halves += filter(None, [unclear[: len(unclear) // 2], unclear[len(unclear) // 2 :]])
 
-    def _fitting(self, stages: list[Stage], left: float) -> list[Stage]:
-        chosen: list[Stage] = []
-        for stage in stages:
-            more = [*chosen, stage]
-            # A job that a fault loses is waited for to its deadline, and a finding needs time for its rerun.
-            deadline = 0.0 if self._pattern.load == "none" else self._pattern.load.deadline
-            needed = self._cost(more) + deadline + self._cost([stage])
-            if needed > left or any(policy.standing_objections(self._drill(_BATCH, more), self._target)):
-                break
-            chosen = more
-        return chosen
+    def _decide(self, standing: Standing, trial: Trial, doubts: list[str]) -> None:
+        """For a trial that did no harm."""
+        hit = all(trial.hits)
+        if trial.finished and hit and not doubts:
+            standing.settle("suspected" if trial.doubts else "held", next(iter(trial.doubts), ""), trial.run_id)
+            return self._learn_from(trial, held=not trial.doubts)
+        standing.tries += bool(trial.outcome)
+        standing.needs_quiet |= trial.case.lane == "crashes" and not hit
+        if trial.finished and not hit and standing.tries >= (1 if trial.case.optional else _TRIES):
+            standing.settle("untestable", "its fault hit nothing, so the case was not tested", trial.run_id)
+        elif standing.tries >= _TRIES:
+            standing.settle("undecided", doubts[-1] if doubts else "its job was interrupted each time", trial.run_id)
+        return None
 
-    def _stage_time(self, stages: list[Stage]) -> float:
-        return sum(stage.duration + self._pattern.window + 1 for stage in stages)
+    def _take_run_alone(self, seen: Round) -> None:
+        for trial in seen.trials:
+            standing = self._board[trial.case]
+            standing.runs_alone += 1
+            findings = [it for it in trial.findings + seen.findings if it not in seen.harm_with_no_fault]
+            if findings and any(trial.hits):
+                self._confirm(trial, findings)
+                standing.settle("failed", findings[0].text, trial.run_id)
+            elif standing.under_strain and trial.finished and all(trial.hits) and not seen.doubts:
+                self._decide(standing, trial, [])
+            elif standing.runs_alone >= _RUNS_ALONE:
+                note = f"{standing.note}; that did not happen again when the case was run alone"
+                standing.settle("suspected", note, standing.run_id)
 
-    def _cost(self, stages: list[Stage]) -> float:
-        return (self._overhead or 0.0) + self._stage_time(stages)
+    def _confirm(self, trial: Trial, findings: list[Finding]) -> None:
+        confirmed = self._board.confirmed
+        by_kind: defaultdict[str, list[Finding]] = defaultdict(list)
+        for finding in findings:
+            if stories.cause_of(finding, trial.case) not in confirmed:
+                by_kind[finding.kind].append(finding)
+        for alike in by_kind.values():
+            told = stories.told(alike, trial, self._rounds.clean)
+            confirmed |= {stories.cause_of(finding, trial.case): told for finding in alike}
+
+    def _learn_from(self, trial: Trial, *, held: bool) -> None:
+        assert self._learner
+        self._add(self._learner.cases_after(trial, held=held))
+
+    def _next_round(self, left: float) -> list[Case]:
+        waiting = self._board.in_state("waiting")
+        halves = [[it for it in half if it in waiting] for half in self._halves]
+        lanes: defaultdict[str, list[Case]] = defaultdict(list)
+        for each in next(filter(None, halves), waiting):
+            case = replace(each.case, lane="in turn") if each.needs_quiet else each.case
+            lanes[case.lane].append(case)
+        # The lane that has waited longest goes first.
+        for cases in sorted(lanes.values(), key=lambda cases: all(case.optional for case in cases)):
+            chosen: list[Case] = []
+            for case in sorted(cases, key=lambda case: case.optional):
+                if len(chosen) < _MOST_IN_A_ROUND and self._fits([*chosen, case], left, reserve=True):
+                    chosen.append(case)
+            if chosen:
+                return _interleaved(chosen)
+        return []
+
+    def _fits(self, cases: list[Case], left: float, *, reserve: bool) -> bool:
+        """With `reserve`, there must also be time and jobs to confirm one finding."""
+        seconds, cap = self._rounds.seconds(cases), self._target.limits.fault_duration
+        longest = min(cap + self._rounds.clean.overhead if cap else math.inf, _MOST_SECONDS_IN_A_ROUND)
+        # A round of slow jobs takes as long with few cases as with many.
+        too_long = len(cases) > 1 and seconds > longest and (bool(cap) or seconds > 2 * self._rounds.deadline)
+        in_time = seconds + reserve * self._rounds.seconds(cases[:1]) <= left
+        return in_time and not too_long and self._rounds.jobs(cases) + reserve * _JOBS_TO_CONFIRM <= self._jobs_left
+
+    def _progress(self, role: Literal["cases", "confirm"]) -> Exploring:
+        decided, total = self._board.progress
+        return Exploring(role=role, decided=decided, total=total, restart=self._restart)
 
 
-def _signature(finding: Finding) -> tuple[str, str]:
-    return finding.kind, finding.subject if finding.kind == "invariant" else ""
-
-
-def _suspects(finding: Finding, names: list[str], history: History | None) -> list[list[str]]:
-    """For each job that went wrong: the cases that hit it, then those that were on while it was under way."""
-    if history is None or not finding.jobs or finding.kind == "check":
-        last = names.index(finding.stage) if finding.stage in names else len(names) - 1
-        return [names[last::-1][:_SUSPECTS]]
-    found: dict[str, list[str]] = {}
-    attempts = [(history.drill.stages[it.stage].name, it) for it in history.attempts if it.injected and any(it.hits)]
-    for job_id in finding.jobs[:_JOBS_TRACED]:
-        number = history.log.number_of(job_id)
-        due = history.jobs.due[history.jobs.number == number].max(initial=-np.inf)
-        hit = [name for name, attempt in attempts if any(number in it.job.values for it in attempt.faults)]
-        during = [name for name, attempt in attempts if attempt.lifted and attempt.lifted.at > due]
-        before = [name for name in reversed(names) if name not in during]
-        suspects = list(dict.fromkeys([*hit, *during[:2], *before]))[:_SUSPECTS]
-        found.setdefault(suspects[0], suspects)
-    return list(found.values())
+def _interleaved(cases: list[Case]) -> list[Case]:
+    """Those that wait longest start first, and kills of one process are kept apart."""
+    by_process: defaultdict[str | None, list[Case]] = defaultdict(list)
+    for case in sorted(cases, key=lambda case: -case.waits):
+        by_process[case.kills if case.lane == "crashes" else None].append(case)
+    return [case for turn in zip_longest(*by_process.values()) for case in turn if case]

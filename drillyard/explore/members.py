@@ -19,25 +19,6 @@ class Member:
         """Stopped by the budget or by a person."""
         return self.result.status == "stopped" and self.result.verdict != "fail"
 
-    @property
-    def conclusive(self) -> bool:
-        """If anything had gone wrong in the stages that ran, it would have been seen."""
-        result = self.result
-        ran = {stage.name for stage in result.stages if stage.attempts}
-        outcomes = [*result.measures.values(), *(check.outcome for check in result.checks if check.stage in ran)]
-        return bool(ran) and not self.cut_off and "inconclusive" not in outcomes
-
-    def doubt_about(self, stage: str) -> str:
-        """Why this stage proves nothing, or an empty text. A doubt that names only other stages does not count."""
-        others = [f"stage {each.name}" for each in self.result.stages if each.name != stage]
-        own = [it for it in self.result.doubts if f"stage {stage}" in it or not any(name in it for name in others)]
-        return own[-1] if own else "" if self.conclusive else self.doubt
-
-    @property
-    def doubt(self) -> str:
-        """Why it is not conclusive. Doubts about the records come last, after those about single stages."""
-        return self.result.doubts[-1] if self.result.doubts else self.result.reason
-
 
 @dataclass(frozen=True)
 class Conclusion:
@@ -47,3 +28,4 @@ class Conclusion:
     doubts: list[str] = field(default_factory=list)
     coverage: list[Coverage] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -4,7 +4,7 @@ from drillyard.explore.members import Conclusion
 from drillyard.judge import groups, wording
 from drillyard.judge.plan import is_gap_in_target
 from drillyard.records.requests import Closing
-from drillyard.records.result import Result, by_harm
+from drillyard.records.result import CheckOutcome, Measure, Result, by_harm
 
 
 def exploration_result(closing: Closing, members: list[Result], conclusion: Conclusion) -> Result:
@@ -34,7 +34,15 @@ def exploration_result(closing: Closing, members: list[Result], conclusion: Conc
             "doubts": doubts,
             "coverage": conclusion.coverage,
             "not_checked": [*conclusion.not_checked, *(it for it in combined.not_checked if is_gap_in_target(it))],
-            # The first drill's fault is meant to be too small to notice, and the others' warnings would repeat.
-            "warnings": [text for member in confirming for text in member.warnings],
+            # A round's own measures may stem from overload, and its warnings would repeat.
+            "measures": _measures(members, confirming, conclusion),
+            "warnings": list(dict.fromkeys([*conclusion.warnings, *(it for run in confirming for it in run.warnings)])),
+            "jobs": sum(member.jobs or 0 for member in members),
         }
     )
+
+
+def _measures(members: list[Result], confirming: list[Result], conclusion: Conclusion) -> dict[Measure, CheckOutcome]:
+    failed = {name for member in confirming for name, outcome in member.measures.items() if outcome == "fail"}
+    otherwise: CheckOutcome = "inconclusive" if conclusion.doubts or not conclusion.coverage else "pass"
+    return {name: "fail" if name in failed else otherwise for member in members for name in member.measures}

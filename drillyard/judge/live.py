@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from drillyard.judge.history import answers
 from drillyard.judge.history.jobs import ORPHAN, PENDING
 from drillyard.judge.history.run import Attempt, History
 from drillyard.judge.metrics.phase import Phase, baseline_phase, watchable
@@ -22,10 +23,25 @@ def undecided(history: History, start: float, end: float, now: float) -> int:
     return int(np.count_nonzero((jobs.outcome == PENDING) & jobs.undecided))
 
 
+def batch_ended(history: History, began: float, count: int) -> bool:
+    """Whether the jobs of a counted phase have all been sent, or all that `max_jobs` allows, and have ended."""
+    outcomes, load = history.log.between(began, np.inf).outcome, history.load
+    spent = load is not None and load.max_jobs is not None and history.job_count >= load.max_jobs
+    return (len(outcomes) >= count or spent) and not (outcomes == PENDING).any()
+
+
+def delivered_at(history: History, attempt: Attempt, jobs_ended: float) -> float:
+    """When every hit on the attempt's jobs will have had its full effect."""
+    faults = history.drill.stages[attempt.stage].faults
+    needs = [history.relative_delay(fault) or fault.needs_seconds for fault in faults]
+    last = [hits.at.values[hits.at.values <= jobs_ended].max(initial=0.0) for hits in attempt.faults]
+    return max(float(at) + seconds + 0.01 * bool(seconds) for at, seconds in zip(last, needs, strict=True))
+
+
 def baseline_decided(history: History) -> bool:
     """Whether the baseline's jobs have all ended, or the baseline is unhealthy however the rest end."""
     phase = baseline_phase(history)
-    if not phase or (history.load and history.through < phase.end):
+    if not phase or (history.load and not history.drill.counted and history.through < phase.end):
         return False
     if not phase.jobs.undecided.any():
         return True
@@ -38,9 +54,12 @@ def baseline_problem(history: History) -> str | None:
     phase = baseline_phase(history)
     if not phase:
         return "the baseline, which measures the system before any fault, did not finish"
-    if history.load and not len(phase.jobs):
+    no_jobs_wanted = history.drill.counted is not None and not history.drill.counted.in_baseline
+    if history.load and not len(phase.jobs) and not no_jobs_wanted:
         return "no job was sent in the baseline, so there is nothing to show that the system was healthy"
-    for check in watchable(history, history.drill.steady_state):
+    if problem := _answers_in_baseline(phase):
+        return problem
+    for check in [] if no_jobs_wanted else watchable(history, history.drill.steady_state):
         found, threshold = measure(phase, check.metric), threshold_of(check, phase)
         if found.value is None or threshold is None:
             return f"the steady state check {check} could not be measured in the baseline: {found.note}"
@@ -61,6 +80,17 @@ def baseline_problem(history: History) -> str | None:
                 f"and returned {returned}"
             )
     return None
+
+
+def _answers_in_baseline(phase: Phase) -> str | None:
+    """With a check on `correct_rate`, the drill expects some wrong answers."""
+    wrong = int(np.count_nonzero(answers.are(phase.history, phase.jobs, "wrong")))
+    if not wrong or answers.judged_by_a_check(phase.history):
+        return None
+    return (
+        f"{out_of(wrong, len(phase.jobs), 'job')} gave a wrong answer before any fault: check the job's `answer`, "
+        "or add a check on `correct_rate` if some wrong answers are normal"
+    )
 
 
 def _commonest_error(phase: Phase) -> str:

@@ -11,7 +11,7 @@ from drillyard.judge.live import FEWEST_JOBS
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount, counted, seconds
 from drillyard.spec.checks import Condition
-from drillyard.spec.drill import Drill, Load, Stage
+from drillyard.spec.drill import MAX_JOBS, Drill, Load, Stage
 from drillyard.spec.faults import Fault, ProcessFault
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
@@ -49,6 +49,10 @@ class Plan(Model):
     shortest: float
     longest: float
     """Seconds, with no interruption: if the system recovers at once, and if it takes all that it is allowed."""
+    jobs: tuple[int, int] | None = None
+    """The fewest and the most jobs that it sends, with no interruption. Unknown for a replay."""
+    counted: bool = False
+    """Its phases last as long as their jobs, so `shortest` says nothing."""
     warnings: list[str]
     not_checked: list[str]
 
@@ -56,15 +60,22 @@ class Plan(Model):
         lines = [
             f"Drill {self.drill} on {self.target} ({self.environment})",
             f"Load: {self.load}",
-            f"Takes {seconds(self.shortest)} to {seconds(self.longest)}, "
+            *([f"Sends {_range(*self.jobs)} in all"] if self.jobs else []),
+            f"Takes as long as its jobs, and at most {seconds(self.longest)}"
+            if self.counted
+            else f"Takes {seconds(self.shortest)} to {seconds(self.longest)}, "
             f"starting with a baseline of {seconds(self.baseline)} without faults",
         ]
         for stage in self.stages:
-            lines.append(f"Stage {stage.name}, {seconds(stage.duration)}:")
+            lines.append(f"Stage {stage.name}{'' if self.counted else f', {seconds(stage.duration)}'}:")
             lines += [f"  {fault}" for fault in stage.faults]
             lines += [f"  expect {check.check}{_whether_it_can_pass(check)}" for check in stage.checks]
         lines += [f"Warning: {warning}" for warning in self.warnings]
         return lines + [f"Not checked: {text}" for text in self.not_checked]
+
+
+def _range(fewest: int, most: int) -> str:
+    return counted(most, "job") if fewest == most else f"{fewest:,} to {counted(most, 'job')}"
 
 
 def _whether_it_can_pass(check: PlannedCheck) -> str:
@@ -81,6 +92,7 @@ def plan(drill: Drill, target: Target) -> Plan:
     stages, warnings, elapsed = [], [], drill.warmup + drill.baseline
     for stage in drill.stages:
         jobs = _jobs(load, elapsed, stage.duration)
+        jobs = jobs and jobs * (stage.treated_share or 1)
         planned = [_plan_check(check, drill, target, jobs) for check in (*drill.expect, *stage.expect)]
         faults = [describe(fault) for fault in stage.faults]
         stages.append(PlannedStage(name=stage.name, duration=stage.duration, faults=faults, checks=planned))
@@ -89,15 +101,28 @@ def plan(drill: Drill, target: Target) -> Plan:
             f"the {fault} needs {seconds(fault.needs_seconds)} to have its full effect, but stage {stage.name} lasts "
             f"only {seconds(stage.duration)}, so the run cannot pass; make the stage longer"
             for fault in stage.faults
-            if fault.needs_seconds >= stage.duration
+            if fault.needs_seconds >= stage.duration and not drill.counted
         ]
         elapsed += stage.duration + drill.recovery_span
-    if load and not load.replay:
+    if load and not (load.replay or load.jobs):
         warnings += _of_load(drill, target, load, elapsed)
     settle = target.settle if target.effects or target.invariants or target.steps else None
     shortest = elapsed + (settle.at_least if settle else 0)
     waits = len(stages) * drill.recover_within + (2 * load.deadline if load else 0)
+    total: tuple[int, ...] | None = None
+    if load and load.jobs:
+        cost = load.in_baseline + load.jobs * len(stages)
+        total = (min(cost, load.max_jobs or cost),) * 2
+        if total[0] < cost:
+            warnings.append(f"`max_jobs` allows {total[0]:,} of the {counted(cost, 'job')} that the phases need")
+        shortest = settle.at_least if settle else 0
+        waits = load.longest(load.in_baseline) + sum(map(drill.longest, drill.stages))
+    elif load and not load.replay:
+        spans = (elapsed, elapsed + len(stages) * drill.recover_within + (len(stages) + 1) * load.deadline)
+        total = tuple(min(math.ceil(load.rate * span), load.max_jobs or MAX_JOBS) for span in spans)
     return Plan(
+        jobs=(total[0], total[1]) if total else None,
+        counted=drill.counted is not None,
         drill=drill.name,
         target=target.name,
         environment=target.environment,
@@ -114,6 +139,8 @@ def plan(drill: Drill, target: Target) -> Plan:
 def _jobs(load: Load | None, start: float, duration: float) -> float | None:
     if not load or load.replay:
         return None
+    if load.jobs:
+        return load.jobs
     return max(min(load.rate * duration, (load.max_jobs or math.inf) - load.rate * start), 0)
 
 
@@ -153,7 +180,7 @@ def _undecidable(stage: Stage, check: PlannedCheck) -> str:
     return (
         f"{check.check} cannot pass in stage {stage.name}: "
         f"it needs at least {counted(check.needs, 'job')} to rule out chance, "
-        f"and gets {check.jobs}; raise `load.rate` or the stage's `duration`"
+        f"and gets {check.jobs}; send more jobs in the stage, or set `confidence: none`"
     )
 
 
@@ -224,9 +251,12 @@ def setup(drill: Drill) -> dict[str, str]:
     if isinstance(drill.load, Load):
         replay, cap = drill.load.replay, drill.load.max_jobs
         pace = f"trace {replay.trace} at {replay.speed:g}× speed" if replay else f"{drill.load.rate:.4g} jobs a second"
+        if drill.load.jobs:
+            pace = f"{counted(drill.load.jobs, 'job')} in each stage, {drill.load.concurrency or 1} at a time"
         load = f"{pace}, each with a deadline of {seconds(drill.load.deadline)}{f', {cap:,} at most' if cap else ''}"
     return {"load": load} | {
-        f"stage {stage.name}": f"{' with '.join(map(describe, stage.faults))} for {seconds(stage.duration)}"
+        f"stage {stage.name}": f"{' with '.join(map(describe, stage.faults))}"
+        + ("" if drill.counted else f" for {seconds(stage.duration)}")
         for stage in drill.stages
     }
 
@@ -246,6 +276,7 @@ def not_checked(drill: Drill, target: Target) -> list[str]:
         f"duplicate, lost and partial effects, because {_UNDECLARED} `effects`": loaded and not target.effects,
         f"whether the system's data stayed consistent, because {_UNDECLARED} `invariants`": not target.invariants,
         f"whether each job left a record of what it did, because {_UNDECLARED} `steps`": loaded and not target.steps,
+        "whether later jobs succeed again, because a load with `jobs` sends none after a stage": bool(drill.counted),
         "whether the system recovers, because `steady_state` has no check on jobs or probes": not any(
             it.shows_recovery for it in steady
         ),

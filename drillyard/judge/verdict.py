@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 
 from drillyard.judge.checkers.analysis import Analysis
+from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.registry import Statements, run_checkers
 from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Interruption, JobsSent, Warn
+from drillyard.judge.history.answers import judged_by_a_check
 from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import signs_of_recovery, watchable
 from drillyard.judge.plan import not_checked, setup
@@ -59,9 +61,12 @@ def _doubts(run: Analysis, said: Statements) -> list[str]:
     history = run.history
     root_causes = [] if run.any_injected else [doubt.text for doubt in said.doubts if doubt.root_cause]
     doubts = [doubt.text for doubt in said.doubts]
-    if not (said.measures or said.of(CheckResult) or watchable(history, history.drill.stop_when)):
+    answers = history.target.job is not None and history.target.job.answer is not None
+    if not history.drill.stages:
+        doubts.append(ONLY_WATCHED)
+    elif not (said.measures or said.of(CheckResult) or answers or watchable(history, history.drill.stop_when)):
         doubts.append(
-            "the drill checks nothing, so it cannot pass: add a check on a probe to `steady_state` or `expect`"
+            "the drill checks nothing, so it cannot pass: add a check to `expect`, or `effects` to the target"
         )
     return list(dict.fromkeys(root_causes or doubts))
 
@@ -73,6 +78,7 @@ def _why_it_passed(history: History, said: Statements, caveats: list[str]) -> st
         "every check passed": bool(drill.expect) or any(stage.expect for stage in drill.stages),
         "no stop condition fired": bool(drill.stop_when),
         "no effect was duplicated or lost": "duplicates" in said.measures,
+        "every answer was right": bool(target.job and target.job.answer) and not judged_by_a_check(history),
         "no invariant was broken": bool(target.invariants),
         "the system recovered": bool(signs_of_recovery(history)),
     }

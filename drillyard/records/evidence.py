@@ -17,6 +17,8 @@ Unread = Literal["tls", "http2", "upgrade", "other", "event_stream"]
 """Why a link could not see the requests on a connection. `other` is bytes that are not in the link's protocol."""
 JOB_COLUMN = " job"
 """In an effect's rows: the job whose id stands somewhere in a row that has no job's key."""
+EXIT_STATUS, OUTPUT, ANSWER_IS = " exit", " output", " answer"
+"""In a job's values: how a command ended, the masked end of its output, and `right` or `wrong`."""
 Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused"]
 
 
@@ -53,6 +55,8 @@ class Baseline(Model):
     kind: Literal["baseline"] = "baseline"
     started: float
     ended: float | None = None
+    cpu_seconds: float | None = added(None)
+    """How much processor time the worker's machine used meanwhile, for each of its cores."""
 
 
 class OfAttempt(Model):
@@ -161,6 +165,27 @@ class Write(Model):
     """The target's processes that made it."""
 
 
+class Call(Model):
+    """One call on a link, and what became of it. A later record with the same `at` and `number` replaces it."""
+
+    at: float
+    number: int
+    job: str | None = None
+    guessed: bool = False
+    """Nothing in it names the job. It was the only one running."""
+    match: Match
+    """Selects this call, and those that differ from it only in their ids."""
+    write: bool
+    process: str | None = None
+    outcome: Literal["unanswered", "accepted", "refused", "injected"] = "unanswered"
+    """What the upstream answered, whether or not the caller heard it. An `injected` error kept it from the upstream."""
+    expects_answer: bool = True
+    gave_up_at: float | None = None
+    """When the caller closed its connection while a fault kept the answer from it."""
+    key: str | None = None
+    """A digest of its idempotency key."""
+
+
 class Traffic(Model):
     """What crossed a link since the last such record. Recorded about twice a second."""
 
@@ -174,6 +199,8 @@ class Traffic(Model):
     sightings_dropped: int = 0
     writes: list[Write] = Field(default_factory=list)
     unread: list[Unread] = added([])
+    calls: list[Call] = added([])
+    calls_dropped: int = added(0)
 
 
 class Rows(Model):

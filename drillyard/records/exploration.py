@@ -21,4 +21,4 @@ class Search(Model):
 class Exploration(Model):
     budget: PositiveDuration = 600.0
     search: Search | None = None
-    """If it is left out, every kind of fault case is tried at each write that the system makes."""
+    """If it is left out, every kind of fault case is tried at each call that a job makes."""

@@ -12,7 +12,16 @@ Interval = tuple[float | None, float | None]
 """A side that the data cannot bound is null."""
 Measure = Literal["duplicates", "omissions", "state", "recovery", "evidence"]
 Harm = Literal[
-    "duplicate", "invariant", "partial", "omission", "stuck", "no_recovery", "stop_condition", "check", "regression"
+    "duplicate",
+    "invariant",
+    "partial",
+    "omission",
+    "stuck",
+    "wrong_answer",
+    "no_recovery",
+    "stop_condition",
+    "check",
+    "regression",
 ]
 
 
@@ -109,6 +118,10 @@ class Finding(_Part):
     jobs: list[str] = Field(default_factory=list)
     run_id: str | None = None
     """In an exploration, the run that confirmed it."""
+    story: list[str] = Field(default_factory=list)
+    """In an exploration: the call, the fault, what the system did, and the harm."""
+    causes: list[str] = Field(default_factory=list)
+    """In an exploration, the kinds of the faults that caused it."""
 
     @property
     def identity(self) -> tuple[Harm, str, str | None]:

@@ -8,10 +8,12 @@ from drillyard.errors import Unavailable
 from drillyard.records.evidence import Hit, Traffic
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
-from drillyard.spec.model import Model
+from drillyard.spec.model import Model, added
 
 LEASE_SECONDS = 5.0
 CLAIM_SECONDS = 30.0
+CHECK_SECONDS = 60.0
+"""The time that a function gets to check an answer."""
 HEADER = "Drillyard-Injector"
 """On every answer, so that a proxy's or another server's is not taken for the injector's."""
 API_HEADER = "Drillyard-Api"
@@ -79,10 +81,15 @@ class Observed(Model):
 
 
 class Called(Model):
-    """How a Python job ended."""
+    """How a Python job or a command job ended."""
 
     value: JsonValue = None
     error: str = ""
+    exit_codes: list[int] = added([])
+    """Of each run of a command. A negative one is the signal that ended it."""
+    output: str = added("")
+    """The masked end of what a command printed."""
+    timed_out: bool = added(False)
 
 
 class LinkStatus(Model):
@@ -145,6 +152,8 @@ class Inject(Model):
     ticket: Ticket
     fence: Fence
     delays: dict[int, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(default_factory=dict)
+    first_job: tuple[int, int] | None = added(None)
+    """The generator and the index of the stage's first job, if a fault is aimed at one of its jobs."""
 
 
 class OfLease(Model):
@@ -167,6 +176,18 @@ class Call(Model):
     run_id: str
     variables: dict[str, JsonValue]
     timeout: Annotated[float, Field(allow_inf_nan=False)]
+
+
+class NextJob(Model):
+    run_id: str
+    alone: str | None
+    """The job's id, if no other will run beside it."""
+
+
+class CheckAnswer(Model):
+    run_id: str
+    answer: JsonValue
+    variables: dict[str, JsonValue]
 
 
 class Open(Model):

@@ -54,6 +54,8 @@ def junit(result: Result) -> str:
         _suite(root, f"{result.drill} ({result.kind})", result)
     # A repeat or an exploration can pass although one of its drills is inconclusive, which must not turn CI red.
     drills = [drill for drill in members.drills(result) if drill.ok or not result.ok]
+    if result.kind == "exploration" and result.coverage:
+        drills = [drill for drill in drills if drill.run_id in {finding.run_id for finding in result.findings}]
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
         _suite(root, name, drill)
     _add_totals(root)

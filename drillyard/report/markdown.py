@@ -46,7 +46,7 @@ def summary(result: Result) -> str:
             f"## {words.with_sign(words.verdict(result))}: {escape(title)}",
             escape(f"{words.sentence(result.reason)} {words.cleanup(result)}"),
             table(tables.phases(result, intervals=False)),
-            table(tables.matrix(result)) if result.runs else "",
+            table(tables.matrix(result)) if result.runs and result.kind != "exploration" else "",
             table(tables.checks(result)),
             *map(escape, tables.effects(result)),
             *(f"**{heading}**\n\n{bullets(items)}" for heading, items in lists + tables.caveats(result)),

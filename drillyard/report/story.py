@@ -16,6 +16,7 @@ from drillyard.report.labels import JOB_OUTCOMES
 from drillyard.spec.model import Model
 from drillyard.spec.templates import as_text
 
+_OUTPUT_LINES = 5
 Kind = Literal["sent", "request", "retry", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"]
 
 
@@ -171,6 +172,12 @@ def _effects(history: History, facts: stories.Story) -> _Events:
 def _start_and_end(facts: stories.Story) -> _Events:
     if facts.sent is not None and facts.outcome != "unsent":
         yield facts.sent, "sent", "job sent" + (", and the system accepted it" if facts.accepted else "")
+    for line in facts.output.splitlines()[-_OUTPUT_LINES:]:
+        yield facts.ended, "step", f"printed: {words.truncate(line)}"
+    if facts.exit_status and not facts.error:
+        yield facts.ended, "step", f"the program ended with {facts.exit_status}"
+    if facts.answer == "wrong":
+        yield facts.ended, "missing", "its answer is wrong"
     error = f": {words.truncate(facts.error)}" if facts.error else ""
     yield facts.ended, "end", JOB_OUTCOMES[facts.outcome].in_story + error
 

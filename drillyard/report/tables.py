@@ -101,7 +101,7 @@ def _is_relative_to_baseline(check: CheckResult) -> bool:
 def _remark(check: CheckResult) -> str:
     parts = [check.note] if check.note else []
     if check.threshold is not None and _is_relative_to_baseline(check):
-        parts.append(f"with this baseline, the limit is {words.figure(check.threshold, words.unit_of(check.check))}")
+        parts.append(f"in this run, the limit is {words.figure(check.threshold, words.unit_of(check.check))}")
     if check.more_jobs:
         parts.append(f"it would take about {words.count(check.more_jobs, 'more job')} to tell pass from fail")
     return "; ".join(parts)

@@ -1,11 +1,15 @@
 """A result for the terminal. The lines are plain text: print them with Rich's markup off."""
 
+from collections import Counter
+
 from rich.cells import cell_len
 
 from drillyard.records.result import CheckResult, Result
 from drillyard.report import tables, words
+from drillyard.report.content.findings import label
 
 _MAX_FINDINGS = 10
+_MAX_CASES = 40
 
 
 def columns(table: tables.Table) -> list[str]:
@@ -29,8 +33,13 @@ def _check(check: CheckResult) -> str:
 def _findings(result: Result) -> list[str]:
     found = ["Findings, worst first:"] if result.findings else []
     for finding in result.findings[:_MAX_FINDINGS]:
-        found.append(f"  - {finding.text}")
-        if finding.jobs:
+        found.append(f"  - {f'{label(finding)}: {finding.stage}' if finding.story else finding.text}")
+        found += [f"    {line}" for line in finding.story]
+        if finding.story:
+            found += [
+                f"    Evidence: drillyard show {finding.run_id}{''.join(f' --job {it}' for it in finding.jobs[:1])}"
+            ]
+        elif finding.jobs:
             found.append(f"    affected jobs: {words.first_few(finding.jobs, 3)}")
     if len(result.findings) > _MAX_FINDINGS:
         found.append(f"  and {len(result.findings) - _MAX_FINDINGS} more, which `drillyard report` lists")
@@ -40,13 +49,22 @@ def _findings(result: Result) -> list[str]:
     return found
 
 
+def _cases(result: Result) -> list[str]:
+    """If there are many, only those that did not hold."""
+    many = len(result.coverage) > _MAX_CASES
+    shown = [case for case in result.coverage if not (many and case.outcome == "held")][:_MAX_CASES]
+    rest = Counter(case.outcome.replace("_", " ") for case in result.coverage if case not in shown)
+    found = [f"  {case.outcome.replace('_', ' '):11}  {case.case}" for case in shown]
+    return found + [f"  {outcome:11}  {words.count(count, 'more case')}" for outcome, count in rest.items()]
+
+
 def lines(result: Result) -> list[str]:
     title = f"{result.drill} on {result.target}" if result.target else result.drill
     stopped = ", stopped" if result.status == "stopped" else ""
     blocks = [
         [f"{title} (run {result.run_id}{stopped})"],
         columns(tables.phases(result, intervals=False)),
-        columns(tables.matrix(result)) if result.runs else [],
+        _cases(result) if result.kind == "exploration" else columns(tables.matrix(result)) if result.runs else [],
         [_check(check) for check in result.checks],
         _findings(result),
         tables.effects(result),

@@ -22,6 +22,8 @@ class Condition:
     baseline_factor: float | None
     """The threshold is `baseline * baseline_factor + offset`, or `offset` alone."""
     offset: float
+    against_control: bool = False
+    """The stage's control group stands in for the baseline."""
 
     def threshold(self, baseline: float | None = None) -> float | None:
         if self.baseline_factor is None:
@@ -63,11 +65,12 @@ def parse_check(text: object) -> Condition:
     if not found:
         raise ValueError(f"{text!r} is not a check: write METRIC OP VALUE, as in success_rate >= 90%")
     metric, tidy = _parse_metric(found[1]), " ".join(found.groups())
-    relative = re.fullmatch(r"baseline(?:\s*\*\s*(\d+(?:\.\d+)?))?(?:\s*([+-])\s*(.+))?", found[3])
+    relative = re.fullmatch(r"(?:baseline|control)(?:\s*\*\s*(\d+(?:\.\d+)?))?(?:\s*([+-])\s*(.+))?", found[3])
     if not relative:
         return Condition(tidy, metric, found[2], None, _parse_literal(found[3], metric.unit))
     offset = _parse_literal(relative[3], metric.unit) if relative[3] else 0.0
-    return Condition(tidy, metric, found[2], float(relative[1] or 1), -offset if relative[2] == "-" else offset)
+    offset = -offset if relative[2] == "-" else offset
+    return Condition(tidy, metric, found[2], float(relative[1] or 1), offset, found[3].startswith("control"))
 
 
 Check = Annotated[

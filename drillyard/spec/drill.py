@@ -1,18 +1,24 @@
 """A drill file, and a suite of them."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveInt, Tag, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from drillyard.spec.checks import Check, Condition, parse_check
-from drillyard.spec.faults import Fault
+from drillyard.spec.faults import Fault, LinkFault
 from drillyard.spec.model import WORD_OR_OTHER, Location, Misplaced, Model, Title, added, digest_of
 from drillyard.spec.target import Target
 from drillyard.spec.units import Duration, PositiveDuration, Rate, Share
 
 MAX_RATE = 10_000
 MAX_JOBS = 10_000_000
+MAX_FAULTS = 32
+MAX_FAULTS_OF_CASES = 2000
+_SLACK = 2.0
+"""Seconds that it may take, beyond a job's deadline, to learn that the job has ended and to start the next."""
 
 
 class Replay(Model):
@@ -33,6 +39,30 @@ class Load(Model):
     max_jobs: PositiveInt | None = None
     """No more jobs than this are sent in one run."""
     replay: Replay | None = None
+    jobs: Annotated[int, Field(ge=1, le=100_000)] | None = added(None)
+    """In place of `rate`: each phase sends exactly this many jobs, and lasts until they have ended."""
+    concurrency: Annotated[int, Field(ge=1, le=1000)] | None = added(None)
+    """With `jobs`: how many run at once. The default is 1."""
+    every: Duration = added(0.0)
+    """With `jobs`: the least time between the starts of two jobs."""
+    linger: Duration = added(0.0)
+    """With `jobs`: how long the faults stay on after a stage's last job, for work that goes on after the answer."""
+    baseline_jobs: Annotated[int, Field(ge=0, le=100_000)] | None = added(None)
+    """With `jobs`: how many the baseline sends, if that is another number."""
+    mix: list[PositiveInt] = added([])
+    """With `jobs`: the entries of the job's `mix` to use in turn, counting from 1, in place of random picks."""
+
+    @property
+    def in_baseline(self) -> int:
+        return (self.jobs or 0) if self.baseline_jobs is None else self.baseline_jobs
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.jobs is not None and (self.concurrency or 1) == 1
+
+    def longest(self, jobs: int) -> float:
+        """How long so many counted jobs can take."""
+        return math.ceil(jobs / (self.concurrency or 1)) * (self.deadline + _SLACK) + jobs * self.every + self.linger
 
     @field_validator("rate")
     @classmethod
@@ -47,14 +77,38 @@ _Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")
 _DEFAULT_STEADY_STATE = parse_check("success_rate >= 90%")
 
 
+class Exploring(Model):
+    """Marks a drill that `explore` made, and says how far the exploration is."""
+
+    role: Literal["watch", "cases", "confirm"]
+    """`watch` has no stage. `cases` gives each job its own faults, and runs once and to its end whatever it finds."""
+    decided: int = 0
+    total: int = 0
+    restart: bool = False
+    """The target's processes start anew, since an earlier drill may have left them in a bad state."""
+
+
 class Stage(Model):
     """A period during which some faults are active."""
 
     name: Title
     duration: PositiveDuration = 30.0
-    faults: Annotated[list[Fault], Field(min_length=1, max_length=32)]
+    faults: Annotated[list[Fault], Field(min_length=1, json_schema_extra={"maxItems": MAX_FAULTS})]
     expect: list[Check] = Field(default_factory=list)
     """Checks that must hold in this stage, in addition to the drill's `expect`."""
+
+    @property
+    def treated_share(self) -> float | None:
+        """The share of the jobs that its faults may hit, if the other jobs are a control group."""
+        shares = {fault.jobs if isinstance(fault, LinkFault) else None for fault in self.faults}
+        return shares.pop() if len(shares) == 1 else None
+
+    @model_validator(mode="after")
+    def _few_enough_faults(self) -> Self:
+        most = MAX_FAULTS_OF_CASES if all(fault.only_job for fault in self.faults) else MAX_FAULTS
+        if len(self.faults) > most:
+            raise Misplaced(("faults",), f"has {len(self.faults)} faults, and the limit is {most}")
+        return self
 
 
 class Drill(Model):
@@ -72,7 +126,7 @@ class Drill(Model):
     """How long the load runs before the baseline begins, so that caches and workers are warm."""
     baseline: PositiveDuration = 30.0
     """How long the system is measured before the first fault."""
-    stages: Annotated[list[Stage], Field(min_length=1, max_length=100)]
+    stages: Annotated[list[Stage], Field(max_length=100, json_schema_extra={"minItems": 1})]
     steady_state: list[Check] = Field(default_factory=lambda: [_DEFAULT_STEADY_STATE])
     """Checks that define a healthy system. They must hold in the baseline, and again after each stage."""
     stop_when: list[Check] = Field(default_factory=list)
@@ -85,15 +139,33 @@ class Drill(Model):
     """How sure Drillyard must be to pass or fail a rate or percentile. With `none`, the measured value decides."""
     recover_within: PositiveDuration = 60.0
     """How long after a stage the system has to return to its steady state."""
+    exploring: SkipJsonSchema[Exploring | None] = added(None)
+
+    @model_validator(mode="after")
+    def _load_agrees(self) -> Self:
+        if not isinstance(load := self.load, Load) or self.exploring:
+            return self
+        given = load.model_dump(exclude_defaults=True)
+        if load.jobs is None:
+            for field in sorted(given.keys() & {"concurrency", "every", "linger", "baseline_jobs", "mix"}):
+                raise Misplaced(("load", field), "is used only with `jobs`, the number of jobs in each phase")
+            return self
+        for field in sorted(given.keys() & {"rate", "replay"}):
+            raise Misplaced(("load", field), "cannot be used with `jobs`; `every` sets the time between counted jobs")
+        if self.warmup:
+            raise Misplaced(("warmup",), "needs a `load.rate`: a load with `jobs` sends none outside the phases")
+        return self
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
+        if not self.stages and not self.exploring:
+            raise Misplaced(("stages",), "needs at least one stage")
         for index, stage in enumerate(self.stages):
             if any(earlier.name == stage.name for earlier in self.stages[:index]):
                 raise Misplaced(("stages", index, "name"), f"two stages are named {stage.name!r}")
         if self.confidence != "none" and not 0.5 <= self.confidence < 1:
             raise Misplaced(("confidence",), "must be at least 50% and under 100%, or the word `none`")
-        if isinstance(self.load, Load) and not self.load.replay:
+        if isinstance(self.load, Load) and not (self.load.replay or self.load.jobs):
             jobs = self.load.rate * (self.warmup + self.baseline + sum(stage.duration for stage in self.stages))
             if min(jobs, self.load.max_jobs or jobs) > MAX_JOBS:
                 raise Misplaced(("load",), f"would send {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}")
@@ -110,6 +182,13 @@ class Drill(Model):
             metric, live = check.metric, at[0] in ("steady_state", "stop_when")
             if live and not metric.kind.live:
                 raise Misplaced(at, f"{metric} cannot be measured while a stage runs, so it belongs in `expect`")
+            if check.against_control:
+                stages = self.stages[int(at[1]) :][:1] if at[0] == "stages" else self.stages
+                if live or not metric.kind.sampled or metric.scope not in ("jobs", "tenant"):
+                    raise Misplaced(at, "`control` works only in `expect`, with a rate or a percentile of jobs")
+                if lacking := [stage.name for stage in stages if not stage.treated_share]:
+                    advice = "give each of its faults the same `jobs`, such as `jobs: 50%`"
+                    raise Misplaced(at, f"stage {lacking[0]} has no control group: {advice}")
             if metric.kind.after_stage and check.baseline_factor is not None:
                 raise Misplaced(
                     at, f"the baseline has no {metric}, so compare it with a fixed value and not with `baseline`"
@@ -129,6 +208,21 @@ class Drill(Model):
             yield from (((field, index), check) for index, check in enumerate(getattr(self, field)))
         for number, stage in enumerate(self.stages):
             yield from ((("stages", number, "expect", index), check) for index, check in enumerate(stage.expect))
+
+    @property
+    def counted(self) -> Load | None:
+        """The load, if it is a number of jobs and not a rate."""
+        return self.load if isinstance(self.load, Load) and self.load.jobs else None
+
+    @property
+    def tries_cases(self) -> bool:
+        return self.exploring is not None and self.exploring.role == "cases"
+
+    def longest(self, stage: Stage) -> float:
+        """How long the stage's faults may be on."""
+        if not (load := self.counted):
+            return stage.duration
+        return load.longest(load.jobs or 0) + max(fault.needs_seconds for fault in stage.faults)
 
     @property
     def has_default_steady_state(self) -> bool:

@@ -27,6 +27,12 @@ def _link_fault_problems(fault: LinkFault, target: Target) -> Problems:
     yield from unknown_name(("link",), "link", fault.link, target.links)
     if link := target.links.get(fault.link):
         yield from _protocol_problems(fault, link.protocol)
+        if fault.goes_by_job and not PROTOCOLS[link.protocol].reads_messages:
+            field = next(name for name in ("nth", "per_job", "jobs", "job") if getattr(fault, name))
+            yield (
+                (field,),
+                f"link {fault.link} has protocol {link.protocol}, so it cannot tell one job's calls from another's",
+            )
         if fault.tenant and fault.tenant not in link.tenants:
             yield ("tenant",), f"link {fault.link} has no tenant {fault.tenant!r}{nearest(fault.tenant, link.tenants)}"
 
@@ -45,13 +51,11 @@ def _protocol_problems(fault: LinkFault, protocol: str) -> Problems:
         )
         return
     yield from under(("match",), unmatchable(fault.match, protocol))
-    if support.only and fault.direction not in (None, support.direction):
+    usual = fault.default_direction(PROTOCOLS[protocol])
+    if support.only and fault.direction not in (None, usual):
         yield (
             ("direction",),
-            (
-                f"on a link of protocol {protocol}, {fault.kind} acts only on the {support.direction}: leave "
-                "`direction` out"
-            ),
+            (f"on a link of protocol {protocol}, {fault.kind} acts only on the {usual}: leave `direction` out"),
         )
     for field in fault.settings:
         owners = [name for name, each in supports.items() if field in each.fields]
@@ -63,6 +67,10 @@ def _protocol_problems(fault: LinkFault, protocol: str) -> Problems:
 
 
 def _process_fault_problems(fault: ProcessFault, target: Target) -> Problems:
+    if target.is_job_process(fault.process):
+        if fault.kind != "kill" or not fault.at or fault.count > 1 or fault.down_for is not None:
+            yield (), "a job's own process can only be killed at a write, as in {kind: kill, process: job, at: {...}}"
+        return
     yield from unknown_name(("process",), "process", fault.process, target.processes)
     if process := target.processes.get(fault.process):
         if fault.count > process.replicas:

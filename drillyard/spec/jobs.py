@@ -1,12 +1,13 @@
 """One unit of load. `{job_id}`, `{tenant}`, `{deadline_ms}`, a mix's `vars` and captured values fill its templates."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, model_validator
 
 from drillyard.spec.addresses import Url
 from drillyard.spec.kinds import OneOfKinds, RunsOn
-from drillyard.spec.model import Misplaced, Model, Name, added
+from drillyard.spec.model import Argv, Misplaced, Model, Name, added, exactly_one
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -121,6 +122,44 @@ class PythonJob(Model):
     result: States | None = None
 
 
+class CommandJob(Model):
+    """A job that is one run of a program on the injector's host. Exit status 0 means that it succeeded."""
+
+    run: Argv
+    """The program and its arguments. It is run without a shell."""
+    env: dict[str, str] = Field(default_factory=dict)
+    failed: list[Annotated[int, Field(ge=1, le=255)]] = Field(default_factory=list)
+    """The exit statuses that mean a definite refusal. After any other, nobody knows whether the job took effect."""
+    rerun: Annotated[int, Field(ge=0, le=10)] = 0
+    """How often the program is run again after a crash, as by its real supervisor."""
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the JSON that it prints last: each variable's name and its JSON path."""
+    result: States | None = None
+
+
+def _plain_command(value: Any) -> Any:
+    return {"run": value} if isinstance(value, list) else value
+
+
+class Answer(Model):
+    """How to tell whether what a job printed or returned is right. Set exactly one of `matches` and `call`."""
+
+    matches: str | None = None
+    """A regular expression that the answer must contain. It may use variables such as `{job_id}`."""
+    call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    """A function on the injector's host that takes the answer, and returns true if it is right."""
+    interpreter: str | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        exactly_one(self, "matches", "call")
+        try:
+            re.compile(self.matches or "")
+        except re.error as error:
+            raise Misplaced(("matches",), f"is not a regular expression: {error}") from None
+        return self
+
+
 class MixEntry(Model):
     """One variant of the job."""
 
@@ -139,6 +178,12 @@ class Job(OneOfKinds):
     temporal: Annotated[TemporalJob | None, RunsOn.WORKER] = None
     nats: Annotated[NatsJob | None, RunsOn.WORKER] = None
     python: Annotated[PythonJob | None, RunsOn.INJECTOR] = None
+    command: Annotated[
+        CommandJob | None,
+        BeforeValidator(_plain_command, json_schema_input_type=CommandJob | list[str] | None),
+        RunsOn.INJECTOR,
+    ] = added(None)
+    answer: Answer | None = added(None)
     mix: Annotated[list[MixEntry], Field(max_length=1000)] = Field(default_factory=list)
     """Variants of the job. Each job that is sent uses one entry, picked at random by `weight`."""
 

@@ -14,6 +14,8 @@ def metric_problems(metric: Metric, target: Target, *, replayed: bool) -> Proble
         case "jobs" | "touched":
             if metric.kind.needs_effects and not target.effects:
                 yield (), f"{metric} needs `effects` in the target"
+            if metric.kind.needs_answer and not (target.job and target.job.answer):
+                yield (), f"{metric} needs an `answer` in the target's job"
         case "tenant":
             tenants = sorted({entry.tenant for entry in (target.job.mix if target.job else ()) if entry.tenant})
             if not replayed and metric.name not in tenants:

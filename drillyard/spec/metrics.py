@@ -23,6 +23,7 @@ class MetricKind:
     needs_load: bool = True
     """It has no value in a drill with `load: none`."""
     needs_effects: bool = False
+    needs_answer: bool = False
     shows_recovery: bool = False
     """In `steady_state`, it is also used to tell when the system recovered."""
     after_stage: bool = False
@@ -59,6 +60,7 @@ _OF_JOBS = (
 _KINDS = (
     *_OF_JOBS,
     MetricKind("jobs", "recovery_time", "seconds", live=False, needs_load=False, after_stage=True, own_field=True),
+    MetricKind("jobs", "correct_rate", "share", live=False, needs_answer=True, sampled=True, higher_is_better=True),
     MetricKind("jobs", "unacknowledged", "number", live=False, needs_effects=True, only_grows=True, costly=True),
     *(replace(kind, scope="touched", own_field=False, live=False, shows_recovery=False) for kind in _OF_JOBS),
     *(replace(kind, scope="tenant", own_field=False) for kind in _OF_JOBS),

@@ -61,6 +61,8 @@ class Protocol:
     https_upstream: bool = False
     silent_after_lost_reply: bool = False
     """Replies come in order, so after one is lost the connection can carry no other."""
+    redelivers: bool = False
+    """Its server may deliver a message twice, so receivers must expect that."""
     usually_external: bool = False
     """Its upstream is often outside the system, where a repeated write does the most harm."""
 
@@ -76,8 +78,8 @@ PROTOCOLS: Mapping[str, Protocol] = {
     "http": Protocol(
         {
             **BYTE_OUTCOMES,
-            "refuse": Support("request", only=True, fields=("status", "retry_after")),
-            "lose": Support("reply", only=True),
+            "refuse": Support("request", only=True, fields=("status", "retry_after", "moment")),
+            "lose": Support("reply", only=True, fields=("reset_after",)),
             "copy": Support("request", only=True),
             "reorder": Support("request", only=True),
             "edit": Support("reply"),
@@ -106,12 +108,13 @@ PROTOCOLS: Mapping[str, Protocol] = {
             )
         },
         has_headers=True,
+        redelivers=True,
     ),
     "postgres": Protocol(
         {
             **BYTE_OUTCOMES,
             "refuse": Support("request", only=True, fields=("sqlstate",)),
-            "lose": Support("reply", only=True),
+            "lose": Support("reply", only=True, fields=("reset_after",)),
         },
         own_match_fields={
             "sql": MatchField(

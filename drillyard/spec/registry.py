@@ -25,6 +25,8 @@ class Registered(Model):
     live: Target = Field(repr=False)
     """With every variable filled in. Never record it."""
     secrets: tuple[str, ...] = Field(repr=False)
+    environment: dict[str, str] | None = Field(default=None, repr=False)
+    """The environment of the shell that started the run, if the target's programs are to get it."""
 
     def scrub(self, text: str) -> str:
         """Replaces each secret in the text with ***, so that the text can be recorded."""
@@ -70,6 +72,15 @@ class _Own(Model):
     origin: Origin | None
     supplied: list[str]
     """The variables that the local stack provides. Its ports can change when it restarts."""
+    environment: dict[str, str] | None = None
+
+    def registered(self, latest: Mapping[str, str]) -> Registered:
+        values = self.entry.variables
+        current = {name: latest[name] for name in self.supplied if name in latest and name in values}
+        found = self.entry.model_copy(update={"variables": values | current}).registered()
+        more = [value for name, value in (self.environment or {}).items() if secrets.looks_secret(name, value)]
+        hidden = secrets.spellings([*found.secrets, *more])
+        return Registered(declared=found.declared, live=found.live, secrets=hidden, environment=self.environment)
 
 
 class _Owned(Model):
@@ -89,6 +100,11 @@ def _entry(target: Target, environment: Mapping[str, str], for_injector: bool) -
     content = target.model_dump(mode="json")
     values = {name: environment[name] for name, _ in variables.mentioned(content) if environment.get(name)}
     return _Entry(target=content, folder=target.folder, variables=values | target.literals, for_injector=for_injector)
+
+
+def _storable(environment: Mapping[str, str]) -> dict[str, str]:
+    """Leaves out variables that are not valid text, which JSON cannot hold."""
+    return {name: value for name, value in environment.items() if not re.search("[\ud800-\udfff]", name + value)}
 
 
 def resolve(target: Target, environment: Mapping[str, str]) -> Registered:
@@ -125,7 +141,12 @@ class Registry:
     ) -> None:
         """Gives a run or a schedule its own copy of each target's values, which no later `put` changes."""
         own = {
-            target.reference: _Own(entry=_entry(target, values, False), origin=target.origin, supplied=sorted(supplied))
+            target.reference: _Own(
+                entry=_entry(target, values, False),
+                origin=target.origin,
+                supplied=sorted(supplied),
+                environment=_storable(values) if target.runs_the_users_command else None,
+            )
             for target, values in targets
         }
         self._write(self._owner_file(owner), _Owned(targets=own))
@@ -134,7 +155,7 @@ class Registry:
         """Gives a run a newer version of its target, with the values that it had for the older."""
         own = self._own(reference, run_id)
         assert own is not None
-        self.keep_for(run_id, [(target, own.entry.variables)], own.supplied)
+        self.keep_for(run_id, [(target, (own.environment or {}) | own.entry.variables)], own.supplied)
         return self.get(target.reference, run_id)
 
     def forget(self, owner: str) -> None:
@@ -150,9 +171,7 @@ class Registry:
         if not found or not (self._folder / f"{found[1]}.json").exists():
             raise Refused(f"target {reference.partition('@')[0]} is not registered here. {_HOW_TO_REGISTER}")
         if run_id and (own := self._own(reference, run_id)):
-            latest = self._read(found[1]).variables
-            current = {name: latest[name] for name in own.supplied if name in latest and name in own.entry.variables}
-            return own.entry.model_copy(update={"variables": own.entry.variables | current}).registered()
+            return own.registered(self._read(found[1]).variables)
         if not (self._folder / f"{reference}.json").exists():
             raise Refused(
                 f"the drill's version of target {found[1]} is not registered here: the two target files differ. "

@@ -78,6 +78,12 @@ def lift(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     return map_strings(content, mask), literals
 
 
+def looks_secret(name: str, value: str) -> bool:
+    """Of an environment variable that the target does not name."""
+    named = re.search(rf"(?:{_WORD}|_key|_pw|_pass)$", name, re.IGNORECASE) is not None
+    return (named and len(value) >= 2 * SHORTEST) or _INSIDE.search(value) is not None
+
+
 def spellings(values: Iterable[str]) -> tuple[str, ...]:
     """These values, and each password inside one. The longest is first."""
     plain = set(values)

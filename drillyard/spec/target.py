@@ -21,6 +21,7 @@ from drillyard.spec import secrets
 from drillyard.spec.addresses import Address, Url, check_address, check_url
 from drillyard.spec.checks import Check
 from drillyard.spec.faults import Match
+from drillyard.spec.faults.host import JOB_PROCESS
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
 from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, digest_of, exactly_one
@@ -252,6 +253,15 @@ class Target(Model):
             if (name := until.metric.name) not in self.probes:
                 raise Misplaced(("settle", "until"), f"the target has no probe {name!r}{nearest(name, self.probes)}")
         return self
+
+    def is_job_process(self, name: str) -> bool:
+        """Whether a fault on this `process` means a command job's own processes."""
+        return name == JOB_PROCESS and name not in self.processes and bool(self.job and self.job.command)
+
+    @property
+    def runs_the_users_command(self) -> bool:
+        """Its programs get the environment of the shell that started the run, as they would if typed there."""
+        return bool(self.job and self.job.command)
 
     @property
     def digest(self) -> str:

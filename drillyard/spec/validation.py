@@ -34,6 +34,14 @@ def problems(drill: Drill, target: Target) -> Problems:
     for number, stage in enumerate(drill.stages):
         for index, fault in enumerate(stage.faults):
             yield from under(("stages", number, "faults", index), fault_problems(fault, target))
+            if fault.only_job and not (drill.counted and fault.only_job <= (drill.counted.jobs or 0)):
+                yield (
+                    ("stages", number, "faults", index),
+                    f"is aimed at job {fault.only_job}, so `load.jobs` must be at least that",
+                )
+    entries = len(target.job.mix) if target.job else 0
+    if drill.counted and max(drill.counted.mix, default=0) > entries:
+        yield ("load", "mix"), f"names entry {max(drill.counted.mix)}, but the job's `mix` has {entries}"
     for at, condition in drill.checks():
         yield from under(at, metric_problems(condition.metric, target, replayed=replay is not None))
 
@@ -115,7 +123,7 @@ def _unmatched_conditions(job: Job, effects: dict[str, Effect]) -> Problems:
 def _template_problems(job: Job, sources: dict[Location, JobSource], mixed: list[set[str]]) -> Problems:
     before = OWN_VARIABLES | set.intersection(*mixed)
     after = before | job.captured
-    for kind, fields in job.model_dump(mode="json", exclude={"mix"}, exclude_none=True).items():
+    for kind, fields in job.model_dump(mode="json", exclude={"mix", "answer"}, exclude_none=True).items():
         for field, template in fields.items():
             for name in sorted(templates.names(template) - (after if field == "poll" else before)):
                 lacking = name in set.union(*mixed)

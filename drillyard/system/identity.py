@@ -136,6 +136,11 @@ class Table:
             pids.extend(fresh)
         return [self._identity(pid) for pid in pids]
 
+    def marked(self, root: Identity, mark: str) -> list[Identity]:
+        """All that a launch started, also those that left its session to become daemons."""
+        later = [pid for pid, found in self._all.items() if found.started >= root.started and root.boot == _boot()]
+        return [self._identity(pid) for pid in later if _mark_of(pid) == mark]
+
     def _identity(self, pid: int) -> Identity:
         return Identity(_boot(), pid, self._all[pid].started)
 
@@ -186,3 +191,15 @@ def end(root: Identity, mark: str | None = None, grace: float = 0.0) -> None:
     while members:
         kill(members)
         members = Table().family(root, mark)
+
+
+def end_all(root: Identity, mark: str) -> None:
+    """`end`, with the launch's daemons too."""
+    end(root, mark)
+    while members := Table().marked(root, mark):
+        kill(members)
+
+
+def freeze_and_end(root: Identity, mark: str) -> None:
+    send_all(Table().family(root, mark), signal.SIGSTOP)
+    end_all(root, mark)

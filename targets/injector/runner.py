@@ -1,6 +1,7 @@
 """Runs a target's Python job in the target's own interpreter, so it uses the standard library alone.
 
 It reads `{"id", "variables", "timeout"}` lines and answers each with `{"id", "value"}` or `{"id", "error"}`.
+A line whose `answer` is a list of one value has the function check that value.
 """
 
 from __future__ import annotations
@@ -35,12 +36,16 @@ def _say(answers: IO[str], number: int, **answer: Any) -> None:
     answers.flush()
 
 
-async def _invoke(function: Any, variables: Any, threads: ThreadPoolExecutor) -> dict[str, Any]:
+async def _invoke(function: Any, request: dict[str, Any], threads: ThreadPoolExecutor) -> dict[str, Any]:
     try:
+        arguments = [*(request.get("answer") or ()), request["variables"]]
+        if request.get("answer"):
+            # A function that checks an answer gets the job's variables too, if it has a second parameter.
+            arguments = arguments[: len(inspect.signature(function).parameters)]
         if inspect.iscoroutinefunction(function):
-            value = function(variables)
+            value = function(*arguments)
         else:
-            value = await asyncio.get_running_loop().run_in_executor(threads, function, variables)
+            value = await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
         return {"value": await value if inspect.isawaitable(value) else value}
     except (Exception, SystemExit) as error:
         return {"error": _describe(error)}
@@ -51,7 +56,7 @@ async def _serve(function: Any, requests: IO[str], answers: IO[str]) -> None:
     running: set[asyncio.Future[None]] = set()
 
     async def call(request: dict[str, Any]) -> None:
-        work = asyncio.ensure_future(_invoke(function, request["variables"], threads))
+        work = asyncio.ensure_future(_invoke(function, request, threads))
         done, _ = await asyncio.wait([work], timeout=request["timeout"])
         if done:
             _say(answers, request["id"], **work.result())

@@ -66,9 +66,12 @@ class StageAnalysis:
         else:
             jobs = history.jobs[run.touched_by == history.attempts.index(attempt)].counted()
         jobs = jobs if watched else jobs[jobs.due < end].as_of(end)
+        share = self.planned.treated_share
+        treated = attribution.treated(history, jobs, share)
+        jobs, control = (jobs[treated], jobs[~treated]) if share else (jobs, None)
         own, recovered = jobs[jobs.due >= start] if history.first_rules else jobs, recovery(history, attempt, math.inf)
         hit = own[np.isin(own.number, attempt.jobs_hit)]
-        phase = Phase(history, start, end, own, run.steps, jobs, recovered, hit, lambda: run.tallies)
+        phase = Phase(history, start, end, own, run.steps, jobs, recovered, hit, control, share, lambda: run.tallies)
         healthy = run.baseline.jobs if run.baseline else own[:0]
         deliveries = [delivery(history, attempt, index, own, healthy) for index in range(len(attempt.faults))]
         return InjectedAttempt(attempt, phase, recovered, deliveries)

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from drillyard.judge.checkers import checks
+from drillyard.judge.history import attribution
 from drillyard.judge.history.jobs import Jobs
 from drillyard.judge.metrics.phase import Phase
 from drillyard.judge.metrics.registry import measure
@@ -59,6 +60,7 @@ def reconsider(phase: Phase, condition: Condition, result: CheckResult, confiden
 def _sent_between(phase: Phase, start: float, end: float) -> Jobs:
     history = phase.history
     jobs = history.log.between(start, end).counted()
+    jobs = jobs[attribution.treated(history, jobs, phase.treated_share)]
     # Jobs that began before an earlier stage ended may have been harmed by that stage.
     ends = [it.lifted.at for it in history.attempts if it.lifted and it.lifted.at <= phase.start]
     jobs = jobs[(jobs.due >= max(ends, default=-math.inf)) | np.isin(jobs.number, phase.jobs.number)]

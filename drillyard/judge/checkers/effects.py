@@ -94,7 +94,8 @@ class _Audit:
         # A job that the system never accepted need not have any effect, so it does not keep the run from passing.
         if unjoined := (unverifiable & accepted).any():
             yield Doubt(
-                self._unmatched(unverifiable & accepted, "the system accepted them, so work may have been lost")
+                self._unmatched(unverifiable & accepted, "the system accepted them, so work may have been lost"),
+                jobs=tuple(sources.ids(history, unverifiable & accepted)),
             )
         if (unverifiable & ~accepted).any():
             yield Warn(self._unmatched(unverifiable & ~accepted, "the system was not seen to accept them"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drillyard.judge.checkers import checks, cohorts
+from drillyard.judge.checkers import checks, cohorts, controls
 from drillyard.judge.checkers.analysis import Analysis, InjectedAttempt, StageAnalysis
 from drillyard.judge.checkers.statements import (
     MOST_NAMED,
@@ -47,7 +47,7 @@ def _over_attempts(run: Analysis, stage: StageAnalysis, condition: Condition) ->
         result = _unless_the_baseline_was_cold(run, injected, condition, result)
     yield result
     if result.outcome == "fail":
-        jobs = run.history.ids(meter(metric).offenders(injected.phase, metric, threshold or 0.0)[:MOST_NAMED])
+        jobs = run.history.ids(meter(metric).offenders(injected.phase, metric, result.threshold or 0.0)[:MOST_NAMED])
         yield Finding(kind="check", text=checks.describe(result), subject=condition.text, stage=name, jobs=jobs)
     elif result.outcome == "inconclusive":
         yield Doubt(checks.describe(result), stage.index)
@@ -58,7 +58,7 @@ def _unless_the_baseline_was_cold(
 ) -> CheckResult:
     """A check must not pass only because the system was slower in the baseline than it was after the faults."""
     history, baseline = run.history, run.baseline
-    if not (baseline and condition.baseline_factor and condition.metric.kind.quantile):
+    if not (baseline and condition.baseline_factor and condition.metric.kind.quantile) or condition.against_control:
         return result
     later = history.jobs[(run.touched_by == MISSING) & (history.jobs.due >= injected.phase.end)].counted()
     later = later[~later.undecided]
@@ -76,6 +76,10 @@ def _decide(
     stage: str, injected: InjectedAttempt, condition: Condition, threshold: float | None, confidence: float | None
 ) -> CheckResult:
     attempt, metric = injected.attempt, condition.metric
+    if condition.against_control:
+        result = controls.decide(stage, injected.phase, condition, confidence)
+        note = cut_short(attempt.lifted.why) if attempt.lifted else "the stage has not ended"
+        return result if attempt.completed else result.model_copy(update={"outcome": "inconclusive", "note": note})
     if attempt.completed or metric.kind.after_stage:
         found = measure(injected.phase, metric, confidence, threshold)
         result = checks.decide(stage, condition, found, threshold, confidence)

@@ -58,6 +58,10 @@ def _other_rows(run: Analysis, left: Flags) -> Iterator[OtherRow]:
     lost = left & (jobs.outcome == ORPHAN)
     left = left & ~lost
     groups: list[tuple[str, int | None, Flags]] = []
+    for stage in run.stages:
+        if stage.last and stage.last.phase.control:
+            control = np.isin(jobs.number, stage.last.phase.control.number)
+            groups.append((f"{stage.planned.name}, control", stage.index, control))
     for place, attempt in enumerate(history.attempts):
         name = history.drill.stages[attempt.stage].name
         groups.append((f"{name}, interrupted", attempt.stage, run.touched_by == place))

@@ -32,5 +32,6 @@ def check(run: Analysis) -> Iterator[Statement]:
             f"{out_of(left, history.job_count, 'job')} had not finished when the run ended; "
             "rates and latencies leave those out"
         )
-    if load and load.max_jobs and history.job_count >= load.max_jobs:
+    planned = load.in_baseline + (load.jobs or 0) * len(history.drill.stages) if load else 0
+    if load and load.max_jobs and history.job_count >= load.max_jobs and history.job_count != planned:
         yield Warn(f"no more jobs were sent after the drill's `max_jobs` of {load.max_jobs:,} was reached")

@@ -22,6 +22,7 @@ from drillyard.judge.checkers import (
     stop_conditions,
     stuck,
     unmatched_rows,
+    wrong_answers,
 )
 from drillyard.judge.checkers.analysis import Analysis
 from drillyard.judge.checkers.statements import Doubt, Measured, Statement, Untested, worst
@@ -39,7 +40,7 @@ class Checker:
 
 
 # No checker depends on another. The order only sets the order of a result's lists: the first doubt becomes the run's
-# `reason`, and `explore` quotes the last, which should be about the system's records if any is.
+# `reason`.
 CHECKERS: dict[str, Checker] = {
     "completion": Checker(completion.check),
     "baseline": Checker(baseline.check, in_first_rules=False),
@@ -54,6 +55,7 @@ CHECKERS: dict[str, Checker] = {
     "effects": Checker(effects.check, ("duplicates", "omissions", "state")),
     "unmatched_rows": Checker(unmatched_rows.check, ("duplicates",), in_first_rules=False),
     "stuck": Checker(stuck.check, ("omissions",), in_first_rules=False),
+    "wrong_answers": Checker(wrong_answers.check),
     "steps": Checker(steps.check, ("evidence",)),
     "invariants": Checker(invariants.check, ("state",)),
     "load": Checker(load.check),

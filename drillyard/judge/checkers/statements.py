@@ -29,9 +29,10 @@ class Doubt:
 
     text: str
     stage: int | None = None
-    """If set, the text must contain `stage NAME`: a result keeps only the text, and `explore` looks for that."""
     root_cause: bool = False
     """If no fault was injected, only these doubts are reported. The rest would only be their consequences."""
+    jobs: tuple[str, ...] = ()
+    """If it concerns only some jobs, their ids."""
 
 
 @dataclass(frozen=True)

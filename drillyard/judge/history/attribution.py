@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from drillyard.judge.history.jobs import UNSENT
+from drillyard.judge.history.jobs import UNSENT, Jobs
 from drillyard.judge.history.run import History
-from drillyard.judge.stats.columns import MISSING, Codes
+from drillyard.judge.stats.columns import MISSING, Codes, Flags
+from drillyard.spec.control_groups import is_treated
 
 
 def touched_by(history: History) -> Codes:
@@ -22,3 +23,8 @@ def touched_by(history: History) -> Codes:
             owner[np.isin(jobs.number, attempt.jobs_hit)] = place
     owner[jobs.outcome == UNSENT] = MISSING
     return owner
+
+
+def treated(history: History, jobs: Jobs, share: float | None) -> Flags:
+    """Which of the jobs are not in the control group."""
+    return np.asarray(is_treated(jobs.index, share, history.opened.seed)) if share else np.ones(len(jobs), np.bool_)

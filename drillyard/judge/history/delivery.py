@@ -114,6 +114,11 @@ def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
         return ": check that your system connects to the link's `listen` address, and not straight to the upstream"
     if not in_stage and not fault.is_aimed:
         return ": the link carried traffic, but none during that stage; make the stage longer"
+    if fault.goes_by_job and not (traffic.job.values != MISSING).any():
+        return (
+            ": it is aimed by job, and no call on the link carries a job's id; "
+            "with `load: {jobs: N, concurrency: 1}`, each call belongs to the one job that is running"
+        )
     if fault.is_aimed:
         return ": the link carried traffic, so check the fault's `match`, `tenant` and `share`"
     return f": the link carried traffic, but this fault hits only if {fault.hits_only_if or 'a request has a reply'}"

@@ -148,6 +148,12 @@ class JobLog:
     def first_due(self) -> float:
         return min((float(jobs.due.values[0]) for jobs in self._generators.values() if len(jobs.due)), default=np.inf)
 
+    @property
+    def next_job(self) -> tuple[int, int]:
+        """The generator and the index that it will have."""
+        newest = max(self._generators)
+        return newest, len(self._generators[newest].due)
+
     def intend(self, record: Intents) -> None:
         jobs = self._generators.setdefault(record.generator, _Generator())
         start = len(jobs.due)
@@ -241,4 +247,5 @@ class JobLog:
 
     def variable_names(self) -> list[str]:
         recorded = {name for generator in self._generators.values() for name in generator.variables}
-        return sorted((recorded | {"tenant"} | {name for entry in self._mix for name in entry.vars}) - {_ERROR})
+        names = recorded | {"tenant"} | {name for entry in self._mix for name in entry.vars}
+        return sorted(name for name in names if not name.startswith(" "))

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from drillyard.judge.stats.columns import MISSING, Column, Floats, Positions, Texts
 from drillyard.records.evidence import (
+    Call,
     Hits,
     Injected,
     Lifted,
@@ -108,6 +109,8 @@ class LinkTraffic:
         self.trip_at, self.trip = Column(np.float64), Column(np.float64)
         self.writes: dict[str, Write] = {}
         self.unread: set[Unread] = set()
+        self.calls: dict[tuple[int, int], Call] = {}
+        self.calls_dropped = 0
 
     def requests_between(self, start: float, end: float) -> float:
         """Each record's requests are taken to be spread evenly over the time that it covers."""
@@ -125,6 +128,12 @@ class LinkTraffic:
         self.claimed.extend([np.nan if seen.deadline is None else seen.deadline for seen in record.sightings])
         self.content.extend([MISSING if seen.content is None else seen.content for seen in record.sightings])
         self.unread.update(record.unread)
+        for call in record.calls:
+            # An injector that restarts counts from 1 again. The estimate of its clock moves by far less than a second.
+            second = round(call.at)
+            keys = [it for near in (0, -1, 1) if (it := (call.number, second + near)) in self.calls]
+            self.calls[keys[0] if keys else (call.number, second)] = call
+        self.calls_dropped += record.calls_dropped
         if before_faults:
             self.trip.extend(record.round_trips)
             self.trip_at.pad(len(self.trip), record.at)

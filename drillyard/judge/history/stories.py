@@ -10,7 +10,7 @@ from drillyard.judge.history.run import History
 from drillyard.judge.history.series import Reading
 from drillyard.judge.history.tallies import row_owners
 from drillyard.judge.stats.columns import MISSING, Codes, Floats, Positions
-from drillyard.records.evidence import Section
+from drillyard.records.evidence import ANSWER_IS, EXIT_STATUS, OUTPUT, Section
 from drillyard.spec.sources import Effect, JobSource
 
 
@@ -55,6 +55,9 @@ class Story:
     outcome: str
     accepted: bool
     error: str
+    exit_status: str
+    output: str
+    answer: str
     variables: dict[str, JsonValue]
     hits: list[JobHit]
     sightings: list[JobSighting]
@@ -130,6 +133,9 @@ def story(history: History, job_id: str) -> Story | None:
         outcome=OUTCOMES[job.outcome[0]],
         accepted=bool(job.accepted[0]),
         error=texts[history.log.errors(job)[0]],
+        exit_status=texts[history.log.variable(job, EXIT_STATUS)[0]],
+        output=texts[history.log.variable(job, OUTPUT)[0]],
+        answer=texts[history.log.variable(job, ANSWER_IS)[0]],
         variables={name: texts.value(code) for name, code in variables.items() if code != MISSING},
         hits=sorted(hits, key=lambda hit: hit.at),
         sightings=sorted(sightings, key=lambda sighting: sighting.at),

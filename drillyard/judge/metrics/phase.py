@@ -46,6 +46,9 @@ class Phase:
     """Only a stage has one."""
     hit: Jobs | None = None
     """Those of a stage's jobs that a fault hit."""
+    control: Jobs | None = None
+    """The stage's control group, which is not in `jobs`."""
+    treated_share: float | None = None
     tallies: Callable[[], list[Tally]] | None = None
 
     @cached_property
@@ -83,13 +86,15 @@ def watchable(history: History, checks: list[Condition]) -> list[Condition]:
 
 def signs_of_recovery(history: History) -> list[Condition]:
     """The drill's checks that must hold again for the system to count as recovered."""
-    return [check for check in watchable(history, history.drill.steady_state) if check.metric.kind.shows_recovery]
+    checks = [check for check in watchable(history, history.drill.steady_state) if check.metric.kind.shows_recovery]
+    # A counted load sends no job after a stage.
+    return [check for check in checks if not (history.drill.counted and check.metric.kind.needs_load)]
 
 
 def latency_near_baseline(history: History) -> list[Condition]:
     """One more sign of recovery, for a drill that does not say what healthy means."""
     baseline = baseline_phase(history) if history.drill.has_default_steady_state and not history.first_rules else None
-    if not baseline or not len(baseline.jobs) or drift(baseline.jobs):
+    if not baseline or history.drill.counted or not len(baseline.jobs) or drift(baseline.jobs):
         return []
     usual, slow = np.quantile(baseline.jobs.latency, [0.5, 0.9], method="higher")
     limit = float(max(_SLOWER_BY_FACTOR * usual, slow) + _SLOWER_BY_SECONDS)

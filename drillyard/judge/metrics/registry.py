@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from drillyard.judge.metrics import jobs, links, probes
+from drillyard.judge.metrics.answers import CorrectRate
 from drillyard.judge.metrics.base import Meter, WindowMeter
 from drillyard.judge.metrics.estimates import Estimate
 from drillyard.judge.metrics.phase import Phase
@@ -23,6 +24,7 @@ _OF_JOBS = {
 METERS: dict[tuple[str, str], Meter] = {
     **{(scope, statistic): meter for scope in ("jobs", "touched", "tenant") for statistic, meter in _OF_JOBS.items()},
     ("jobs", "recovery_time"): RecoveryTime(),
+    ("jobs", "correct_rate"): CorrectRate(),
     ("jobs", "unacknowledged"): Unacknowledged(),
     ("probe", "max"): probes.Max(),
     ("probe", "min"): probes.Min(),

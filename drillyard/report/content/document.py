@@ -112,6 +112,11 @@ def _advice(finding: Finding, case: str, history: History, result: Result) -> Ad
     )
 
 
+def _with_story(advice: Advice, told: Finding | None) -> Advice:
+    """A story's last line is the remedy, which the advice has already."""
+    return advice.model_copy(update={"evidence": [*told.story[:-1], *advice.evidence]}) if told else advice
+
+
 def _affected_jobs(result: Result) -> list[str]:
     """Takes one job from each finding in turn, so that the first few stories cover every finding."""
     turns = zip_longest(*(finding.jobs for finding in result.findings))
@@ -137,6 +142,10 @@ def _group_advice(result: Result, histories: Mapping[str, History]) -> list[Advi
 def build(result: Result, histories: Mapping[str, History]) -> Report:
     """`histories` are by run id. A drill that has no history appears only in the recovery matrix."""
     drills = members.drills(result)
+    told = {(it.run_id, it.kind): it for it in result.findings if it.story}
+    if any(history.is_open and history.drill.exploring for history in histories.values()) and result.runs:
+        # Harm in a round of many cases is only a suspicion, so the report shows the runs that confirmed it.
+        drills = [drill for drill in drills if any(run_id == drill.run_id for run_id, _ in told)] or drills[:1]
     stories = max(MAX_STORIES // max(sum(bool(_affected_jobs(drill)) for drill in drills), 1), 1)
     cases, advice = [], []
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
@@ -159,7 +168,8 @@ def build(result: Result, histories: Mapping[str, History]) -> Report:
             )
         )
         advice += [_advice(finding, name, history, drill) for finding in drill.findings]
-    advice += _group_advice(result, histories)
+    advice += [] if told else _group_advice(result, histories)
+    advice = [_with_story(it, told.get((it.run_id, it.finding.kind))) for it in advice]
     advice.sort(key=lambda it: get_args(Harm).index(it.finding.kind))
     hypotheses = {case.hypothesis for case in cases}
     return Report(

@@ -92,6 +92,11 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
         "acknowledged in time, or a periodic task that resumes jobs that have stood still. Make each step safe to "
         "repeat first.",
     ),
+    "wrong_answer": FindingKind(
+        "wrong answer",
+        "The job reported success although a step had failed or had given only part of its result. Consider checking "
+        "each reply before using it, and failing the job instead of falling back on a default.",
+    ),
     "no_recovery": FindingKind(
         "no recovery",
         "The system stayed unhealthy after the fault was removed, which often means that retries or a backlog keep it "
@@ -133,6 +138,12 @@ def remedy(finding: Finding, causes: Sequence[str]) -> str:
     by_fault = {kind.remedy_by_fault.get(cause) for cause in causes}
     candidates += by_fault if len(by_fault) == 1 else []
     return next(filter(None, candidates), kind.remedy)
+
+
+def with_cure(finding: Finding) -> Finding:
+    """Ends an exploration's story with its usual remedy."""
+    cure = [f"The usual cure: {remedy(finding, finding.causes)}"] if finding.story else []
+    return finding.model_copy(update={"story": [*finding.story, *cure]})
 
 
 def causes(finding: Finding, history: History) -> list[str]:

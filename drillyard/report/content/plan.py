@@ -39,7 +39,7 @@ def _fault(fault: Fault) -> str:
 
 def _traffic_reached(fault: LinkFault) -> str:
     share = "all" if fault.share == 1 else format_share(fault.share)
-    own = fault.match is not None and fault.match.jobs == "own"
+    own = fault.goes_by_job or (fault.match is not None and fault.match.jobs == "own")
     traffic = "this run's own traffic" if own else "the matching traffic" if fault.match else "the traffic"
     tenant = f" of tenant {fault.tenant}" if fault.tenant else ""
     limit = f", at most {words.count(fault.max_hits, 'time')}" if fault.max_hits else ""
@@ -50,6 +50,8 @@ def _reach(fault: Fault, target: Target) -> str:
     match fault:
         case LinkFault():
             return _traffic_reached(fault)
+        case ProcessFault() if target.is_job_process(fault.process):
+            return "the processes of this run's own jobs"
         case ProcessFault():
             replicas = target.processes[fault.process].replicas if fault.process in target.processes else fault.count
             return f"{fault.count} of {words.count(replicas, 'replica')} of process {fault.process}"
@@ -59,12 +61,13 @@ def _reach(fault: Fault, target: Target) -> str:
             assert_never(fault)
 
 
-def _attempt(attempt: Attempt, stage: Stage) -> str:
-    planned, hits = words.seconds(stage.duration), words.count(sum(attempt.hits), "hit")
+def _attempt(attempt: Attempt, stage: Stage, counted: bool) -> str:
+    planned = "" if counted else f" ({words.seconds(stage.duration)} planned)"
+    hits = words.count(sum(attempt.hits), "hit")
     if attempt.injected and attempt.lifted:
-        course = f"the faults were on for {words.seconds(attempt.lifted.at - attempt.injected.at)} ({planned} planned)"
+        course = f"the faults were on for {words.seconds(attempt.lifted.at - attempt.injected.at)}{planned}"
     elif attempt.injected:
-        course = f"the faults are still on ({planned} planned)"
+        course = f"the faults are still on{planned}"
     else:
         course = "there is no record that the faults were applied"
     text = f"attempt {attempt.number}: {course}, with {hits}"
@@ -75,7 +78,11 @@ def _attempt(attempt: Attempt, stage: Stage) -> str:
 
 
 def _stage(history: History, position: int, stage: Stage) -> Fact:
-    attempts = [_attempt(attempt, stage) for attempt in history.attempts if attempt.stage == position]
+    attempts = [
+        _attempt(attempt, stage, bool(history.drill.counted))
+        for attempt in history.attempts
+        if attempt.stage == position
+    ]
     lines = [*map(_fault, stage.faults), *(attempts or ["this stage did not run"])]
     return Fact(label=f"Stage {stage.name}", lines=lines)
 
@@ -85,6 +92,8 @@ def _load(history: History) -> str:
         return "Drillyard sent no jobs, and only watched the system's own traffic"
     replay, jobs = load.replay, words.count(len(history.jobs.counted()), "job")
     pace = f"replayed from {replay.trace} at {replay.speed:g}× speed" if replay else f"sent at {load.rate:.4g} jobs/s"
+    if load.jobs:
+        pace = f"sent {load.concurrency or 1} at a time"
     return f"{jobs} {pace}, each with a deadline of {format_duration(load.deadline)}"
 
 

@@ -1,13 +1,15 @@
 """A run's progress, updated from each record of evidence as it arrives."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal, assert_never
 
 from drillyard.judge import live
+from drillyard.judge.history.jobs import PENDING
 from drillyard.judge.history.run import History
 from drillyard.records import evidence as r
-from drillyard.records.result import Summary
+from drillyard.records.result import Result, Summary
 from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.report.words import count, seconds, share
 from drillyard.spec.units import format_duration
@@ -23,6 +25,13 @@ class Phase:
     started: float | None = None
     ended: float | None = None
     hits: dict[int, int] = field(default_factory=dict)
+    jobs: int | None = None
+    """With a counted load, it lasts until so many jobs have ended."""
+    jobs_ended: int = 0
+
+    @property
+    def length(self) -> str:
+        return format_duration(self.duration) if self.jobs is None else count(self.jobs, "job")
 
     def elapsed(self, now: float) -> float:
         return 0.0 if self.started is None else min(max((self.ended or now) - self.started, 0.0), self.duration)
@@ -36,8 +45,9 @@ def figures(summary: Summary) -> str:
 class Progress:
     def __init__(self, opened: r.Opened) -> None:
         self.drill = drill = opened.drill
-        self.baseline = Phase("baseline", drill.baseline)
-        self.stages = [Phase(stage.name, stage.duration) for stage in drill.stages]
+        load = drill.counted
+        self.baseline = Phase("baseline", drill.baseline, jobs=load.in_baseline if load else None)
+        self.stages = [Phase(stage.name, stage.duration, jobs=load.jobs if load else None) for stage in drill.stages]
         self.activity = "preparing the target"
         self.window: Summary | None = None
         self.p95_history: deque[float] = deque(maxlen=40)
@@ -49,13 +59,47 @@ class Progress:
         now = self._history.through
         if not now:
             return
+        for phase in (self.baseline, *self.stages):
+            if phase.jobs and phase.started and not phase.ended:
+                phase.jobs_ended = int((self._history.log.between(phase.started, math.inf).outcome != PENDING).sum())
         self.window = live.snapshot(self._history, now)
         if self.window.p95 is not None and now - self._p95_at >= 1:
             self._p95_at = now
             self.p95_history.append(self.window.p95)
 
+    @property
+    def cases(self) -> tuple[int, int] | None:
+        """In an exploration: how many cases have been tried, and how many are known."""
+        if not (exploring := self.drill.exploring) or not exploring.total:
+            return None
+        stage = self.stages[0]
+        return exploring.decided + self._cases_in_round * stage.jobs_ended // (stage.jobs or 1), exploring.total
+
+    @property
+    def _cases_in_round(self) -> int:
+        return len({fault.only_job for fault in self.drill.stages[0].faults}) if self.drill.tries_cases else 0
+
     def add(self, record: r.Record) -> str | None:
         """Returns a line to print, if the record is one that the user should hear about."""
+        line = self._add(record)
+        if not (exploring := self.drill.exploring) or isinstance(record, r.Note):
+            return line
+        if exploring.role == "watch":
+            self.activity = "watching the calls of jobs that meet no fault"
+        elif exploring.role == "cases":
+            self.activity = f"trying {count(self._cases_in_round, 'case')}, each on a job of its own"
+        else:
+            self.activity = f"confirming: {self.drill.stages[0].name}"
+        return f"run {record.run_id}: {self.activity}" if isinstance(record, r.Opened) else None
+
+    def ending(self, result: Result) -> str | None:
+        """The line to print when this drill, which is one of several, has ended."""
+        if not (exploring := self.drill.exploring):
+            return f"{result.drill}: {result.verdict}" + (f": {result.reason}" if result.reason else "")
+        found = exploring.role == "confirm" and result.findings
+        return f"FOUND: {self.drill.stages[0].name}: {result.reason}" if found else None
+
+    def _add(self, record: r.Record) -> str | None:
         self._history.add(record)
         match record:
             case r.Opened():
@@ -67,7 +111,7 @@ class Progress:
             case r.Baseline(ended=None):
                 self.baseline.started, self.baseline.ended, self.baseline.state = record.started, None, "measuring"
                 self.activity = "measuring the baseline"
-                return f"baseline: measuring the system without faults for {format_duration(self.drill.baseline)}"
+                return f"baseline: measuring the system without faults for {self.baseline.length}"
             case r.Baseline():
                 self.baseline.ended, self.baseline.state = record.ended, "done"
                 self.activity = "checking that the baseline is healthy"
@@ -99,7 +143,7 @@ class Progress:
                 phase.started, phase.ended, phase.state, phase.hits = record.at, None, "faults on", {}
                 self.activity = name
                 faults = ", ".join(map(str, stage.faults))
-                return f"{name}: injected {faults} for {format_duration(stage.duration)}"
+                return f"{name}: injected {faults} for {phase.length}"
             case r.Hits():
                 phase.hits[record.fault] = max(record.count, phase.hits.get(record.fault, 0))
             case r.Lifted() if phase.state != "rolling back":

@@ -19,6 +19,7 @@ from drillyard.system.terminal import escape_controls, print_err
 
 _FIGURES_EVERY = 10.0
 _MAX_STAGES = 6
+_HOW_TO_STOP = "  Press Ctrl-C to stop the run and undo its faults."
 _BARS = "▁▂▃▄▅▆▇█"
 STYLES: dict[State, str] = {
     "waiting": "dim",
@@ -40,7 +41,8 @@ class PlainView:
     def update(self, progress: Progress | None) -> None:
         if progress and time.monotonic() - self._last >= _FIGURES_EVERY:
             self._last = time.monotonic()
-            print_err(f"  {progress.activity}" + (f"; {_window(progress)}" if progress.window else ""))
+            figures = "{} of {} cases tried".format(*progress.cases) if progress.cases else _window(progress)
+            print_err(f"  {progress.activity}" + (f"; {figures}" if figures else ""))
 
 
 class LiveView(PlainView):
@@ -79,16 +81,28 @@ def _line(text: str, style: str = "") -> Text:
 def _add_phase(table: Table, phase: Phase, now: float) -> None:
     style, elapsed = STYLES[phase.state], phase.elapsed(now)
     hits = " + ".join(str(count) for _, count in sorted(phase.hits.items()))
+    ended = phase.jobs if phase.ended else phase.jobs_ended
+    total, done = (phase.duration, elapsed) if phase.jobs is None else (phase.jobs, ended or 0)
     table.add_row(
         _line(f"  {phase.name}"),
-        ProgressBar(phase.duration, elapsed, width=20, complete_style=style, finished_style=style),
-        _line(f"{elapsed:.0f}/{format_duration(phase.duration)}"),
+        ProgressBar(total, done, width=20, complete_style=style, finished_style=style),
+        _line(f"{done:.0f}/{phase.length}"),
         _line(phase.state, style),
         _line(f"fault hits: {hits}" if hits else ""),
     )
 
 
+def _render_exploration(progress: Progress) -> RenderableType:
+    tried, total = progress.cases or (0, 0)
+    table = Table.grid(padding=(0, 2))
+    bar = ProgressBar(total or None, tried, width=30, complete_style="green", finished_style="green")
+    table.add_row(_line(f"exploring {progress.drill.target_name}", "bold"), bar, _line(f"{tried}/{total or '?'} cases"))
+    return Group(Text(""), table, _line(f"  {progress.activity}"), _line(_HOW_TO_STOP, "dim"))
+
+
 def _render(progress: Progress, now: float) -> RenderableType:
+    if progress.drill.exploring:
+        return _render_exploration(progress)
     table = Table.grid(padding=(0, 2))
     table.add_column(max_width=24)
     _add_phase(table, progress.baseline, now)
@@ -100,4 +114,4 @@ def _render(progress: Progress, now: float) -> RenderableType:
     if progress.p95_history:
         peak = seconds(max(progress.p95_history))
         parts.append(_line(f"  p95 latency {_sparkline(progress.p95_history)} peak {peak}", "cyan"))
-    return Group(*parts, _line("  Press Ctrl-C to stop the run and undo its faults.", "dim"))
+    return Group(*parts, _line(_HOW_TO_STOP, "dim"))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from drillyard.spec.model import Model, Name
+from drillyard.spec.model import Model, Name, added
 from drillyard.spec.protocols import Direction, MatchField, Outcome, Protocol
 from drillyard.spec.units import Share
 
@@ -39,6 +39,10 @@ class Trigger(Model):
     link: Name
     moment: Moment
     match: Match | None = None
+    nth: PositiveInt | None = added(None)
+    """Waits for this matching write of a job, counting from 1."""
+    job: PositiveInt | None = added(None)
+    """Only this job of the stage, counting from 1. It needs a load with `jobs`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ class BaseFault(Model):
     def settings(self) -> dict[str, Any]:
         """As a drill file gives them, without the kind and the subject."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude={"kind", self.subject_field})
+
+    @property
+    def only_job(self) -> int | None:
+        """The one job of its stage that it is aimed at, counting from 1."""
+        return None
 
     @property
     def fails_a_call(self) -> bool:
@@ -106,6 +115,14 @@ class LinkFault(BaseFault):
     """The fault stops acting after this many hits."""
     direction: Direction | None = None
     """`request` is from the client to the upstream, and `reply` the way back. The default depends on the fault."""
+    nth: PositiveInt | None = added(None)
+    """Starts at this matching call of each job, counting from 1."""
+    per_job: PositiveInt | None = added(None)
+    """The most hits on each job."""
+    jobs: Share | None = added(None)
+    """Only this share of the jobs. The others are a control group."""
+    job: PositiveInt | None = added(None)
+    """Only this job of the stage, counting from 1. It needs a load with `jobs`."""
 
     subject_field = "link"
     outcome: ClassVar[Outcome]
@@ -125,7 +142,16 @@ class LinkFault(BaseFault):
     @property
     def is_rationed(self) -> bool:
         """Whether it leaves alone some of the traffic that it matches."""
-        return self.share < 1 or self.max_hits is not None
+        return self.share < 1 or self.max_hits is not None or self.goes_by_job
+
+    @property
+    def goes_by_job(self) -> bool:
+        """Whether it hits only calls that are tied to one of the run's jobs."""
+        return any((self.nth, self.per_job, self.jobs, self.job))
+
+    @property
+    def only_job(self) -> int | None:
+        return self.job
 
     @property
     def watched_link(self) -> str:
@@ -133,7 +159,7 @@ class LinkFault(BaseFault):
 
     @property
     def blast_radius(self) -> BlastRadius:
-        return BlastRadius(LinkTraffic(self.link, self.share, self.tenant), replicas_down=0)
+        return BlastRadius(LinkTraffic(self.link, self.share * (self.jobs or 1), self.tenant), replicas_down=0)
 
     def default_direction(self, protocol: Protocol) -> Direction:
         return protocol.outcomes[self.outcome].direction

@@ -5,7 +5,11 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from drillyard.spec.faults.base import BaseFault, BlastRadius, Trigger
-from drillyard.spec.model import Name
+from drillyard.spec.model import Name, added
+from drillyard.spec.units import Duration
+
+JOB_PROCESS = "job"
+"""As a fault's `process`: the process tree of the command job that makes the write."""
 
 
 class ProcessFault(BaseFault):
@@ -18,6 +22,12 @@ class ProcessFault(BaseFault):
     count: PositiveInt = 1
     """How many replicas."""
     at: Trigger | None = None
+    down_for: Duration | None = added(None)
+    """The fault is undone after this long, and not only when the stage ends."""
+
+    @property
+    def only_job(self) -> int | None:
+        return self.at.job if self.at else None
 
     @property
     def needs_restart(self) -> bool:
@@ -43,6 +53,10 @@ class CommandFault(BaseFault):
     kind: Literal["command"]
     name: Name
     at: Trigger | None = None
+
+    @property
+    def only_job(self) -> int | None:
+        return self.at.job if self.at else None
 
     @property
     def watched_link(self) -> str | None:

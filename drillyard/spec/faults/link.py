@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
-from drillyard.spec.faults.base import LinkFault
-from drillyard.spec.model import Misplaced, exactly_one
+from drillyard.spec.faults.base import LinkFault, Moment
+from drillyard.spec.model import Misplaced, added, exactly_one
 from drillyard.spec.protocols import Direction, Protocol
 from drillyard.spec.units import ByteRate, Duration, PositiveDuration, Rate
 
@@ -89,6 +89,11 @@ class Error(LinkFault):
     sqlstate: Annotated[str, Field(pattern=r"^[0-9A-Z]{5}$")] | None = None
     above: Rate | None = None
     """Makes it a rate limit: only the requests above this rate get the error."""
+    moment: Moment = added("before_write")
+    """With `after_write`, the upstream does the work, and the error takes the place of its reply."""
+
+    def default_direction(self, protocol: Protocol) -> Direction:
+        return "reply" if self.moment == "after_write" else super().default_direction(protocol)
 
 
 class DropReply(LinkFault):
@@ -97,6 +102,8 @@ class DropReply(LinkFault):
     outcome = "lose"
 
     kind: Literal["drop_reply"]
+    reset_after: Duration | None = added(None)
+    """The connection is reset after this long, and not only when the stage ends."""
 
     def default_direction(self, protocol: Protocol) -> Direction:
         patterns = self.match.patterns(protocol) if self.match else ()

@@ -74,6 +74,8 @@ def application(injector: Injector, tokens: Sequence[str]) -> web.Application:
             _route(wire.OfRun, injector.observe),
             _route(wire.OfRun, injector.release),
             _route(wire.Call, injector.call),
+            _route(wire.CheckAnswer, injector.check_answer),
+            _route(wire.NextJob, injector.next_job),
             _route(wire.Open, injector.open),
             _route(wire.Halt, injector.halt),
             _route(wire.Sweep, injector.sweep),

@@ -51,9 +51,12 @@ class InjectorClient:
         """Asks for the target and opens it. Call again until the state is `held`, and then to keep it."""
         return await self._ask("claim", ticket, Claim)
 
-    async def inject(self, ticket: Ticket, fence: Fence, delays: Mapping[int, float]) -> Lease:
+    async def inject(
+        self, ticket: Ticket, fence: Fence, delays: Mapping[int, float], first_job: tuple[int, int] | None = None
+    ) -> Lease:
         """Applies a stage's faults. `delays` resolves each `times_jitter`, by the fault's index."""
-        return await self._ask("inject", wire.Inject(ticket=ticket, fence=fence, delays=dict(delays)), Lease)
+        request = wire.Inject(ticket=ticket, fence=fence, delays=dict(delays), first_job=first_job)
+        return await self._ask("inject", request, Lease)
 
     async def renew(self, fence: Fence, seen: Sequence[int]) -> Lease:
         """`seen` is the number of hits already recorded, for each fault."""
@@ -80,9 +83,17 @@ class InjectorClient:
         return await self._post("read", wire.Read(reference=reference, section=section, name=name), _READ_TIMEOUT)
 
     async def call(self, run_id: str, variables: Mapping[str, JsonValue], timeout: float) -> Called:
-        """Runs the target's Python job once."""
+        """Runs the target's Python job or command job once."""
         request = wire.Call(run_id=run_id, variables=dict(variables), timeout=timeout)
         return await self._ask("call", request, Called, max(timeout, 0) + _TIMEOUT)
+
+    async def check_answer(self, run_id: str, answer: JsonValue, variables: Mapping[str, JsonValue]) -> Called:
+        request = wire.CheckAnswer(run_id=run_id, answer=answer, variables=dict(variables))
+        return await self._ask("check_answer", request, Called, wire.CHECK_SECONDS + _TIMEOUT)
+
+    async def next_job(self, run_id: str, alone: str | None) -> None:
+        """Returns once the target is ready for a job. `alone` is its id, if no other will run beside it."""
+        await self._post("next_job", wire.NextJob(run_id=run_id, alone=alone), _TIMEOUT)
 
     async def open(self, reference: str) -> None:
         """Keeps a target's links and processes up with no drill on it. Returns once it is ready."""

@@ -6,15 +6,17 @@ import logging
 import math
 import time
 import zlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from drillyard.errors import DrillyardError, Refused
 from drillyard.records import wire
 from drillyard.records.evidence import Hit
 from drillyard.records.wire import LEASE_SECONDS
-from drillyard.spec.faults import Fault, Latency, LinkFault
+from drillyard.spec.control_groups import is_treated
+from drillyard.spec.faults import Fault, Latency, LinkFault, ProcessFault
 from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
 from drillyard.targets.injector.control.limits import LEAST_OF_A_STAGE
 from drillyard.targets.injector.control.link import Link
@@ -22,6 +24,7 @@ from drillyard.targets.injector.control.open_targets import OpenTarget
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
+from drillyard.targets.injector.faults.host.kill_job import KillJob
 from drillyard.targets.injector.proxy.matching import MAX_LABEL
 
 log = logging.getLogger(__name__)
@@ -89,18 +92,19 @@ class Attempt:
         self.quick_undos: list[asyncio.Task[None]] = []
         self.undoing: asyncio.Task[None] | None = None
         self._ticket, self._run, self._journal = request.ticket, run, journal
-        self._duration = request.ticket.drill.stages[self.fence.stage].duration
+        self._duration = request.ticket.drill.longest(request.ticket.drill.stages[self.fence.stage])
+        self._first_job = request.first_job
         self._applied_at: float | None = None
         self._lifted_at: float | None = None
         self._detail = ""
         self._tallies = [_Tally(opened.target.scrub) for _ in faults]
         self._on_host = {
-            index: HOST_FAULTS[fault.kind](fault, self._context(index))
+            index: self._implementation(fault)(fault, self._context(index))
             for index, fault in enumerate(faults)
             if not isinstance(fault, LinkFault)
         }
         self._pending: dict[int, list[PendingUndo]] = {index: [] for index in self._on_host}
-        self._on_links: list[tuple[Link, str]] = []
+        self._on_links: defaultdict[Link, list[str]] = defaultdict(list)
         self._began = time.monotonic()
         self._renewed, self._expiry, self._cap = self._began, math.inf, self._began + time_left
         self._timer = asyncio.get_running_loop().call_later(min(LEASE_SECONDS, time_left), self._check)
@@ -122,8 +126,8 @@ class Attempt:
                 fault.end()
             if any(self._pending.values()) and self._applied_at is None:
                 self._applied_at = self._record.applied_at
-            for link, key in self._on_links:
-                link.remove(key)
+            for link, keys in self._on_links.items():
+                link.remove(*keys)
             undos = self._start_undoing()
             self._run.spent += time.monotonic() - self._began
             ended = {"lifted_at": self._lifted_at, "state": state, "detail": detail}
@@ -172,6 +176,21 @@ class Attempt:
             left = min(self._cap, self._expiry, self._renewed + LEASE_SECONDS) - now
             self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._check)
 
+    def _implementation(self, fault: Fault) -> type[AnyHostFault]:
+        of_job = isinstance(fault, ProcessFault) and self.opened.target.live.is_job_process(fault.process)
+        return KillJob if of_job else HOST_FAULTS[fault.kind]
+
+    def _job_id(self, fault: Fault) -> str | None:
+        if fault.only_job is None:
+            return None
+        if self._first_job is None:
+            raise Refused(f"the {fault} is aimed at one job, but the worker did not say which job is the first")
+        generator, first = self._first_job
+        return f"{self._ticket.job_prefix}-{generator}-{first + fault.only_job - 1}"
+
+    def _takes(self, share: float | None, job_id: str) -> bool:
+        return share is None or bool(is_treated(int(job_id.rpartition("-")[2]), share, self._ticket.seed))
+
     def _seed(self, index: int) -> int:
         # The same for every attempt, and for every run with this seed.
         return zlib.crc32(f"{self._ticket.seed}/{self.fence.stage}/{index}".encode())
@@ -183,7 +202,14 @@ class Attempt:
 
         opened, tally = self.opened, self._tallies[index]
         return HostContext(
-            opened.target, opened.slots, self.fence.run_id, self._seed(index), new_entry, tally.hit, tally.missed
+            opened.target,
+            opened.slots,
+            self.fence.run_id,
+            self._seed(index),
+            new_entry,
+            tally.hit,
+            tally.missed,
+            opened.command_jobs,
         )
 
     async def _apply(self) -> None:
@@ -212,17 +238,26 @@ class Attempt:
             key = f"{self.fence}/{index}"
             if isinstance(fault, LinkFault):
                 link = self.opened.links[fault.link]
-                self._on_links.append((link, key))
-                link.add(key, fault, seed=self._seed(index), job_prefix=prefix, on_hit=self._tallies[index].hit)
+                self._on_links[link].append(key)
+                link.add(
+                    key,
+                    fault,
+                    seed=self._seed(index),
+                    job_prefix=prefix,
+                    on_hit=self._tallies[index].hit,
+                    only_job=self._job_id(fault),
+                    takes_job=partial(self._takes, fault.jobs),
+                )
             elif fault.at:
                 link, armed = self.opened.links[fault.at.link], self._on_host[index]
-                self._on_links.append((link, key))
+                self._on_links[link].append(key)
                 link.add_trigger(
                     key,
                     fault.at,
                     job_prefix=prefix,
                     fire=armed.fire,
                     client=armed.client_fate,
+                    only_job=self._job_id(fault),
                 )
 
     def _start_undoing(self) -> list[asyncio.Task[None]]:

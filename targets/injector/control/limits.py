@@ -3,20 +3,21 @@
 import math
 
 from drillyard.errors import Refused
-from drillyard.spec.drill import Stage
-from drillyard.spec.target import Limits
+from drillyard.spec.drill import Drill, Stage
+from drillyard.spec.policy import replicas_taken_down
+from drillyard.spec.target import Limits, Target
 from drillyard.spec.units import format_duration
 
 LEAST_OF_A_STAGE = 0.9
 """Applying and lifting faults uses some of the allowed time. A stage that the cap ends this late still counts."""
 
 
-def time_left(limits: Limits, stage: Stage, spent: float) -> float:
+def time_left(limits: Limits, drill: Drill, stage: Stage, spent: float) -> float:
     """How long this run's faults may still last. Raises `Refused` if the stage no longer fits."""
     if limits.fault_duration is None:
         return math.inf
     left = limits.fault_duration - spent
-    if left < stage.duration * LEAST_OF_A_STAGE:
+    if left <= (0 if drill.counted else stage.duration * LEAST_OF_A_STAGE):
         raise Refused(
             f"stage {stage.name} would last {format_duration(stage.duration)}, but this run's faults have "
             f"already lasted {spent:.1f}s, and the target's limits.fault_duration is "
@@ -25,8 +26,8 @@ def time_left(limits: Limits, stage: Stage, spent: float) -> float:
     return left
 
 
-def check_replicas(limits: Limits, stage: Stage, down: int) -> None:
-    wanted = sum(fault.blast_radius.replicas_down for fault in stage.faults)
+def check_replicas(target: Target, stage: Stage, down: int) -> None:
+    limits, wanted = target.limits, replicas_taken_down(stage, target)
     if limits.replicas_down is not None and wanted and down + wanted > limits.replicas_down:
         raise Refused(
             f"stage {stage.name} would take down {wanted} more replicas with {down} down already, but the "

@@ -14,10 +14,14 @@ from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.records import wire
 from drillyard.records.evidence import Traffic
 from drillyard.spec.drill import Drill
+from drillyard.spec.faults import Match
+from drillyard.spec.faults.host import JOB_PROCESS
+from drillyard.spec.jobs import PythonJob
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching, sockets
+from drillyard.targets.injector.backends.process.command_jobs import CommandJobs
 from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
 from drillyard.targets.injector.backends.process.readiness import accepts
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
@@ -54,8 +58,13 @@ class OpenTarget:
         self.last_run: str | None = None
         self.links: dict[str, Link] = {}
         self.slots = slots_of(target, folder)
-        job = target.live.job and target.live.job.python
-        self.jobs = PythonJobs(target, job, folder.logs(self.name) / "python-job.log") if job else None
+        job, logs = target.live.job, folder.logs(self.name)
+        self.jobs = PythonJobs(target, job.python, logs / "python-job.log") if job and job.python else None
+        self.command_jobs = CommandJobs(target, job.command, folder) if job and job.command else None
+        self.answer_check = None
+        if job and job.answer and job.answer.call:
+            function = PythonJob(call=job.answer.call, interpreter=job.answer.interpreter)
+            self.answer_check = PythonJobs(target, function, logs / "answer-check.log")
         self.starting: asyncio.Task[None]
         self.opening: asyncio.Task[str]
         """Ends with why the target could not be opened, or with nothing."""
@@ -68,9 +77,21 @@ class OpenTarget:
         ready = {slot.process.ready for slot in self.slots if isinstance(slot.process, ReplicaSpec)}
         return {address for address in ready if address} | {link.listen for link in self.target.live.links.values()}
 
+    @property
+    def job_runners(self) -> list[PythonJobs | CommandJobs]:
+        return [each for each in (self.jobs, self.command_jobs, self.answer_check) if each]
+
+    async def end_jobs(self) -> None:
+        if self.command_jobs:
+            await self.command_jobs.close()
+
+    def expect_only(self, job: str | None) -> None:
+        for link in self.links.values():
+            link.expect_only(job)
+
     def is_of(self, target: Registered) -> bool:
         # One digest can be registered again from another folder, or with other values.
-        return self.target is target or self.target.live == target.live
+        return self.target is target or (self.target.live, self.target.environment) == (target.live, target.environment)
 
     async def save(self) -> None:
         async with self._saving:
@@ -85,11 +106,14 @@ class OpenTarget:
     def watch(self, ticket: wire.Ticket) -> None:
         if self._watching != ticket.run_id:
             self._watching = self.last_run = ticket.run_id
-            named = _links_named(ticket.drill)
+            named, calls = _links_named(ticket.drill), ticket.drill.counted is not None
+            job_of = self.command_jobs.job_of if self.command_jobs else None
             for name, link in self.links.items():
                 link.drain()
                 writes = self._owner_name if ticket.learn_writes else None
-                link.watch(ticket.job_prefix, sightings=name in named, writes=writes)
+                link.watch(
+                    ticket.job_prefix, sightings=calls or name in named, writes=writes, calls=calls, job_of=job_of
+                )
 
     def unwatch(self) -> None:
         self._watching = None
@@ -105,14 +129,19 @@ class OpenTarget:
         sightings = [
             it if labels[it.on] == it.on else it.model_copy(update={"on": labels[it.on]}) for it in traffic.sightings
         ]
-        writes = [
-            each.model_copy(update={"match": each.match.model_validate(target.scrub_value(each.match.model_dump()))})
-            for each in traffic.writes
-        ]
-        return traffic.model_copy(update={"sightings": sightings, "writes": writes})
+        writes = [each.model_copy(update={"match": self._scrubbed_match(each.match)}) for each in traffic.writes]
+        calls = [each.model_copy(update={"match": self._scrubbed_match(each.match)}) for each in traffic.calls]
+        return traffic.model_copy(update={"sightings": sightings, "writes": writes, "calls": calls})
+
+    def _scrubbed_match(self, match: Match) -> Match:
+        """*** is a pattern too, so the match still selects its calls."""
+        texts = match.model_dump(exclude_defaults=True).items() if self.target.secrets else ()
+        return match.model_copy(update={name: self.target.scrub(text) for name, text in texts})
 
     def _owner_name(self, peer: Peer) -> str | None:
-        slot = sockets.owner(running_now(self.slots), peer.host, peer.port, peer.local_port)
+        if self.command_jobs and self.command_jobs.job_of(peer):
+            return JOB_PROCESS
+        slot = sockets.owner(running_now(self.slots), peer.host, peer.port, peer.local_port) if self.slots else None
         return slot.name if slot else None
 
     async def status(self, closing: bool) -> wire.TargetStatus:
@@ -249,8 +278,8 @@ class OpenTargets:
         try:
             await asyncio.shield(opened.starting)
             await all_ready([slot.replica for slot in opened.slots if slot.replica])
-            if opened.jobs:
-                await opened.jobs.start()
+            for runner in opened.job_runners:
+                await runner.start()
         except (DrillyardError, ValueError) as error:
             problem = opened.target.scrub(str(error))
             log.error("target %s cannot start: %s", opened.name, problem)
@@ -267,8 +296,8 @@ class OpenTargets:
         return problems
 
     async def _take_down(self, opened: OpenTarget) -> list[str]:
-        if opened.jobs:
-            await opened.jobs.close()
+        for runner in opened.job_runners:
+            await runner.close()
         # Links last: processes may need them to shut down well.
         problems = await self._stop_processes(opened.name)
         while opened.links:

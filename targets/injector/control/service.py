@@ -73,7 +73,9 @@ class Injector:
             if not policy.within_hours(attempt.opened.target.live.limits, datetime.now(UTC)):
                 attempt.end("lapsed", "the hours in which the target allows faults (limits.hours) are over")
         if lapsed := self._claims.lapsed():
-            for entry in lapsed:
+            gone = {entry.run_id for entry in lapsed}
+            await asyncio.gather(*(each.end_jobs() for each in self._targets.open.values() if each.last_run in gone))
+            for entry in self._claims.lapsed():
                 self._free_claim(entry.run_id, _ABANDONED_SECONDS)
             await self._claims.save()
         self._targets.close_idle(self._claims.claimed)
@@ -151,14 +153,23 @@ class Injector:
         return wire.Observed(now=time.time(), boot=self._boot, links=links, held=held)
 
     async def call(self, request: wire.Call) -> wire.Called:
-        opened = self._held_target(request.run_id)
-        if opened is None:
-            raise Refused(
-                f"the Python job was not called, because run {request.run_id} is not using any target at this injector"
-            )
-        if opened.jobs is None:
-            raise Refused(f"target {opened.name} declares no Python job")
-        return await opened.jobs.call(request.variables, request.timeout)
+        opened = self._in_use_by(request.run_id)
+        if not (jobs := opened.jobs or opened.command_jobs):
+            raise Refused(f"target {opened.name} declares no Python job and no command job")
+        return await jobs.call(request.variables, request.timeout)
+
+    async def check_answer(self, request: wire.CheckAnswer) -> wire.Called:
+        opened = self._in_use_by(request.run_id)
+        if opened.answer_check is None:
+            raise Refused(f"target {opened.name} declares no function that checks an answer")
+        return await opened.answer_check.call(request.variables, wire.CHECK_SECONDS, answer=[request.answer])
+
+    async def next_job(self, request: wire.NextJob) -> wire.Nothing:
+        """Waits until each process that is coming back from a fault is ready."""
+        opened = self._in_use_by(request.run_id)
+        await wait_briefly(*self._first_tries(self._journal.pending(run_id=request.run_id)))
+        opened.expect_only(request.alone)
+        return wire.Nothing()
 
     async def release(self, request: wire.OfRun) -> wire.Leftovers:
         work = partial(self._release, request.run_id, request.keep_open)
@@ -258,6 +269,9 @@ class Injector:
             await wait_briefly(*(undo.running for undo in inherited if undo.running))
             self._refuse_for([undo for undo in self._journal.leftovers(target=entry.name) if undo in inherited])
             self._check_holds(entry)
+            used, exploring = self._targets.open.get(entry.name), entry.ticket.drill.exploring
+            if used and exploring and exploring.restart and used.last_run not in (None, entry.run_id) and not used.kept:
+                self._targets.close(used)
             opened = await self._targets.ready(entry.target, self._claims.claimed)
         except Refused:
             await self._withdraw(entry)
@@ -303,8 +317,8 @@ class Injector:
         self._check_holds(entry)
         self._admit(ticket, entry.target)
         self._refuse_for(self._journal.leftovers(target=opened.name))
-        limits.check_replicas(opened.target.live.limits, stage, down)
-        time_left = limits.time_left(opened.target.live.limits, stage, run.spent)
+        limits.check_replicas(opened.target.live, stage, down)
+        time_left = limits.time_left(opened.target.live.limits, ticket.drill, stage, run.spent)
         faults = resolved(stage.faults, request.delays)
         self._attempts[fence.run_id] = Attempt(request, faults, time_left, opened, run, self._journal)
 
@@ -323,6 +337,11 @@ class Injector:
     def _attempt(self, fence: wire.Fence) -> Attempt | None:
         attempt = self._attempts.get(fence.run_id)
         return attempt if attempt and attempt.fence == fence else None
+
+    def _in_use_by(self, run_id: str) -> OpenTarget:
+        if opened := self._held_target(run_id):
+            return opened
+        raise Refused(f"the job was not run, because run {run_id} is not using any target at this injector")
 
     def _held_target(self, run_id: str) -> OpenTarget | None:
         entry = self._claims.renew(run_id)
@@ -373,6 +392,7 @@ class Injector:
             await attempt.end("reverted")
         await run.save_if_possible()
         await self._journal.undo(self._journal.pending(run_id=run_id))
+        await asyncio.gather(*(each.end_jobs() for each in self._targets.open.values() if each.last_run == run_id))
         held = (entry := self._claims.renew(run_id)) is not None and self._claims.holds(entry)
         # An entry that cannot be read does not say whose it is, so it may be this run's.
         unread = [

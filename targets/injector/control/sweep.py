@@ -12,6 +12,7 @@ from drillyard.errors import DrillyardError
 from drillyard.records.wire import LocalEndpoint
 from drillyard.system import identity
 from drillyard.system.identity import Identity
+from drillyard.targets.injector.backends.process import command_jobs
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.control.client import InjectorClient
 from drillyard.targets.injector.control.journal import Journal
@@ -66,6 +67,7 @@ async def _ask(folder: State, stop_processes: bool) -> list[str] | None:
 
 async def _replay(folder: State, stop_processes: bool) -> list[str]:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+    await asyncio.to_thread(command_jobs.end_recorded, folder)
     supervisor = Supervisor(folder)
     journal = Journal(folder, supervisor)
     undos = await journal.load()

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import socket
 import struct
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 from drillyard.records.evidence import Unread
 from drillyard.targets.injector.proxy.fault import AnyFault
-from drillyard.targets.injector.proxy.message import Message, Owner, Passage, Peer, Wait, Way
+from drillyard.targets.injector.proxy.message import Message, Passage, Peer, Wait, Way
 from drillyard.targets.injector.proxy.outlet import Backlog, Ending, Outlet
 from drillyard.targets.injector.proxy.rules import Rules
 from drillyard.targets.injector.proxy.tap import Tap
@@ -97,6 +98,9 @@ class Connection:
         self._half_closed: set[Way] = set()
         self._closed = self._owner_known = False
         self._owner: str | None = None
+        self._job: str | None = None
+        self._job_known = False
+        self._kept_waiting: Message | None = None
         self.reader = reader(self)
 
     @property
@@ -105,6 +109,22 @@ class Connection:
         if not self._owner_known and self.shared.tap.may_ask:
             self._owner, self._owner_known = self.shared.tap.ask(self.peer), True
         return self._owner
+
+    @property
+    def job(self) -> str | None:
+        """The command job whose process opened it."""
+        if not self._job_known and self.shared.tap.job_of:
+            self._job, self._job_known = self.shared.tap.job_of(self.peer), True
+        return self._job
+
+    def saw(self, message: Message, **operation: str) -> None:
+        """Ties a request to its job, and records it. `operation` selects it again, as a `match` does."""
+        tap = self.shared.tap
+        message.job = self.job
+        tap.sight(message)
+        if tap.calls and operation:
+            tie = {"job": message.job, "guessed": message.guessed, "process": self.process}
+            message.call = tap.calls.begin(match=operation, write=message.write, **tie)
 
     def joined(self, way: Way) -> None:
         if way == "request" and (client := self.up.source):
@@ -134,6 +154,7 @@ class Connection:
         if self._turn is None or (data and way == "request" and "reply" in self._passages):
             about = self.about if not self.opaque else None
             self._turn = Message(about.on if about else "a connection", data, memory=self.memory)
+            self._turn.job = self.job
             self._turn.origin = about.raw if about else b""
             self._passages = {}
         passage = self._passages.get(way)
@@ -154,13 +175,18 @@ class Connection:
         task.add_done_callback(lambda _: self.refresh())
         return held
 
-    def fall_silent(self, fault: Owner) -> None:
-        """After a lost reply no later one would make sense. The reset at rollback frees a client that still waits."""
-        self.down.send(b"", Passage(Message(""), "reply", waits=[Wait(fault, fatal=True)]))
+    def fall_silent(self, lost: Passage) -> None:
+        """After a lost reply no later one would make sense. The reset frees a client that still waits."""
+        assert lost.lost
+        self._kept_waiting = lost.message
+        wait = Wait(lost.lost, lost.reset_after, fatal=True)
+        self.down.send(b"", Passage(Message(""), "reply", waits=[wait]))
 
     def end(self, outlet: Outlet, ending: Ending) -> None:
         """The sender has no more to say."""
         if not self._closed:
+            if outlet is self.up and self._kept_waiting and self._kept_waiting.call:
+                self._kept_waiting.call.amend(gave_up_at=time.time())
             self.reader.flush(outlet.way)
             outlet.end(ending)
             if self.up.ended and self.down.will_reset():

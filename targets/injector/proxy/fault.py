@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from drillyard.spec.faults import LinkFault
 from drillyard.spec.protocols import BYTE_OUTCOMES, Protocol
-from drillyard.targets.injector.proxy.matching import Matcher
+from drillyard.targets.injector.proxy.matching import JobAim, Matcher
 from drillyard.targets.injector.proxy.message import Message, Passage
 
 Spec = TypeVar("Spec", bound=LinkFault)
@@ -22,6 +22,7 @@ class LinkContext:
     on_hit: Callable[[Message], None]
     wake: Callable[[], None]
     """Has the link look again at what it holds."""
+    aim: JobAim | None = None
 
 
 class Fault(ABC, Generic[Spec]):
@@ -37,7 +38,7 @@ class Fault(ABC, Generic[Spec]):
         self.edits = spec.outcome == "edit"
         direction = spec.direction or spec.default_direction(context.protocol)
         self.ways = ("request", "reply") if direction == "both" else (direction,)
-        self.whole_link = not self.matchers and spec.share == 1 and spec.max_hits is None
+        self.whole_link = not self.matchers and not spec.is_rationed
         self.on_wire = not context.protocol.reads_messages or (self.mid_message and self.whole_link)
         self._hits = 0
         self._picks = Random(f"{context.seed} {spec.link} {spec.kind}")
@@ -69,6 +70,10 @@ class Fault(ABC, Generic[Spec]):
         return not message.internal or (self.on_bytes and self.whole_link)
 
     def offer(self, passage: Passage) -> None:
+        # A request that gets no reply still has its place among its job's calls.
+        counts_requests = self.spec.outcome == "lose" or self.context.protocol.silent_after_lost_reply
+        if self.context.aim and counts_requests and passage.way == "request" and self.matches(passage.message):
+            self.context.aim.count(passage.message)
         if passage.way in self.ways:
             message = next(filter(self.matches, self.candidates(passage)), None)
             if message and self.picks(message):
@@ -77,6 +82,8 @@ class Fault(ABC, Generic[Spec]):
     def picks(self, message: Message) -> bool:
         """Drawn once for both ways of a request, and on a byte stream once for the connection."""
         if self.spent and self not in message.counted:
+            return False
+        if self.context.aim and self not in message.counted and not self.context.aim.selects(message):
             return False
         if self.spec.share == 1:
             return True
@@ -91,6 +98,8 @@ class Fault(ABC, Generic[Spec]):
         if not message.silent and self not in message.counted:
             message.counted.add(self)
             self._hits += 1
+            if self.context.aim:
+                self.context.aim.hit(message)
             self.context.on_hit(message)
 
     def let_others_overtake(self, passage: Passage) -> None:

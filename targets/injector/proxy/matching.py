@@ -1,8 +1,11 @@
 """Which messages a `match` selects, and whose job they are."""
 
 import fnmatch
+import math
 import re
 import time
+from collections import Counter
+from collections.abc import Callable
 
 from drillyard.records.evidence import Hit
 from drillyard.spec.faults import Match
@@ -25,11 +28,41 @@ class Jobs:
         self._search = re.compile(re.escape(prefix.encode()) + rb"-\d{1,9}-\d{1,12}").search
 
     def find(self, message: Message) -> str | None:
+        """Not a job that is only guessed."""
+        if message.job:
+            return None if message.guessed else message.job
         found = self._search(message.raw) or self._search(message.body) or self._search(message.origin)
         return found[0].decode() if found else None
 
-    def hit(self, message: Message) -> Hit:
-        return Hit(at=time.time(), on=label(message), job=self.find(message), write=message.write)
+    def find_or_guess(self, message: Message) -> str | None:
+        return message.job or self.find(message)
+
+    def hit(self, message: Message, *, guessing: bool = False) -> Hit:
+        job = self.find_or_guess(message) if guessing else self.find(message)
+        return Hit(at=time.time(), on=label(message), job=job, write=message.write)
+
+
+class JobAim:
+    """Chooses calls by their job, and by their place among that job's matching calls."""
+
+    def __init__(self, jobs: Jobs, nth: int | None, per_job: int | None, takes: Callable[[str], bool]) -> None:
+        self._jobs, self._nth, self._per_job, self._takes = jobs, nth or 1, per_job or math.inf, takes
+        self._seen: Counter[str] = Counter()
+        self._hits: Counter[str] = Counter()
+
+    def count(self, message: Message) -> None:
+        if self not in message.places and not message.silent and (job := self._jobs.find_or_guess(message)):
+            self._seen[job] += 1
+            message.places[self] = self._seen[job]
+
+    def selects(self, message: Message) -> bool:
+        self.count(message)
+        job = self._jobs.find_or_guess(message)
+        due = message.places.get(self, 0) >= self._nth
+        return job is not None and due and self._hits[job] < self._per_job and self._takes(job)
+
+    def hit(self, message: Message) -> None:
+        self._hits[self._jobs.find_or_guess(message) or ""] += 1
 
 
 def _glob(pattern: str, *, ignore_case: bool = False) -> re.Pattern[str]:

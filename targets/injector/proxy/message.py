@@ -52,6 +52,12 @@ class Cut:
     """Asked once the bytes have run out."""
 
 
+class OpenCall(Protocol):
+    """The record of a call, which is amended as its fate becomes known."""
+
+    def amend(self, **fields: object) -> None: ...
+
+
 @dataclass(slots=True, eq=False)
 class Message:
     """A request, a published or delivered message, or a turn of a connection whose protocol is unknown."""
@@ -74,6 +80,13 @@ class Message:
     """In a protocol with transactions: the statements that this one makes final."""
     memory: dict[object, object] | None = None
     """Where faults treat a connection as one unit: what they remember of it."""
+    job: str | None = None
+    """The job that sent it, where that is known other than from its content."""
+    guessed: bool = False
+    """`job` was merely the only one running."""
+    call: OpenCall | None = None
+    places: dict[object, int] = field(default_factory=dict)
+    """For each fault that counts a job's calls: which of them this is."""
     picks: dict[object, bool] = field(default_factory=dict)
     counted: set[object] = field(default_factory=set)
 
@@ -101,6 +114,8 @@ class Passage:
     paces: Sequence[Pace] = ()
     cut: Cut | None = None
     lost: Owner | None = None
+    reset_after: float = math.inf
+    """How long the connection stays silent after it is lost."""
     refusal: Error | None = None
     edited: bool = False
     passed: list[Callable[[], None]] = field(default_factory=list)

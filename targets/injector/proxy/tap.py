@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from drillyard.records.evidence import Sighting, Traffic, Unread, Write
 from drillyard.spec.faults import Match
+from drillyard.targets.injector.proxy.calls import CallLog
 from drillyard.targets.injector.proxy.matching import Jobs, label
 from drillyard.targets.injector.proxy.message import Message, Peer
 
@@ -25,6 +26,10 @@ class Tap:
         self.reading = False
         """Messages are wanted."""
         self.owner_of: Callable[[Peer], str | None] | None = None
+        self.job_of: Callable[[Peer], str | None] | None = None
+        """Finds the command job that owns a connection."""
+        self.sole_job: str | None = None
+        self.calls: CallLog | None = None
         self.unread: set[Unread] = set()
         self._link = link
         self._deadline_header = deadline_header.lower().encode()
@@ -33,8 +38,11 @@ class Tap:
         self._jobs: Jobs | None = None
         self._clear()
 
-    def watch(self, job_prefix: str | None, sightings: bool, writes: Callable[[Peer], str | None] | None) -> None:
+    def watch(
+        self, job_prefix: str | None, sightings: bool, writes: Callable[[Peer], str | None] | None, calls: bool
+    ) -> None:
         self._watched = self.timing = job_prefix is not None
+        self.calls, self.sole_job = CallLog() if calls else None, None
         self._jobs = Jobs(job_prefix) if sightings and job_prefix is not None else None
         self.owner_of = writes
         self.reading = self._jobs is not None or writes is not None
@@ -58,6 +66,11 @@ class Tap:
     def sight(self, message: Message) -> None:
         job = self._jobs.find(message) if self._jobs else None
         if job is None:
+            if self.sole_job:
+                message.job, message.guessed = self.sole_job, True
+            return
+        message.job = job
+        if message.internal:
             return
         if len(self._sightings) >= MAX_SIGHTINGS:
             self._dropped += 1
@@ -73,6 +86,7 @@ class Tap:
             self._writes.setdefault(key, Counter())[process] += 1
 
     def drain(self) -> Traffic:
+        calls, calls_dropped = self.calls.drain() if self.calls else ([], 0)
         traffic = Traffic(
             at=time.time(),
             link=self._link,
@@ -80,6 +94,8 @@ class Tap:
             round_trips=self._round_trips,
             sightings=self._sightings,
             sightings_dropped=self._dropped,
+            calls=calls,
+            calls_dropped=calls_dropped,
             unread=sorted(self.unread),
             writes=[
                 Write(match=Match.model_validate(dict(key)), count=by.total(), processes=sorted(filter(None, by)))

@@ -6,7 +6,7 @@ from typing import Literal, assert_never
 
 from drillyard.records.evidence import Hit
 from drillyard.spec.faults import Moment
-from drillyard.targets.injector.proxy.matching import Jobs, Matcher
+from drillyard.targets.injector.proxy.matching import JobAim, Jobs, Matcher
 from drillyard.targets.injector.proxy.message import Message, Peer, Wait
 
 Fire = Callable[[Peer, Hit], Awaitable[bool]]
@@ -16,7 +16,10 @@ _CLOSE_SECONDS = 0.05
 
 
 class Trigger:
-    def __init__(self, moment: Moment, matcher: Matcher, client: ClientFate, jobs: Jobs, fire: Fire) -> None:
+    def __init__(
+        self, moment: Moment, matcher: Matcher, client: ClientFate, jobs: Jobs, fire: Fire, aim: JobAim | None
+    ) -> None:
+        self._aim = aim
         self.active = True
         self.moment = moment
         self._matches = matcher
@@ -27,7 +30,8 @@ class Trigger:
     def select(self, messages: Iterable[Message]) -> Message | None:
         # A user who names a method or a statement knows better than we do whether it writes.
         named = self._matches.names_a_write
-        return next((each for each in messages if (each.write or named) and self._matches(each)), None)
+        writes = (each for each in messages if (each.write or named) and self._matches(each))
+        return next((each for each in writes if not self._aim or self._aim.selects(each)), None)
 
     def hold(self) -> Wait:
         return Wait(_AlwaysActive() if self._client == "dies" else self)
@@ -36,7 +40,7 @@ class Trigger:
         """Settles `wait`, which the traffic stands behind."""
         seconds = 0.0
         try:
-            if not self.active or not await self._fire(peer, self._jobs.hit(message)):
+            if not self.active or not await self._fire(peer, self._jobs.hit(message, guessing=bool(self._aim))):
                 return
             match self._client:
                 case "dies":

@@ -55,13 +55,16 @@ class Launch(Model):
     env: dict[str, str] = Field(repr=False)
     folder: str
     secrets: tuple[str, ...] = Field(repr=False)
+    inherits: bool = added(True)
+    """`env` is added to the injector's own environment."""
     saved_files: dict[str, str] = added({}, repr=False)
     """By path in `folder`, in base 64: copies of the files that `argv` names."""
 
     @classmethod
     def of(cls, target: Registered, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Self:
-        whole = {**target.live.env, **(env or {})}
-        return cls(argv=list(argv), env=whole, folder=folder_of(target), secrets=target.secrets)
+        shell = {name: value for name, value in (target.environment or {}).items() if name not in _OWN_SECRETS}
+        whole, inherits = {**shell, **target.live.env, **(env or {})}, target.environment is None
+        return cls(argv=list(argv), env=whole, folder=folder_of(target), secrets=target.secrets, inherits=inherits)
 
     def with_its_files(self) -> Self:
         """Blocks. For an undo, which must run even if the target's folder is deleted first."""
@@ -89,7 +92,8 @@ class Launch(Model):
             yield self.model_copy(update={"folder": folder, "argv": argv})
 
     def environment(self) -> dict[str, str]:
-        return {name: value for name, value in os.environ.items() if name not in _OWN_SECRETS} | self.env
+        inherited = os.environ.items() if self.inherits else ()
+        return {name: value for name, value in inherited if name not in _OWN_SECRETS} | self.env
 
     def scrub(self, text: str) -> str:
         return mask(text, self.secrets)
@@ -182,7 +186,7 @@ def trim_logs(folder: Path) -> None:
                     file.write(last)
 
 
-class _Pipe:
+class Pipe:
     """Drained until the last writer has gone, so a child left in the background neither blocks nor gets SIGPIPE."""
 
     def __init__(self, keep: int) -> None:
@@ -218,7 +222,7 @@ async def run(
 
     With `whole`, more output than that is an error. A command that is cancelled or late is killed with its children.
     """
-    out, err = _Pipe(keep), _Pipe(_TAIL_BYTES)
+    out, err = Pipe(keep), Pipe(_TAIL_BYTES)
 
     def begin() -> Child:
         try:

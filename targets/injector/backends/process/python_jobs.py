@@ -51,15 +51,18 @@ class PythonJobs:
                 raise Unavailable(await self._death())
             return self._writer
 
-    async def call(self, variables: Mapping[str, JsonValue], timeout: float) -> Called:
-        """Raises `Unavailable` where nobody can say how the job ended."""
+    async def call(
+        self, variables: Mapping[str, JsonValue], timeout: float, answer: list[JsonValue] | None = None
+    ) -> Called:
+        """Raises `Unavailable` where nobody can say how the job ended. `answer` holds an answer to check."""
         number = next(self._numbers)
         try:
             async with asyncio.timeout(timeout):
                 # Shielded: a job's short deadline must not cut short a slow import, again and again.
                 writer = self._writer or await asyncio.shield(self.start())
                 self._waiting[number] = asyncio.get_running_loop().create_future()
-                writer.write(json.dumps({"id": number, "variables": variables, "timeout": timeout}).encode() + b"\n")
+                request = {"id": number, "variables": variables, "timeout": timeout, "answer": answer}
+                writer.write(json.dumps(request).encode() + b"\n")
                 called = await self._waiting[number]
         except TimeoutError:
             raise Unavailable(f"{self._job.call} did not return within {timeout:.3g}s") from None

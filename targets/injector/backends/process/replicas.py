@@ -45,15 +45,15 @@ class ReplicaSpec(Model):
         return f"{self.name}[{self.index}]"
 
 
-class _Record(Model):
+class ProcessRecord(Model):
     identity: Identity
     mark: str
     launch_digest: str
 
 
-def _read_record(path: Path) -> _Record | None:
+def read_record(path: Path) -> ProcessRecord | None:
     try:
-        return _Record.model_validate_json(path.read_bytes())
+        return ProcessRecord.model_validate_json(path.read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
 
@@ -69,7 +69,7 @@ class Replica:
         self._path = folder.processes / f"{spec.key}.json"
         self._log = folder.logs(spec.target) / f"{spec.name}.{spec.index}.log"
         self._digest = digest_of([spec.launch.argv, spec.launch.env, spec.launch.folder])
-        self._record: _Record | None = None
+        self._record: ProcessRecord | None = None
         self._child: Child | None = None
         self._since = 0.0
         self._log_start: int | None = None
@@ -117,7 +117,7 @@ class Replica:
         await asyncio.wait([self._task])
 
     async def _supervise(self) -> None:
-        self._record = await asyncio.to_thread(_read_record, self._path)
+        self._record = await asyncio.to_thread(read_record, self._path)
         if self._record and self._record.launch_digest == self._digest and await self._alive():
             self.identity = self._record.identity
         while not self._stopping:
@@ -163,7 +163,7 @@ class Replica:
         self.identity, self._since = self._child.identity, time.monotonic()
 
     def _write_record(self, started: Identity, mark: str) -> None:
-        record = _Record(identity=started, mark=mark, launch_digest=self._digest)
+        record = ProcessRecord(identity=started, mark=mark, launch_digest=self._digest)
         try:
             files.write_even_if_full(self._path, record.model_dump_json())
         except OSError as error:
@@ -189,8 +189,8 @@ class Replica:
         self.identity = None
 
 
-def _stop(path: Path, record: _Record | None = None) -> None:
-    if record := record or _read_record(path):
+def _stop(path: Path, record: ProcessRecord | None = None) -> None:
+    if record := record or read_record(path):
         identity.end(record.identity, record.mark, _STOP_GRACE)
     path.unlink(missing_ok=True)
 

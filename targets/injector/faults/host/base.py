@@ -12,6 +12,7 @@ from drillyard.records.evidence import Hit
 from drillyard.spec.faults.base import BaseFault
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered
+from drillyard.targets.injector.backends.process.command_jobs import CommandJobs
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.backends.process.slots import Slot
 from drillyard.targets.injector.proxy.message import Peer
@@ -65,6 +66,7 @@ class HostContext:
     on_hit: Callable[[Hit], None]
     on_miss: Callable[[str], None]
     """Takes the reason why the fault did not hit, or an empty text once it has hit after all."""
+    command_jobs: CommandJobs | None = None
 
 
 class HostFault(ABC, Generic[Spec]):

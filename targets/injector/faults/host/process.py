@@ -25,6 +25,7 @@ class ReplicaFault(HostFault[ProcessFault]):
         self._slots = [slot for slot in context.slots if slot.name == spec.process]
         self._held: list[Slot] = []
         self._firing = asyncio.Lock()
+        self._early: dict[Slot, asyncio.Task[None]] = {}
 
     @abstractmethod
     def _plan_undo(self, slot: Slot, members: list[Identity]) -> Undo:
@@ -38,8 +39,12 @@ class ReplicaFault(HostFault[ProcessFault]):
         """Blocks. Raises `Unavailable` if the fault would do nothing to this replica."""
 
     def after_undo(self) -> None:
+        for task in self._early.values():
+            task.cancel()
         for slot in self._held:
-            slot.release()
+            # One that came back early may be held by another fault now.
+            if not (slot in self._early and self._early[slot].done()):
+                slot.release()
 
     async def _apply(self) -> bool:
         # The order is drawn before anything is looked at, so that one seed always makes the same picks.
@@ -89,7 +94,14 @@ class ReplicaFault(HostFault[ProcessFault]):
             slot.release()
             return str(error)
         self._hit(f"{slot} (pid {root.pid})", write)
+        if self.spec.down_for is not None:
+            self._early[slot] = asyncio.create_task(self._undo_early(slot, entry, self.spec.down_for))
         return ""
+
+    async def _undo_early(self, slot: Slot, entry: JournalEntry, after: float) -> None:
+        await asyncio.sleep(after)
+        await entry.undo_now()
+        slot.release()
 
     def _take_down(self, slot: Slot, entry: JournalEntry) -> Identity:
         """Blocks. Freezes the replica and its children first, so that none can start a child that escapes the fault."""

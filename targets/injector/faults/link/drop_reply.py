@@ -16,4 +16,6 @@ class DropReply(Fault[link.DropReply]):
     def apply(self, passage: Passage, message: Message) -> None:
         if passage.lost is None:
             passage.lost = self
+            if self.spec.reset_after is not None:
+                passage.reset_after = self.spec.reset_after
             self.hit(message)

@@ -223,7 +223,8 @@ class Http(Tcp):
         message = Message(f"{method} {path}", request.head, values, request.head, write=method not in _READS)
         message.body = framing.decode(request.head, payload) or payload
         self.connection.about = message
-        self.tap.sight(message)
+        operation = {"method": method, "path": generalise(path, "/")} if self.tap.calls else {}
+        self.connection.saw(message, **operation)
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, method=method, path=generalise(path, "/"))
         return message
@@ -231,6 +232,8 @@ class Http(Tcp):
     def _refuse(self, request: Transit, passage: Passage) -> None:
         assert passage.refusal
         exchange, request.discarded, request.unsent, request.holding = request.exchange, True, [], False
+        if passage.message.call:
+            passage.message.call.amend(outcome="injected")
         exchange.closing = request.body.done and framing.asks_to_close(request.head)
         head_only = exchange.method == b"HEAD"
         exchange.answer = framing.refusal(passage.refusal, head_only=head_only, closing=exchange.closing)
@@ -248,6 +251,8 @@ class Http(Tcp):
             self.note_unread("event_stream")
         if exchange.passage:
             exchange.passage.report_passed()
+            if call := exchange.passage.message.call:
+                call.amend(outcome="accepted" if status < 400 else "refused")
             if self.rules.edits(exchange.passage.message, "reply") and framing.could_be_json(head, length):
                 reply.payload, reply.holding = [], True
             else:
@@ -272,13 +277,21 @@ class Http(Tcp):
         reply.payload, reply.holding = None, False
         if not self.rules.intercepting:
             return
-        passage = reply.passage = self.rules.apply(Passage(message, "reply", body=body))
+        passage = reply.passage = self.rules.apply(
+            Passage(message, "reply", body=body, refusable=reply.exchange.status < 400)
+        )
         if reply.exchange.status < 400:
             for trigger, write in self.rules.triggered("after_write", [message]):
                 passage.waits.append(self.connection.fire(trigger, write))
         if passage.lost:
             reply.discarded = True
-            self.connection.fall_silent(passage.lost)
+            self.connection.fall_silent(passage)
+        elif passage.refusal:
+            reply.discarded = True
+            closing = reply.body.until_close or framing.asks_to_close(reply.head) or reply.head.startswith(b"HTTP/1.0")
+            self.down.send(
+                framing.refusal(passage.refusal, head_only=reply.exchange.method == b"HEAD", closing=closing), passage
+            )
         elif passage.edited and passage.body is not None:
             reply.unsent = [framing.with_body(framing.uncacheable(reply.head), passage.body)]
 

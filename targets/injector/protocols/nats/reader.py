@@ -132,12 +132,16 @@ class Nats(Tcp):
         if frame.is_ack and (delivery := self._delivered.pop(frame.subject)):
             passage.cause, message.origin = delivery[0], delivery[0].raw
         self.connection.about = None if message.internal else message
-        if not message.internal:
-            self.tap.sight(message)
+        if message.write:
+            self.connection.saw(message, **({"subject": frame.pattern()} if self.tap.calls else {}))
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, subject=frame.pattern())
         if self.rules.intercepting:
             self._offer(frame, passage, self.up)
+        if message.call:
+            # Nothing answers a plain publish: the server has it as soon as it is passed on.
+            passed = "accepted" if not (frame.reply or passage.lost) else "unanswered"
+            message.call.amend(outcome="injected" if passage.refusal else passed, expects_answer=bool(frame.reply))
         if passage.refusal:
             self.down.send(self._subscriptions.refusal(frame), passage, may_overtake=True)
         elif not passage.lost:
@@ -168,13 +172,16 @@ class Nats(Tcp):
             if not asked[0].internal:
                 self.tap.round_trip(asked[1])
         self.connection.about = passage.cause or (None if message.internal else message)
+        refused = frame.is_status or frame.body.startswith(b'{"error":{"code"')
+        if passage.cause and passage.cause.call:
+            passage.cause.call.amend(outcome="refused" if refused else "accepted")
+        if (self.rules.intercepting or self.tap.calls) and frame.reply and frame.reply.startswith(framing.ACK):
+            self._delivered.put(frame.reply, message, 0.0)
         if not self.rules.intercepting:
             self.down.write(frame.raw)
             return
-        if frame.reply and frame.reply.startswith(framing.ACK):
-            self._delivered.put(frame.reply, message, 0.0)
+        message.job = self.connection.job
         self._offer(frame, passage, self.down)
-        refused = frame.is_status or frame.body.startswith(b'{"error":{"code"')
         after = self.rules.triggered("after_write", [passage.cause]) if passage.cause and not refused else []
         passage.waits += [self.connection.fire(trigger, write) for trigger, write in after]
         if not passage.lost:

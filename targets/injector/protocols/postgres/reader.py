@@ -200,6 +200,8 @@ class Postgres(Tcp):
         passage = self.rules.apply(Passage(message, "request", refusable=refusable and not current.sqlstate))
         if passage.refusal:
             current.sqlstate = passage.refusal.sqlstate or "57P03"
+            if message.call:
+                message.call.amend(outcome="injected")
             raw = _failing(frames)
             if ends_transaction and synced:
                 # A COMMIT that fails still ends its transaction.
@@ -217,7 +219,7 @@ class Postgres(Tcp):
         if named:
             message.write = named.write
             self.connection.about = message
-            self.tap.sight(message)
+            self.connection.saw(message, **({} if named.control else {"sql": named.pattern}))
         if self.tap.owner_of:
             for pattern in dict.fromkeys(each.pattern for each in run if each.write):
                 self.tap.learn(self.connection.process, sql=pattern)
@@ -251,6 +253,8 @@ class Postgres(Tcp):
         if current is None or current.message is None:
             return self.down.write(data) if data else None
         commits = current.message.commits or ()
+        if last and not current.sqlstate:
+            _record_outcomes(current.message, failed=current.failed)
         triggered = [] if current.failed else self.rules.triggered("after_write", commits)
         # Only ReadyForQuery shows that an implicit commit is done, so the answer waits for it.
         current.withheld.append(data)
@@ -263,10 +267,17 @@ class Postgres(Tcp):
                 return self.down.write(data)  # a COPY has done no work before its rows are sent
             current.reply = self.rules.apply(Passage(current.message, "reply"))
             if current.reply.lost:
-                self.connection.fall_silent(current.reply.lost)
+                self.connection.fall_silent(current.reply)
         if last:
             current.reply.waits += [self.connection.fire(trigger, write) for trigger, write in triggered]
         return None if current.reply.lost else self.down.send(data, current.reply)
+
+
+def _record_outcomes(message: Message, *, failed: bool) -> None:
+    """A write is accepted only once it is committed."""
+    for each in [*(message.commits or ()), *([message] if failed or not message.write else [])]:
+        if each.call:
+            each.call.amend(outcome="refused" if failed else "accepted")
 
 
 def _failing(frames: list[bytes]) -> bytes:

@@ -35,7 +35,7 @@ class Tcp:
             if tap.timing:
                 self._asked_at = monotonic()
             if tap.reading:
-                tap.sight(Message("a connection", data))
+                self.connection.saw(Message("a connection", data))
 
     def from_server(self, data: bytes) -> None:
         self.down.write(data)

@@ -1,0 +1,96 @@
+"""The places at which a fault can be tried. A site is one call of a job: its link, its operation and its position."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from drillyard.judge.history.calls import Calls, Operation
+from drillyard.spec.protocols import PROTOCOLS, Protocol
+from drillyard.spec.target import Target
+
+_PLACES_OF_AN_OPERATION = 3
+
+
+@dataclass(frozen=True)
+class Site:
+    operation: Operation
+    place: int
+    """Which of the job's calls of this operation it is, counting from 1."""
+    nth: int
+    """Which of the calls that the operation's match selects, since a glob may select other operations too."""
+    entry: int
+    """The entry of the job's `mix` whose jobs make it, counting from 1. It is 0 if there is no mix."""
+    protocol_name: str
+    write: bool
+    process: str | None
+    guessed: bool
+    """Nothing in the call names its job, so its job must run alone."""
+    expects_answer: bool
+    keyed: bool
+
+    @property
+    def protocol(self) -> Protocol:
+        return PROTOCOLS[self.protocol_name]
+
+    @property
+    def leaves_the_system(self) -> bool:
+        """No transaction can undo it."""
+        return self.write and self.protocol.usually_external
+
+    @property
+    def is_ack(self) -> bool:
+        patterns = self.operation.match.patterns(self.protocol)
+        return any(pattern.startswith(field.ack_prefixes) for _, field, pattern in patterns)
+
+    def __str__(self) -> str:
+        return f"{self.operation}{f' (call {self.place})' * (self.place > 1)}"
+
+
+def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
+    """Calls of one operation count as one site until a write comes between them, so a polling loop is one site."""
+    protocols = {name: link.protocol for name, link in target.links.items()}
+    external = {link for link, name in protocols.items() if PROTOCOLS[name].usually_external}
+    any_external = any(call.write and operation.link in external for operation, call in calls)
+    places, kept = Counter[Operation](), Counter[Operation]()
+    since_the_last_write: set[Operation] = set()
+    for operation, call in calls:
+        places[operation] += 1
+        if operation not in since_the_last_write and kept[operation] < _PLACES_OF_AN_OPERATION:
+            kept[operation] += 1
+            yield Site(
+                operation,
+                places[operation],
+                sum(count for other, count in places.items() if _selects(operation, other)),
+                entry,
+                protocols[operation.link],
+                call.write,
+                call.process,
+                call.guessed,
+                call.expects_answer,
+                call.key is not None,
+            )
+        since_the_last_write.add(operation)
+        if call.write and (operation.link in external or not any_external):
+            since_the_last_write.clear()
+
+
+def learn(jobs: Sequence[tuple[int, Calls]], target: Target) -> list[Site]:
+    """From clean jobs, each with its entry of the `mix`."""
+    found: dict[tuple[Operation, int], Site] = {}
+    for entry, calls in jobs:
+        counts = [Counter(operation for operation, _ in other) for same, other in jobs if same == entry]
+        # Background traffic, such as heartbeats, is guessed to be a job's too. It does not repeat exactly.
+        own = [(it, call) for it, call in calls if not call.guessed or len({each[it] for each in counts}) == 1]
+        for site in sites_of(own, entry, target):
+            known = found.setdefault((site.operation, site.place), site)
+            if known.process is None and site.process:
+                found[site.operation, site.place] = replace(known, process=site.process)
+    return list(found.values())
+
+
+def _selects(operation: Operation, other: Operation) -> bool:
+    if other == operation:
+        return True
+    theirs = dict(other.fields)
+    return other.link == operation.link and all(fnmatchcase(theirs.get(name, ""), it) for name, it in operation.fields)

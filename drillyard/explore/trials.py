@@ -1,0 +1,122 @@
+"""What a drill of an exploration shows about each of its cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from drillyard.explore.cases import Case
+from drillyard.explore.rounds import aimed_at
+from drillyard.judge.checkers.analysis import Analysis, InjectedAttempt
+from drillyard.judge.checkers.registry import run_checkers
+from drillyard.judge.history.calls import Calls, calls_by_job
+from drillyard.judge.history.jobs import OUTCOMES, TIMEOUT
+from drillyard.judge.history.run import History
+from drillyard.records.result import Finding
+from drillyard.spec.faults import Fault
+
+_SLOWER_BY_FACTOR, _SLOWER_BY_SECONDS = 4, 2.0
+
+FindCase = Callable[[int, Sequence[Fault]], Case | None]
+"""By an entry of the `mix`, and faults that name no job."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case, on one job."""
+
+    case: Case
+    run_id: str
+    finished: bool
+    """The job ended while Drillyard was watching."""
+    hits: list[int]
+    """Of each fault, if it had its full effect."""
+    outcome: str = ""
+    calls: Calls = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    disturbed: bool = False
+    """While the job ran, another case killed a replica of the same process."""
+
+    @property
+    def calls_of_the_site(self) -> Calls:
+        """From the call that the fault was aimed at."""
+        site = self.case.site
+        return [each for each in self.calls if each[0] == site.operation][site.place - 1 :]
+
+
+@dataclass(frozen=True)
+class Round:
+    trials: list[Trial]
+    findings: list[Finding]
+    """Those that name no job."""
+    doubts: list[str]
+    """Those that concern every case."""
+    strained: bool
+    """Jobs that met no fault went wrong or were very slow."""
+    harm_with_no_fault: list[Finding]
+
+
+def read(history: History, find: FindCase, clean_seconds: float) -> Round:
+    run = Analysis(history)
+    last = run.stages[0].last
+    if last is None or not history.load:
+        return Round([], [], [], False, [])
+    said, calls = run_checkers(run), calls_by_job(history)
+    jobs = history.jobs[history.jobs.due >= last.phase.start]
+    jobs = jobs[jobs.generator == jobs.generator.min(initial=1 << 30)]
+    ids, faults = history.ids(jobs), history.drill.stages[0].faults
+    # An interrupted round still counts for the jobs that ended before it was.
+    finished = (jobs.outcome <= TIMEOUT) & (jobs.ended <= last.phase.end)
+    indexes: defaultdict[int, list[int]] = defaultdict(list)
+    for index, fault in enumerate(faults):
+        indexes[(fault.only_job or 1) - 1].append(index)
+    trials = []
+    for place, own in indexes.items():
+        mix = history.load.mix
+        case = find(mix[place % len(mix)] if mix else 0, [aimed_at(faults[index], None) for index in own])
+        hits = [0 if last.deliveries[index].problem else last.attempt.hits[index] for index in own]
+        if case and place < len(ids):
+            job, span = ids[place], (float(jobs.due[place]), float(jobs.ended[place]))
+            trial = Trial(
+                case,
+                history.opened.run_id,
+                bool(finished[place]),
+                hits,
+                OUTCOMES[jobs.outcome[place]],
+                calls.get(job, []),
+                [finding for finding in said.of(Finding) if job in finding.jobs],
+                [doubt.text for doubt in said.doubts if job in doubt.jobs],
+                case.lane == "crashes" and _killed_by_another(last, faults, own, case.kills, span),
+            )
+            trials.append(trial)
+        elif case:
+            trials.append(Trial(case, history.opened.run_id, False, hits))
+    clean = np.array([place not in indexes for place in range(len(ids))], np.bool_) & finished
+    others = set(history.ids(history.jobs)) - {ids[place] for place in indexes if place < len(ids)}
+    # A kill of a shared process may harm any job.
+    shared = any(trial.case.kills and not history.target.is_job_process(trial.case.kills) for trial in trials)
+    bystanders = [finding for finding in said.of(Finding) if others.intersection(finding.jobs)]
+    slow = jobs.latency > max(clean_seconds * _SLOWER_BY_FACTOR, clean_seconds + _SLOWER_BY_SECONDS)
+    own_problems = Counter(delivery.problem for delivery in last.deliveries)
+    return Round(
+        trials,
+        [finding for finding in said.of(Finding) if not finding.jobs],
+        [
+            doubt.text
+            for doubt in said.doubts
+            if not (doubt.jobs or own_problems[doubt.text] or (doubt.stage is not None and not last.attempt.completed))
+        ],
+        not shared and (bool(bystanders) or bool((clean & (~jobs.ok | slow)).any())),
+        [] if shared else bystanders,
+    )
+
+
+def _killed_by_another(
+    last: InjectedAttempt, faults: Sequence[Fault], own: list[int], process: str | None, span: tuple[float, float]
+) -> bool:
+    rivals = [
+        index for index, it in enumerate(faults) if index not in own and it.kind == "kill" and it.subject == process
+    ]
+    return any(span[0] <= at <= span[1] for index in rivals for at in last.attempt.faults[index].at.values.tolist())
