@@ -12,7 +12,7 @@ import uvloop
 
 from drillyard.spec import faults, target
 from drillyard.spec.units import format_duration
-from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.link import Link, Surroundings
 
 REPLY = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nDate: Fri, 02 Jan 2026 10:00:00 GMT\r\n"
@@ -61,7 +61,7 @@ async def serve(options):
 
 async def link(options):
     spec = target.Link(protocol=options.protocol, listen=f"127.0.0.1:{options.port}", upstream=options.upstream)
-    link = Link("bench", spec, Path())
+    link = Link("bench", spec, Surroundings(Path()))
     if options.delay:
         fault = faults.Latency(kind="latency", link="bench", delay=format_duration(options.delay))
         link.add("latency", fault, seed=1, job_prefix="bench", on_hit=lambda hit: None)

@@ -138,9 +138,9 @@ class Generator:
     def _join_values(self, batch: list[Arrival]) -> list[dict[str, JsonValue]]:
         """A trace's payloads may be private, so only what joins a job to its records is kept."""
         target, needed = self._run.target, {"tenant"}
-        for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
+        for source in filter(None, [*target.ledgers.values(), target.dispositions, target.steps]):
             needed |= templates.names(source.equals)
-        for effect in target.effects.values():
+        for effect in target.ledgers.values():
             needed |= templates.names([*effect.each.values()]) | set(effect.when)
         return [self._scrubbed({name: each.variables[name] for name in needed & set(each.variables)}) for each in batch]
 

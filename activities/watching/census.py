@@ -21,7 +21,7 @@ async def take_at_start(run: Run) -> None:
 async def take_in_baseline(run: Run) -> None:
     read, at = await _read(run), run.now()
     # A captured key is known only once its job has ended.
-    if any(run.target.effects[name].equals != "{job_id}" for name in read):
+    if any(run.target.ledgers[name].equals != "{job_id}" for name in read):
         while run.history.through < at or live.undecided(run.history, 0, at, at):
             await run.tick()
     await run.refresh()
@@ -32,7 +32,7 @@ async def take_in_baseline(run: Run) -> None:
 
 async def _read(run: Run) -> dict[str, list[Row]]:
     read: dict[str, list[Row]] = {}
-    for name in run.target.effects if run.history.load else ():
+    for name in run.target.ledgers if run.history.load else ():
         # The final reading reports a ledger that cannot be read.
         with suppress(Unavailable):
             try:

@@ -17,9 +17,11 @@ async def take_final_reading(run: Run) -> None:
     load_ended, rule = run.now(), run.target.settle
     sources = [*readings.job_sources(run.target), *(("invariants", name) for name in run.target.invariants)]
     limit = load_ended + max(rule.within, rule.at_least)
-    if not sources and not rule.until:
+    # A command job's calls end with it. A server's may come later.
+    late_calls = run.drill.is_judged_by_calls(run.target) and not (run.target.job and run.target.job.command)
+    if not (sources or rule.until or late_calls):
         await follow_up(run, limit)
-        await record_traffic(run)
+        await _drain(run, limit if run.drill.counted else 0)
         await run.record(Settled(at=run.now(), horizon=0.0), "settled")
         return
     problems = await _drain(run, limit)
@@ -33,7 +35,7 @@ async def take_final_reading(run: Run) -> None:
     await run.refresh()
     final = await read_all()
     while True:
-        await asyncio.sleep(_UNCHANGED_FOR)
+        await asyncio.sleep(_UNCHANGED_FOR if sources else min(_UNCHANGED_FOR, rule.at_least))
         earlier, final = final, await read_all()
         changing = [now.name for before, now in zip(earlier, final, strict=True) if _differ(before, now)]
         # With a plain duration the wait is fixed. With `until`, it may go on up to `within`.

@@ -46,7 +46,7 @@ class Reading:
 
 
 def job_sources(target: Target) -> dict[tuple[Section, str], JobSource]:
-    sources: dict[tuple[Section, str], JobSource] = {("effects", name): each for name, each in target.effects.items()}
+    sources: dict[tuple[Section, str], JobSource] = {("effects", name): each for name, each in target.ledgers.items()}
     if target.dispositions:
         sources["dispositions", "dispositions"] = target.dispositions
     if target.steps:

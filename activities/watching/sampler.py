@@ -41,6 +41,8 @@ async def record_traffic(run: Run) -> tuple[str, int] | None:
     except (Unavailable, Refused):
         return None
     skew = run.injector_skew(observed.now)
+    if observed.intercepted:
+        await run.record(observed.intercepted.model_copy(update={"at": observed.now + skew}))
     for traffic in observed.links:
         # Recorded even when idle, as the judge's sign that the injector was alive.
         sightings = [each.model_copy(update={"at": each.at + skew}) for each in traffic.sightings]

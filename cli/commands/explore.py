@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from drillyard.cli.commands import program_options
 from drillyard.cli.commands.options import (
     Json,
     Junit,
@@ -19,7 +20,19 @@ from drillyard.system.terminal import print_err
 
 
 def explore(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A target file, or a built-in target's name.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="TARGET | -- COMMAND...", help="A target file or a built-in target's name, or a program to run."
+        ),
+    ],
+    url: program_options.Url = None,
+    body: program_options.Body = None,
+    allow: program_options.Allow = None,
+    ca_file: program_options.CaFile = None,
+    effects: program_options.Effects = None,
+    reads: program_options.Reads = None,
+    rerun: program_options.Rerun = False,
     budget: Annotated[str, typer.Option(metavar="DURATION", help="Stop after this much time.")] = "10m",
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where to write a drill that reproduces each problem found.")
@@ -51,38 +64,64 @@ def explore(
     summary: Summary = None,
     report: Report = None,
 ) -> None:
-    """Find a target's weak points without writing a drill.
+    """Find what a program or a system does wrong when a call fails, without writing a drill.
 
     It watches the calls that a job makes, and tries faults such as a lost reply or a crash at each call.
+    For a program, give its command after --, as in: drillyard explore -- python app.py "order {job_id}"
+
     With --drill and --vary, it searches for the level of one fault at which that drill starts to fail.
     """
-    if bool(drill) != bool(vary):
-        raise typer.BadParameter("a search for the breaking point needs both --drill and --vary")
+    typed, targets, command = program_options.split_at_dashes(words)
+    if len(targets) != (0 if command else 1):
+        raise typer.BadParameter("give one target, or a program after --, as in: drillyard explore -- python app.py")
+    if bool(drill) != bool(vary) or (drill and command):
+        raise typer.BadParameter("a search for the breaking point needs a target, and both --drill and --vary")
+    if not command and any((url, body, allow, ca_file, effects, reads, rerun)):
+        options = "--url, --body, --allow, --ca-file, --effect, --read and --rerun"
+        raise typer.BadParameter(f"{options} describe a program after --. For a target, put them in its file.")
     import asyncio
+    import os
     from dataclasses import replace
 
     from drillyard.cli import arguments
     from drillyard.cli.signals import stop_on_signal
     from drillyard.cli.views.outputs import Outputs
     from drillyard.cli.views.progress import terminal_view
-    from drillyard.client import explorations, starting
+    from drillyard.client import explorations, learning, starting
     from drillyard.client.following import follow
+    from drillyard.client.programs import Program
     from drillyard.client.session import open_session
+    from drillyard.client.submissions import Submission
 
-    load = {"concurrency": concurrency, "deadline": deadline, "max_jobs": max_jobs}
-    changes = [*(f"load.{name}={value}" for name, value in load.items() if value), *(overrides or [])]
-    submission = replace(
-        explorations.read(target, drill, vary, budget, changes),
-        seed=seed,
-        labels=arguments.labels(labels or []),
-    )
-    folder, outputs = explorations.FindingsFolder(out, target), Outputs(as_json, junit, summary, report)
-    starting.check(submission, run_id or None)
-    folder.check_writable()
+    def read(target: str, jobs_used: int = 0) -> Submission:
+        load = {"concurrency": concurrency, "deadline": deadline, "max_jobs": max_jobs and max(max_jobs - jobs_used, 1)}
+        changes = [*(f"load.{name}={value}" for name, value in load.items() if value), *(overrides or [])]
+        submission = replace(explorations.read(target, drill, vary, budget, changes), seed=seed, labels=named)
+        starting.check(submission, run_id or None)
+        return submission
+
+    named, outputs = arguments.labels(labels or []), Outputs(as_json, junit, summary, report)
+    explorations.duration("--budget", budget)
+    explorations.duration("--deadline", deadline or budget)
+    program = Program(command, url, body, allow or (), ca_file, effects or (), reads or (), rerun, typed)
+    if command:
+        program.check(os.environ)
+    declared = None if command else read(targets[0])
+    explorations.FindingsFolder(out, "").check_writable()
     outputs.prepare()
 
     async def start_and_follow() -> int:
         async with stop_on_signal() as stop, open_session(notify=print_err) as session:
+            if declared:
+                target, submission = targets[0], declared
+            else:
+                content, runs = await learning.learn(
+                    session, program, deadline or budget, stop, terminal_view, print_err
+                )
+                target = str(learning.save(content, out / "targets" / f"{program.name}.yaml"))
+                print_err(f"What Drillyard learned about the program: {target}")
+                submission = read(target, runs)
+            folder = explorations.FindingsFolder(out, target)
             result = await follow(session, await starting.start(session, submission, run_id, stop), stop, terminal_view)
             for saved in await folder.write(session.store, result):
                 if saved.error:

@@ -1,33 +1,78 @@
 """`init`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from drillyard.cli.commands.options import (
-    Force,
-)
+from drillyard.cli.commands import program_options
+from drillyard.cli.commands.options import Force
+from drillyard.errors import Invalid
 from drillyard.system.terminal import print_err, print_out
+
+if TYPE_CHECKING:
+    from drillyard.client.programs import Program
+
+_PROGRAM_ENDS_WITHIN = "10m"
 
 
 def init(
-    url: Annotated[str, typer.Argument(metavar="URL", help="An endpoint that is safe to call ten times a second.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="URL | -- COMMAND...",
+            help="An endpoint that is safe to call ten times a second, or a program to run once.",
+        ),
+    ],
     folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="Where to write the files.")] = Path(),
-    body: Annotated[
-        str | None,
-        typer.Option(metavar="JSON", help="POST this body instead of a GET. {job_id} in it becomes each request's id."),
-    ] = None,
+    url: program_options.Url = None,
+    body: program_options.Body = None,
+    allow: program_options.Allow = None,
+    ca_file: program_options.CaFile = None,
+    effects: program_options.Effects = None,
+    reads: program_options.Reads = None,
+    rerun: program_options.Rerun = False,
     force: Force = False,
 ) -> None:
-    """Write a first target file and drill file for a URL.
+    """Write a first target file and drill file for a URL, or a target file for a program.
 
-    Both files have comments that explain them, and run without editing.
+    The files have comments that explain them, and run without editing.
     """
     import shlex
 
     from drillyard.client import starters
+    from drillyard.client.programs import Program
 
-    target, drill = starters.init(url, folder, body, force=force)
+    typed, urls, command = program_options.split_at_dashes(words)
+    if len(urls) != (0 if command else 1):
+        raise typer.BadParameter("give one URL, or a program after --, as in: drillyard init -- python app.py")
+    if command:
+        program = Program(command, url, body, allow or (), ca_file, effects or (), reads or (), rerun, typed)
+        print_out([f"Wrote {(target := _learn(program, folder / 'target.yaml', force))}."])
+        print_err(f"Next: drillyard explore {shlex.quote(str(target))}")
+        return
+    if any((url, allow, ca_file, effects, reads, rerun)):
+        raise typer.BadParameter("--url, --allow, --ca-file, --effect, --read and --rerun describe a program after --")
+    target, drill = starters.init(urls[0], folder, body, force=force)
     print_out([f"Wrote {target} and {drill}."])
     print_err(f"Next: drillyard run {shlex.quote(str(drill))}")
+
+
+def _learn(program: "Program", path: Path, force: bool) -> Path:
+    import asyncio
+    import os
+
+    from drillyard.cli.signals import stop_on_signal
+    from drillyard.cli.views.progress import terminal_view
+    from drillyard.client import learning
+    from drillyard.client.session import open_session
+
+    async def run_once() -> Path:
+        async with stop_on_signal() as stop, open_session(notify=print_err) as session:
+            content, _ = await learning.learn(session, program, _PROGRAM_ENDS_WITHIN, stop, terminal_view, print_err)
+            return learning.save(content, path, replace_it=True)
+
+    program.check(os.environ)
+    if os.path.lexists(path) and not force:
+        raise Invalid(f"{path} exists. Write to another folder, or give --force to replace it.")
+    return asyncio.run(run_once())

@@ -20,6 +20,7 @@ from temporalio.service import RPCError
 from drillyard.client.runs import temporal_errors
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
+from drillyard.judge.checkers.interception import PROXY_VARIABLES_MISS
 from drillyard.settings import Settings
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
@@ -31,6 +32,7 @@ from drillyard.stack.listing import unwatched_faults
 from drillyard.stack.local import is_supplied
 from drillyard.stack.servers import postgres_url
 from drillyard.targets.injector.control.client import InjectorClient
+from drillyard.targets.injector.intercept.interception import why_not_by_kernel
 
 _TIMEOUT = 5.0
 # An empty evidence database takes 40 MB, and the servers 800 MB.
@@ -52,9 +54,17 @@ async def diagnose(targets: Sequence[Target]) -> list[Diagnosis]:
     settings = Settings.read()
     config = shared_temporal(settings)
     found = await (_shared(config, settings) if config else _local(settings))
+    found.append(await asyncio.to_thread(_interception))
     for target in targets:
         found += [each async for each in _target(target, local=config is None)]
     return found
+
+
+def _interception() -> Diagnosis:
+    if why := why_not_by_kernel(os.environ):
+        detail = f"by proxy variables, and not by the kernel: {why}"
+        return Diagnosis("interception", "warning", detail, f"With proxy variables, {PROXY_VARIABLES_MISS}")
+    return Diagnosis("interception", "ok", "by the kernel, which steers every TCP connection of a program")
 
 
 async def _shared(config: ClientConnectConfig, settings: Settings) -> list[Diagnosis]:

@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -34,10 +35,7 @@ from drillyard.stack.connections import retry_unavailable
 
 def read(target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]) -> Submission:
     """With `drill` and `vary`, it searches for that drill's breaking point. Otherwise it tries every write."""
-    try:
-        exploration = Exploration.model_validate({"budget": format_duration(parse_duration(budget))})
-    except ValueError:
-        raise Invalid(f"--budget: {budget!r} is not a duration above zero, such as 90s or 10m") from None
+    exploration = Exploration.model_validate({"budget": format_duration(duration("--budget", budget))})
     for override in overrides:
         if override.startswith("target.") or (not drill and override.startswith("stages")):
             raise Invalid(
@@ -67,6 +65,13 @@ def read(target: str, drill: str | None, vary: str | None, budget: str, override
     # What follows `run DRILL --target TARGET` are the overrides, with their secrets masked.
     words = [os.fsencode(word).decode(errors="replace") for word in command]
     return replace(submission, command=[*words, *submission.command[4:]], exploration=exploration)
+
+
+def duration(option: str, text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := parse_duration(text)) > 0:
+            return seconds
+    raise Invalid(f"{option}: {text!r} is not a duration above zero, such as 90s or 10m")
 
 
 def _search(text: str) -> Search:

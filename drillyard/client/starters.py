@@ -12,11 +12,12 @@ from urllib.parse import quote, urlsplit
 
 from ruamel.yaml import YAML
 
+from drillyard.client.programs import job_body
 from drillyard.errors import Invalid
 from drillyard.loading import builtin
 from drillyard.loading.document import Document
 from drillyard.loading.schema import schema
-from drillyard.spec import addresses, templates
+from drillyard.spec import addresses
 from drillyard.spec.messages import nearest
 from drillyard.spec.validation import OWN_VARIABLES
 
@@ -73,16 +74,7 @@ def init(url: str, folder: Path, body: str | None, *, force: bool) -> tuple[Path
 def _body(text: str | None) -> str:
     if text is None:
         return '#json: {ref: "{job_id}"}                         # adding a body makes the request a POST'
-    try:
-        value = json.loads(text)
-        line = f"json: {json.dumps(value, allow_nan=False)}"
-    except ValueError as error:
-        raise Invalid(f"--body is not JSON: {error}") from None
-    if unknown := sorted(templates.names(value) - OWN_VARIABLES):
-        raise Invalid(
-            f"--body: {{{unknown[0]}}} is not a variable that a job has{nearest(unknown[0], sorted(OWN_VARIABLES))}"
-        )
-    return line
+    return f"json: {json.dumps(job_body(text))}"
 
 
 def _fill(kind: str, **values: str) -> str:

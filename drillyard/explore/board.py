@@ -25,6 +25,8 @@ class Standing:
     run_id: str | None = None
     tries: int = 0
     """In rounds that did not decide it."""
+    misses: int = 0
+    """Jobs on which its fault hit nothing."""
     runs_alone: int = 0
     causes: set[Cause] = field(default_factory=set)
     under_strain: bool = False

@@ -119,9 +119,11 @@ class Cases:
                 told = f"{self._did_it}, and the caller got status {status}"
                 yield self._case("error after", f"error {status} after {{}}", told, fault)
         # A sender cannot prevent a copy of a request that has no key, and a link does not see what a copy is answered.
-        checkable = site.keyed and any(self._target.effects)
+        checkable = site.keyed and bool(self._target.ledgers)
         if Duplicate.outcome in self._outcomes and not site.is_ack and (site.protocol.redelivers or checkable):
-            yield self._case("duplicate", "duplicate of {}", "it was delivered twice", self._fault("duplicate", 1))
+            # A message that nothing answers may have receivers that are behind no link, so it is sent twice.
+            fault = self._fault("duplicate", 1, direction=None if site.expects_answer else "request")
+            yield self._case("duplicate", "duplicate of {}", "it was delivered twice", fault)
         yield from self._crashes()
 
     def silence(self, length: float, deadline: float) -> Case:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from drillyard.explore import sites
 from drillyard.explore.sites import Site
+from drillyard.judge.checkers.interception import unreadable_links
 from drillyard.judge.history.calls import Calls, Operation, calls_by_job
 from drillyard.judge.history.run import History
 from drillyard.spec.protocols import PROTOCOLS
@@ -32,6 +33,10 @@ class Clean:
     every: float
     untied: list[Operation]
     """Made about once a job or more, by a call that names no job."""
+
+    unreadable: dict[str, str]
+    """The links whose calls cannot be told apart, each with the reason."""
+    by_proxy_variables: bool
 
     @property
     def slow(self) -> bool:
@@ -63,11 +68,13 @@ class Clean:
             min(max(math.ceil(at_once if slow else max(at_once, 4) * _STALLED_FOR_EACH_BUSY), 2), _MOST_AT_ONCE),
             0.1 if slow else round(every, 3),
             _untied(history, by_job.get(None, []), started, ended, len(jobs)),
+            unreadable_links(history),
+            history.intercepted_by == "proxy_variables",
         )
 
 
 def _untied(history: History, calls: Calls, started: float, ended: float, jobs: int) -> list[Operation]:
-    links = history.target.links
+    links = history.links
     made = Counter(
         operation
         for operation, call in calls

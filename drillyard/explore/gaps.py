@@ -1,12 +1,15 @@
 """Why an exploration could not begin, and what it leaves out."""
 
+from dataclasses import replace
+
 from drillyard.explore.clean import Clean
 from drillyard.explore.learning import MOST_SITES
+from drillyard.explore.members import Conclusion
 from drillyard.judge.checkers.completion import ONLY_WATCHED
+from drillyard.judge.checkers.interception import unreadable_links
 from drillyard.judge.history.run import History
 from drillyard.judge.wording import counted, listed
-from drillyard.records.result import Result
-from drillyard.spec.protocols import PROTOCOLS
+from drillyard.records.result import Coverage, Result
 from drillyard.spec.target import Target
 
 
@@ -20,24 +23,41 @@ def watching_problem(result: Result) -> str:
 
 
 def why_no_call(history: History) -> str:
-    if unread := [name for name, traffic in history.traffic.items() if traffic.unread]:
-        return f"there is nothing to explore, because the traffic on link {listed(unread)} cannot be read"
+    if unread := unreadable_links(history):
+        name, why = next(iter(unread.items()))
+        return f"there is nothing to explore, because the calls on link {name} cannot be read: {why}"
+    if history.target.intercept:
+        return "there is nothing to explore, because no job made a call over the network"
     return (
         "no call of a job crossed any link, so there is nothing to explore: "
         "check that your system connects to each link's `listen` address"
     )
 
 
-def never_explored(clean: Clean, target: Target) -> list[str]:
-    opaque = [name for name, link in target.links.items() if not PROTOCOLS[link.protocol].reads_messages]
+def never_explored(clean: Clean, target: Target, new_links: list[str]) -> list[str]:
     killed = {site.process for site in clean.sites if site.write and site.process}
     gaps = []
     if (left_out := len(clean.sites) - MOST_SITES) > 0:
         gaps.append(f"the {counted(left_out, 'call')} with the lowest risk, because there were too many to try")
-    if opaque:
-        gaps.append(f"calls on link {listed(opaque)}, because Drillyard sees only raw bytes there")
+    gaps += [f"the calls on link {name}, because {why}" for name, why in clean.unreadable.items()]
+    gaps += [f"faults on link {name}, which jobs reach only now and then: add it to the target" for name in new_links]
     if target.job and target.job.command and not target.job.command.rerun:
         gaps.append("crashes of the job: if something runs it again after a crash, say so with `rerun` or --rerun")
     elif not killed:
         gaps.append("process crashes, because none of the target's `processes` was seen making a write")
     return [*gaps, "calls that no job made while explore watched, and most combinations of faults"]
+
+
+def with_blind_spots(conclusion: Conclusion, clean: Clean, target: Target) -> Conclusion:
+    """With no ledger, harm on a link that cannot be read would go unseen, so the verdict line names such links."""
+    if target.ledgers:
+        return conclusion
+    unread = [
+        Coverage(case=f"every call on link {name}", outcome="not_covered", note=why)
+        for name, why in clean.unreadable.items()
+    ]
+    blind = [f"the calls on link {listed(list(clean.unreadable))} could not be read"] * bool(unread)
+    blind += ["proxy variables may have missed some connections"] * clean.by_proxy_variables
+    blind += ["no job made a write"] * (not any(site.write for site in clean.sites))
+    summary = conclusion.summary + (f" (but {listed(blind)})" if blind else "")
+    return replace(conclusion, summary=summary, coverage=conclusion.coverage + unread)

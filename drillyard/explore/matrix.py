@@ -14,7 +14,7 @@ from drillyard.explore import rounds, stories, trials
 from drillyard.explore.board import Board, Standing
 from drillyard.explore.cases import Case
 from drillyard.explore.clean import Clean
-from drillyard.explore.gaps import never_explored, watching_problem, why_no_call
+from drillyard.explore.gaps import never_explored, watching_problem, why_no_call, with_blind_spots
 from drillyard.explore.learning import Learner
 from drillyard.explore.members import Conclusion, Member
 from drillyard.explore.rounds import Rounds
@@ -45,6 +45,7 @@ class Matrix:
         self._failed_starts = 0
         self._stop_reason = ""
         self._warnings: list[str] = []
+        self._new_links: dict[str, None] = {}
 
     def needs_history(self, member: Member) -> bool:
         return True
@@ -60,6 +61,7 @@ class Matrix:
         self._failed_starts = 0 if any(trial.finished for trial in seen.trials) else self._failed_starts + 1
         if (self._failed_starts >= _TRIES or member.result.verdict == "refused") and not member.cut_off:
             self._stop_reason = f"run {member.result.run_id} could not try any case: {member.result.reason}"
+        self._new_links |= dict.fromkeys(seen.new_links)
         self._restart = not seen.trials or bool(seen.doubts or seen.findings) or seen.strained
         if not member.cut_off:
             self._take_round(seen) if exploring.role == "cases" else self._take_run_alone(seen)
@@ -87,9 +89,10 @@ class Matrix:
         doubts = [self._stop_reason] if self._stop_reason else []
         if self._learner is None:
             return Conclusion("", doubts=doubts or [f"no case was tried, because {shortage}"])
-        gaps = never_explored(self._rounds.clean, self._target)
+        clean = self._rounds.clean
+        gaps = never_explored(clean, self._target, [it for it in self._new_links if it not in clean.unreadable])
         concluded = self._board.conclude(doubts, gaps, "the exploration ended early" if doubts else shortage)
-        return replace(concluded, warnings=list(dict.fromkeys(self._warnings)))
+        return with_blind_spots(replace(concluded, warnings=list(dict.fromkeys(self._warnings))), clean, self._target)
 
     def _learn(self, member: Member, history: History) -> None:
         if member.cut_off:
@@ -106,6 +109,7 @@ class Matrix:
         if self._jobs_collide:
             clean = replace(clean, concurrency=1)
             self._warnings.append("jobs went wrong when two ran at once with no fault, so they ran one at a time")
+        self._warnings += member.result.warnings if self._target.intercept else []
         self._rounds = Rounds(self._pattern, self._target, clean)
         self._learner = Learner(clean, self._target, self._rounds.deadline)
         self._add(self._learner.first_cases())
@@ -133,12 +137,14 @@ class Matrix:
         ]
         unclear = []
         for trial, standing in zip(seen.trials, standings, strict=True):
-            findings = trial.findings + (seen.findings if len(standings) == 1 else [])
+            findings = trial.findings + (seen.findings if len(set(standings)) == 1 else [])
             if findings and any(trial.hits):
                 standing.causes = {stories.cause_of(finding, trial.case) for finding in findings}
                 standing.under_strain = seen.strained or trial.disturbed
                 standing.settle("harmed", findings[0].text, trial.run_id)
                 self._learn_from(trial, held=False)
+            elif standing.state != "waiting":
+                continue
             elif seen.findings:
                 unclear.append(standing)
             elif trial.finished and (trial.disturbed or (eased and trial.doubts)):
@@ -146,6 +152,7 @@ class Matrix:
             else:
                 self._decide(standing, trial, seen.doubts)
                 unclear += [standing] * bool(seen.doubts and standing.state == "waiting")
+        unclear = [it for it in dict.fromkeys(unclear) if it.state == "waiting"]
         self._halves += filter(None, [unclear[: len(unclear) // 2], unclear[len(unclear) // 2 :]])
 
     def _decide(self, standing: Standing, trial: Trial, doubts: list[str]) -> None:
@@ -154,9 +161,11 @@ class Matrix:
         if trial.finished and hit and not doubts:
             standing.settle("suspected" if trial.doubts else "held", next(iter(trial.doubts), ""), trial.run_id)
             return self._learn_from(trial, held=not trial.doubts)
-        standing.tries += bool(trial.outcome)
-        standing.needs_quiet |= trial.case.lane == "crashes" and not hit
-        if trial.finished and not hit and standing.tries >= (1 if trial.case.optional else _TRIES):
+        missed = trial.finished and not hit
+        standing.misses += missed
+        standing.tries += bool(trial.outcome) and not missed
+        standing.needs_quiet |= missed and trial.case.lane == "crashes"
+        if standing.misses >= (1 if trial.case.optional else 1 + _TRIES * self._jobs_after_a_miss):
             standing.settle("untestable", "its fault hit nothing, so the case was not tested", trial.run_id)
         elif standing.tries >= _TRIES:
             standing.settle("undecided", doubts[-1] if doubts else "its job was interrupted each time", trial.run_id)
@@ -196,7 +205,7 @@ class Matrix:
         lanes: defaultdict[str, list[Case]] = defaultdict(list)
         for each in next(filter(None, halves), waiting):
             case = replace(each.case, lane="in turn") if each.needs_quiet else each.case
-            lanes[case.lane].append(case)
+            lanes[case.lane] += [case] * (self._jobs_after_a_miss if each.misses else 1)
         # The lane that has waited longest goes first.
         for cases in sorted(lanes.values(), key=lambda cases: all(case.optional for case in cases)):
             chosen: list[Case] = []
@@ -206,6 +215,11 @@ class Matrix:
             if chosen:
                 return _interleaved(chosen)
         return []
+
+    @property
+    def _jobs_after_a_miss(self) -> int:
+        """Not every job makes the same calls, as when replicas use different databases. Quick jobs are cheap."""
+        return 1 if self._rounds.clean.slow else 3
 
     def _fits(self, cases: list[Case], left: float, *, reserve: bool) -> bool:
         """With `reserve`, there must also be time and jobs to confirm one finding."""

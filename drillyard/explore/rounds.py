@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, takewhile
 
 from drillyard.explore.cases import Case, slug
 from drillyard.explore.clean import Clean
@@ -89,22 +89,26 @@ class Rounds:
         return max(self._asked.linger, round(2 * trailing + _TIME_TO_RETRY, 1) if trailing else 0.0)
 
     def jobs(self, cases: Sequence[Case]) -> int:
-        return len(self._placed(cases))
+        return len(self._placed(cases)) + CLEAN_JOBS * any(case.kills for case in cases)
 
     def round(self, cases: Sequence[Case], progress: Exploring) -> Drill:
         """Clean jobs run among the cases. They show what a job does by itself, and whether the system is overloaded."""
         placed = self._placed(cases)
         faults = [aimed_at(it, job) for job, (case, _) in enumerate(placed, 1) if case for it in case.faults]
-        load = self._load(len(placed), 0, [entry for _, entry in placed], self.concurrency(cases), self._every)
+        # A kill may hit the clean jobs too. With no ledger, some must be known to be untouched.
+        killing = any(case.kills and not self.target.is_job_process(case.kills) for case in cases)
+        first = len(list(takewhile(lambda it: it[0] is None, placed))) * (killing and not self.target.ledgers)
+        load = self._load(len(placed), first, [entry for _, entry in placed], self.concurrency(cases), self._every)
         return self._drill("explore/cases", "cases", load, faults, progress)
 
     def alone(self, case: Case, progress: Exploring) -> Drill:
         """It is also the drill that the user keeps."""
         # Slow jobs run side by side, to halve the wait.
-        if self.target.limits.share or (self.clean.slow and self.concurrency([case]) > CLEAN_JOBS):
-            count = self.jobs([case])
+        side_by_side = self.clean.slow and case.lane == "together" and self.concurrency([case]) > CLEAN_JOBS
+        if side_by_side or (self.target.limits.share and not case.kills):
+            count = len(self._placed([case]))
             load = self._load(count, 0, [case.site.entry], min(self.concurrency([case]), count), 0.0)
-            faults = [aimed_at(fault, count) for fault in case.faults]
+            faults = [aimed_at(fault, CLEAN_JOBS + 1) for fault in case.faults]
         else:
             load, faults = self._load(1, CLEAN_JOBS, [case.site.entry], 1, 0.0), list(case.faults)
         drill = self._drill(slug(case.name), case.name, load, faults, progress)

@@ -25,7 +25,7 @@ class Site:
     write: bool
     process: str | None
     guessed: bool
-    """Nothing in the call names its job, so its job must run alone."""
+    """Nothing in it, or in another of the job's writes, names the job, so the job must run alone."""
     expects_answer: bool
     keyed: bool
 
@@ -54,7 +54,7 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
     any_external = any(call.write and operation.link in external for operation, call in calls)
     places, kept = Counter[Operation](), Counter[Operation]()
     since_the_last_write: set[Operation] = set()
-    for operation, call in calls:
+    for operation, call in [each for each in calls if each[0].link in protocols]:
         places[operation] += 1
         if operation not in since_the_last_write and kept[operation] < _PLACES_OF_AN_OPERATION:
             kept[operation] += 1
@@ -79,14 +79,25 @@ def learn(jobs: Sequence[tuple[int, Calls]], target: Target) -> list[Site]:
     """From clean jobs, each with its entry of the `mix`."""
     found: dict[tuple[Operation, int], Site] = {}
     for entry, calls in jobs:
-        counts = [Counter(operation for operation, _ in other) for same, other in jobs if same == entry]
+        alike = [other for same, other in jobs if same == entry]
+        counts = [Counter(operation for operation, _ in other) for other in alike]
         # Background traffic, such as heartbeats, is guessed to be a job's too. It does not repeat exactly.
         own = [(it, call) for it, call in calls if not call.guessed or len({each[it] for each in counts}) == 1]
         for site in sites_of(own, entry, target):
-            known = found.setdefault((site.operation, site.place), site)
-            if known.process is None and site.process:
-                found[site.operation, site.place] = replace(known, process=site.process)
-    return list(found.values())
+            # A later call that only some jobs make could seldom be hit again.
+            if site.place == 1 or all(
+                _makers(other, site.operation)[site.place - 1 :][:1] == [site.process] for other in alike
+            ):
+                known = found.setdefault((site.operation, site.place), site)
+                found[site.operation, site.place] = replace(known, process=known.process or site.process)
+    sites = list(found.values())
+    # With no ledger, a write that names no job can be judged only while its job runs alone.
+    alone = not target.ledgers and any(site.guessed and site.write for site in sites)
+    return [replace(site, guessed=True) for site in sites] if alone else sites
+
+
+def _makers(calls: Calls, operation: Operation) -> list[str | None]:
+    return [call.process for made, call in calls if made == operation]
 
 
 def _selects(operation: Operation, other: Operation) -> bool:

@@ -37,7 +37,7 @@ class Trial:
     findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     disturbed: bool = False
-    """While the job ran, another case killed a replica of the same process."""
+    """While the job was coping with its fault, another case killed a replica of the same process."""
 
     @property
     def calls_of_the_site(self) -> Calls:
@@ -56,13 +56,15 @@ class Round:
     strained: bool
     """Jobs that met no fault went wrong or were very slow."""
     harm_with_no_fault: list[Finding]
+    new_links: list[str]
+    """Those that interception made, and that the target lacks."""
 
 
 def read(history: History, find: FindCase, clean_seconds: float) -> Round:
     run = Analysis(history)
     last = run.stages[0].last
     if last is None or not history.load:
-        return Round([], [], [], False, [])
+        return Round([], [], [], False, [], [])
     said, calls = run_checkers(run), calls_by_job(history)
     jobs = history.jobs[history.jobs.due >= last.phase.start]
     jobs = jobs[jobs.generator == jobs.generator.min(initial=1 << 30)]
@@ -78,7 +80,8 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
         case = find(mix[place % len(mix)] if mix else 0, [aimed_at(faults[index], None) for index in own])
         hits = [0 if last.deliveries[index].problem else last.attempt.hits[index] for index in own]
         if case and place < len(ids):
-            job, span = ids[place], (float(jobs.due[place]), float(jobs.ended[place]))
+            first_hit = last.attempt.faults[own[0]].at.values.min(initial=np.inf)
+            job, span = ids[place], (float(first_hit), float(jobs.ended[place]))
             trial = Trial(
                 case,
                 history.opened.run_id,
@@ -110,6 +113,7 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
         ],
         not shared and (bool(bystanders) or bool((clean & (~jobs.ok | slow)).any())),
         [] if shared else bystanders,
+        list(history.found_links),
     )
 
 

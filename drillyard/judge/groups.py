@@ -189,11 +189,15 @@ def gather(
 
 
 def effects_of(results: Sequence[Result]) -> Effects:
+    return effects_together([result.effects for result in results])
+
+
+def effects_together(parts: Sequence[Effects]) -> Effects:
     counts: Counter[str] = Counter()
-    for result in results:
-        counts.update(result.effects.counts)
-    horizons = [result.effects.horizon for result in results if result.effects.horizon is not None]
+    for part in parts:
+        counts.update(part.counts)
+    horizons = [part.horizon for part in parts if part.horizon is not None]
     return Effects.model_validate(
-        {kind: [job for result in results for job in getattr(result.effects, kind)][:MOST_NAMED] for kind in _EFFECTS}
+        {kind: [job for part in parts for job in getattr(part, kind)][:MOST_NAMED] for kind in _EFFECTS}
         | {"counts": dict(counts), "horizon": min(horizons, default=None)}
     )

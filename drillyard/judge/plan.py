@@ -268,12 +268,15 @@ def is_gap_in_target(unchecked: str) -> bool:
 
 def not_checked(drill: Drill, target: Target) -> list[str]:
     """What this drill does not test, each with the reason."""
-    loaded = isinstance(drill.load, Load)
+    loaded, by_calls = isinstance(drill.load, Load), drill.is_judged_by_calls(target)
     unexpected = [stage.name for stage in drill.stages if not stage.expect and not drill.expect]
     steady = [check.metric.kind for check in drill.steady_state if loaded or not check.metric.kind.needs_load]
     gaps = {
         "jobs and their effects, because the drill sends no load": not loaded,
-        f"duplicate, lost and partial effects, because {_UNDECLARED} `effects`": loaded and not target.effects,
+        f"duplicate, lost and partial effects, because {_UNDECLARED} `effects`": loaded
+        and not (target.effects or by_calls),
+        "what the upstreams really stored, and work that was left half done: calls show only what an upstream "
+        f"answered, and {_UNDECLARED} ledger in `effects`": by_calls and not target.ledgers,
         f"whether the system's data stayed consistent, because {_UNDECLARED} `invariants`": not target.invariants,
         f"whether each job left a record of what it did, because {_UNDECLARED} `steps`": loaded and not target.steps,
         "whether later jobs succeed again, because a load with `jobs` sends none after a stage": bool(drill.counted),

@@ -6,6 +6,7 @@ from drillyard.judge.checkers.analysis import Analysis
 from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.registry import Statements, run_checkers
 from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Interruption, JobsSent, Warn
+from drillyard.judge.groups import effects_together
 from drillyard.judge.history.answers import judged_by_a_check
 from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import signs_of_recovery, watchable
@@ -40,7 +41,7 @@ def judge(history: History) -> Result:
         other_rows=said.of(OtherRow),
         baseline=next((it.summary for it in said.of(BaselineFigures)), None),
         stages=said.of(StageResult),
-        effects=next(iter(said.of(Effects)), Effects()),
+        effects=effects_together(said.of(Effects)),
         checks=said.of(CheckResult),
         findings=findings,
         doubts=doubts,

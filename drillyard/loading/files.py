@@ -146,7 +146,11 @@ def _target(document: Document, folder: Path | None, origin: Origin | None) -> T
     if internal := [((key,), "unknown key") for key in ("folder", "origin", "literals") if key in document.value]:
         raise document.invalid(internal)
     document.value["folder"] = folder and str(folder.resolve())
-    return _validate(Target, document).model_copy(update={"origin": origin})
+    target = _validate(Target, document)
+    workdir = (Path(target.folder or "") / target.workdir).resolve() if target.workdir else None
+    if workdir and not workdir.is_dir():
+        raise document.invalid([(("workdir",), f"{workdir} is not a folder")])
+    return target.model_copy(update={"origin": origin, "folder": str(workdir) if workdir else target.folder})
 
 
 def _validate(model: type[M], document: Document) -> M:

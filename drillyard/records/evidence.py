@@ -8,7 +8,7 @@ from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Match
 from drillyard.spec.model import Model, added
-from drillyard.spec.target import Target
+from drillyard.spec.target import Link, Target
 
 Outcome = Literal["ok", "failed", "unknown", "timeout", "unsent"]
 """`timeout` is the `unknown` of a passed deadline. `unsent` jobs were reserved and certainly never sent."""
@@ -177,13 +177,25 @@ class Call(Model):
     """Selects this call, and those that differ from it only in their ids."""
     write: bool
     process: str | None = None
-    outcome: Literal["unanswered", "accepted", "refused", "injected"] = "unanswered"
+    outcome: Literal["unanswered", "accepted", "refused", "injected", "uncommitted"] = "unanswered"
     """What the upstream answered, whether or not the caller heard it. An `injected` error kept it from the upstream."""
     expects_answer: bool = True
     gave_up_at: float | None = None
     """When the caller closed its connection while a fault kept the answer from it."""
     key: str | None = None
     """A digest of its idempotency key."""
+    effect: str | None = None
+    """The declared effect that it is."""
+    content: dict[str, str] = Field(default_factory=dict)
+    """Of a write: a digest of each field's value, by a digest of its name. Keys, nonces and times are left out."""
+    resource: str | None = None
+    """A digest of the id that the upstream gave to what the write made."""
+    names: dict[str, str] = Field(default_factory=dict)
+    """Digests of the other ids in the upstream's answer, as for `content`."""
+    repeat: Literal["unknown", "harmless", "adds", "changed_nothing"] = "unknown"
+    """What the protocol says about doing it twice."""
+    unheard: bool = False
+    """A fault kept the upstream's answer from the caller."""
 
 
 class Traffic(Model):
@@ -201,6 +213,32 @@ class Traffic(Model):
     unread: list[Unread] = added([])
     calls: list[Call] = added([])
     calls_dropped: int = added(0)
+
+
+class Refusal(Model):
+    """A connection of an intercepted program that Drillyard did not let through."""
+
+    host: str
+    why: Literal["not_allowed", "live_key"]
+    job: str | None = None
+
+
+class FoundLink(Model):
+    """A link that interception made for a destination that the target does not declare."""
+
+    link: Link
+    unreadable: str = ""
+    """Why it passes its traffic on untouched."""
+
+
+class Intercepted(Model):
+    """What interception has seen since the last such record."""
+
+    kind: Literal["intercepted"] = "intercepted"
+    at: float
+    by: Literal["kernel", "proxy_variables"]
+    links: dict[str, FoundLink] = Field(default_factory=dict)
+    refusals: list[Refusal] = Field(default_factory=list)
 
 
 class Rows(Model):
@@ -282,6 +320,7 @@ Record = (
     | Outcomes
     | Sample
     | Traffic
+    | Intercepted
     | Rows
     | Census
     | FollowedUp

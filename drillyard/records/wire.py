@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue, NonNegativeInt
 
 from drillyard.errors import Unavailable
-from drillyard.records.evidence import Hit, Traffic
+from drillyard.records.evidence import Hit, Intercepted, Traffic
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
 from drillyard.spec.model import Model, added
@@ -78,6 +78,7 @@ class Observed(Model):
     links: list[Traffic]
     held: int
     """Requests and messages that the links still hold back."""
+    intercepted: Intercepted | None = added(None)
 
 
 class Called(Model):

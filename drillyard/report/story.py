@@ -151,7 +151,7 @@ def _effects(history: History, facts: stories.Story) -> _Events:
             yield row.at, "effect", f"{name} happened"
         else:
             yield row.at, "repeat", f"{name} happened again ({times[name]} times so far)"
-    for name, effect in history.target.effects.items():
+    for name, effect in history.target.ledgers.items():
         reading = history.final("effects", name)
         if reading is None or reading.error:
             yield None, "missing", f"effect {name} is unknown: its ledger was not read"

@@ -80,8 +80,8 @@ _DEFAULT_STEADY_STATE = parse_check("success_rate >= 90%")
 class Exploring(Model):
     """Marks a drill that `explore` made, and says how far the exploration is."""
 
-    role: Literal["watch", "cases", "confirm"]
-    """`watch` has no stage. `cases` gives each job its own faults, and runs once and to its end whatever it finds."""
+    role: Literal["learn", "watch", "cases", "confirm"]
+    """`learn` and `watch` have no stage. `cases` gives each job its own faults, and runs to its end in any case."""
     decided: int = 0
     total: int = 0
     restart: bool = False
@@ -217,6 +217,11 @@ class Drill(Model):
     @property
     def tries_cases(self) -> bool:
         return self.exploring is not None and self.exploring.role == "cases"
+
+    def is_judged_by_calls(self, target: Target) -> bool:
+        """Whether what the upstreams answered stands in for a ledger."""
+        no_ledger = not target.ledgers and bool(self.counted or target.intercept)
+        return self.load != "none" and (no_ledger or bool(target.call_effects))
 
     def longest(self, stage: Stage) -> float:
         """How long the stage's faults may be on."""

@@ -12,7 +12,7 @@ from drillyard.spec.target import Target
 def metric_problems(metric: Metric, target: Target, *, replayed: bool) -> Problems:
     match metric.scope:
         case "jobs" | "touched":
-            if metric.kind.needs_effects and not target.effects:
+            if metric.kind.needs_effects and not target.ledgers:
                 yield (), f"{metric} needs `effects` in the target"
             if metric.kind.needs_answer and not (target.job and target.job.answer):
                 yield (), f"{metric} needs an `answer` in the target's job"

@@ -1,12 +1,13 @@
 """Where a system's own records and gauges are read."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from drillyard.spec.addresses import Url
+from drillyard.spec.faults import Match
 from drillyard.spec.kinds import NotSecret, OneOfKinds, RunsOn
-from drillyard.spec.model import Argv, Model
+from drillyard.spec.model import Argv, Model, Name
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -62,6 +63,26 @@ class Effect(JobSource):
     """Expect the effect only for jobs whose `state`, `tenant` or other variable has one of these values."""
     at: str | None = None
     """The column that has the time of the effect. Reports use it to show a job's events in order."""
+
+
+class Calls(Model):
+    link: Name
+    match: Match = Field(default_factory=Match)
+
+
+class CallsEffect(Model):
+    """An effect that has no ledger: each matching call that the upstream accepted counts as one."""
+
+    calls: Calls
+
+
+def _calls_or_ledger(value: Any) -> str:
+    return "word" if isinstance(value, CallsEffect) or (isinstance(value, dict) and "calls" in value) else "other"
+
+
+AnyEffect = Annotated[
+    Annotated[Effect, Tag("other")] | Annotated[CallsEffect, Tag("word")], Discriminator(_calls_or_ledger)
+]
 
 
 class Prometheus(Model):

@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -18,15 +19,16 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from drillyard.spec import secrets
-from drillyard.spec.addresses import Address, Url, check_address, check_url
+from drillyard.spec.addresses import Address, Url, check_address, check_url, split
 from drillyard.spec.checks import Check
 from drillyard.spec.faults import Match
 from drillyard.spec.faults.host import JOB_PROCESS
+from drillyard.spec.interception import Intercept
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
-from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, digest_of, exactly_one
+from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, added, digest_of, exactly_one
 from drillyard.spec.protocols import PROTOCOLS, ProtocolName, protocols_with
-from drillyard.spec.sources import Effect, JobSource, Probe, Source, Trace
+from drillyard.spec.sources import AnyEffect, Calls, CallsEffect, Effect, JobSource, Probe, Source, Trace
 from drillyard.spec.units import Duration, PositiveDuration, Share
 
 LIVE = {"live": True}
@@ -37,12 +39,24 @@ class Link(Model):
     """A proxy in front of one dependency. Point your system at `listen`, and the link forwards to `upstream`."""
 
     protocol: ProtocolName = "tcp"
-    listen: Address
+    listen: Address | None = None
+    """With `intercept`, it can be left out: connections to `upstream` are then steered to the link."""
     upstream: str
     """`host:port`, or `https://host[:port]` on an `http` link."""
     ca_file: str | None = None
     tenants: dict[Name, Match] = Field(default_factory=dict)
     deadline_header: str = "x-deadline-ms"
+    tls: bool = added(False)
+    """`listen` serves TLS, with a certificate from the injector's private authority."""
+    reads: list[Match] = added([])
+    """Calls that look like writes but change nothing, such as a search that is sent by POST."""
+
+    @property
+    def destination(self) -> tuple[str, int]:
+        if not self.upstream.startswith("https://"):
+            return split(self.upstream)
+        url = urlsplit(self.upstream)
+        return url.hostname or "", url.port or 443
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> Self:
@@ -61,6 +75,9 @@ class Link(Model):
             )
         if self.ca_file and not hosted and "${" not in self.upstream:
             raise Misplaced(("ca_file",), "is used only with an https:// upstream, and this link's upstream is not one")
+        if self.tls and not (self.listen and PROTOCOLS[self.protocol].https_upstream):
+            able = protocols_with(lambda each: each.https_upstream)
+            raise Misplaced(("tls",), f"needs a `listen` address and `protocol: {able}`")
         if self.upstream == self.listen:
             raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")
         return self
@@ -136,6 +153,10 @@ def _plain_settle(value: Any) -> Any:
     return value if isinstance(value, dict | Settle) else {"at_least": value}
 
 
+def _plain_intercept(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
 def parse_hours(text: str) -> tuple[timedelta, timedelta]:
     """When the span opens, and how long it lasts. It may run past midnight."""
     found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)\s*-\s*([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)", text)
@@ -205,11 +226,16 @@ class Target(Model):
     environment: Literal["dev", "staging", "production"] = "dev"
     env: dict[str, str] = Field(default_factory=dict)
     """Environment variables for every process, command and Python job."""
+    workdir: str | None = added(None)
+    """Where its programs run and its relative paths start. The default is the folder of this file."""
+    intercept: Annotated[
+        Intercept | None, BeforeValidator(_plain_intercept, json_schema_input_type=Intercept | bool | None)
+    ] = added(None)
     links: dict[Name, Link] = Field(default_factory=dict)
     processes: dict[Name, Process] = Field(default_factory=dict)
     commands: dict[Name, Command] = Field(default_factory=dict)
     job: Job | None = None
-    effects: dict[Name, Effect] = Field(default_factory=dict)
+    effects: dict[Name, AnyEffect] = Field(default_factory=dict)
     invariants: dict[Name, Source] = Field(default_factory=dict)
     dispositions: JobSource | None = None
     steps: JobSource | None = None
@@ -242,17 +268,34 @@ class Target(Model):
     def _parts_agree(self) -> Self:
         listeners: dict[str, str] = {}
         for name, link in self.links.items():
-            if listeners.setdefault(link.listen, name) != name and not link.listen.endswith(":0"):
+            if link.listen is None:
+                if not self.intercept:
+                    problem = "is required, unless the target has `intercept`, which steers connections to the link"
+                    raise Misplaced(("links", name, "listen"), problem)
+            elif listeners.setdefault(link.listen, name) != name and not link.listen.endswith(":0"):
                 raise Misplaced(
                     ("links", name, "listen"),
                     f"link {listeners[link.listen]} already listens on this address: give each link its own",
                 )
+        started = (self.job and self.job.command) or any(process.command for process in self.processes.values())
+        if self.intercept and not started:
+            problem = "works on programs that Drillyard starts: add a `command` job, or a process with a `command`"
+            raise Misplaced(("intercept",), problem)
         if until := self.settle.until:
             if until.metric.scope != "probe" or until.baseline_factor is not None:
                 raise Misplaced(("settle", "until"), "must compare a probe with a number, as in probe.queue.last == 0")
             if (name := until.metric.name) not in self.probes:
                 raise Misplaced(("settle", "until"), f"the target has no probe {name!r}{nearest(name, self.probes)}")
         return self
+
+    @property
+    def ledgers(self) -> dict[str, Effect]:
+        """The effects that are read from the system's own records."""
+        return {name: effect for name, effect in self.effects.items() if isinstance(effect, Effect)}
+
+    @property
+    def call_effects(self) -> dict[str, Calls]:
+        return {name: effect.calls for name, effect in self.effects.items() if isinstance(effect, CallsEffect)}
 
     def is_job_process(self, name: str) -> bool:
         """Whether a fault on this `process` means a command job's own processes."""
@@ -261,7 +304,7 @@ class Target(Model):
     @property
     def runs_the_users_command(self) -> bool:
         """Its programs get the environment of the shell that started the run, as they would if typed there."""
-        return bool(self.job and self.job.command)
+        return bool(self.intercept or (self.job and self.job.command))
 
     @property
     def digest(self) -> str:

@@ -51,11 +51,20 @@ def target_problems(target: Target, trace: str | None) -> Problems:
     for name, link in target.links.items():
         for tenant, match in link.tenants.items():
             yield from under(("links", name, "tenants", tenant), protocols.unmatchable(match, link.protocol))
+        for index, match in enumerate(link.reads):
+            yield from under(("links", name, "reads", index), protocols.unmatchable(match, link.protocol))
+    for name, calls in target.call_effects.items():
+        at = ("effects", name, "calls")
+        yield from unknown_name((*at, "link"), "link", calls.link, target.links)
+        if seen_on := target.links.get(calls.link):
+            yield from under((*at, "match"), protocols.unmatchable(calls.match, seen_on.protocol))
+            if not protocols.PROTOCOLS[seen_on.protocol].reads_messages:
+                yield (*at, "link"), f"link {calls.link} sees only bytes, and no calls: set its `protocol`"
     for name, recorded in target.traces.items():
         for own in sorted(OWN_VARIABLES.intersection(recorded.vars)):
             advice = "use the trace's `tenant` field instead" if own == "tenant" else "Drillyard sets it for each job"
             yield ("traces", name, "vars", own), f"cannot be set here: {advice}"
-    joined: dict[Location, JobSource | None] = {("effects", name): effect for name, effect in target.effects.items()}
+    joined: dict[Location, JobSource | None] = {("effects", name): effect for name, effect in target.ledgers.items()}
     joined |= {("dispositions",): target.dispositions, ("steps",): target.steps}
     sources = {at: source for at, source in joined.items() if source}
     if target.job is None:
@@ -64,7 +73,7 @@ def target_problems(target: Target, trace: str | None) -> Problems:
     yield from _matches_on_secrets(target.job, sources)
     if trace is None:
         yield from _template_problems(target.job, sources, [set(entry.vars) for entry in target.job.mix] or [set()])
-        yield from _unmatched_conditions(target.job, target.effects)
+        yield from _unmatched_conditions(target.job, target.ledgers)
     elif trace in target.traces and target.traces[trace].vars:
         yield from _template_problems(target.job, sources, [set(target.traces[trace].vars)])
 
@@ -74,7 +83,7 @@ def used_variables(target: Target) -> set[str]:
     if target.job is None:
         return set()
     named = templates.names(target.job.settings.model_dump(mode="json"))
-    for source in filter(None, [*target.effects.values(), target.dispositions, target.steps]):
+    for source in filter(None, [*target.ledgers.values(), target.dispositions, target.steps]):
         named = named.union(*_used_by(source).values())
     return named - target.job.captured - {"state"}
 

@@ -2,8 +2,11 @@
 
 import fcntl
 import os
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
+
+from drillyard.system import files
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,33 @@ class State:
         """The loopback address and the token by which `sweep` reaches a live injector."""
         return self.root / "injector.door"
 
+    @property
+    def trust(self) -> Path:
+        """The private certificate authority, and what each open target's programs are told."""
+        return self.root / "trust"
+
+    def launcher_settings(self, target: str) -> Path:
+        return self.trust / f"{target}.launcher"
+
+    def salt(self) -> bytes:
+        """It keeps the digests in evidence from being guessed, and must outlast a restart in mid-run."""
+        if not (path := self.trust / "salt").exists():
+            files.write(path, secrets.token_hex(16))
+        return path.read_bytes()
+
     def logs(self, target: str) -> Path:
         return self.root / "logs" / target
 
     def prepare(self) -> None:
-        for folder in (self.root, self.journal, self.runs, self.targets, self.processes, self.root / "logs"):
+        for folder in (
+            self.root,
+            self.journal,
+            self.runs,
+            self.targets,
+            self.processes,
+            self.trust,
+            self.root / "logs",
+        ):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def try_lock(self, role: str) -> int | None:

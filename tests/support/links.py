@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from drillyard.spec import faults, target
-from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.link import Link, Surroundings
 from support.servers import free_port
 
 _FAULT = TypeAdapter(faults.Fault)
@@ -20,7 +20,9 @@ class Rig:
     def __init__(self, protocol, upstream, **spec):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.link = Link("it", target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec), Path())
+        self.link = Link(
+            "it", target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec), Surroundings(Path())
+        )
         self.hits = defaultdict(list)
 
     def add(self, kind, *, seed=1, key=None, **fields):

@@ -23,7 +23,7 @@ from drillyard.records.result import Effects, Finding, Harm
 def check(run: Analysis) -> Iterator[Statement]:
     history = run.history
     horizon = history.settled.horizon if history.settled else None
-    if run.records_expected and history.target.effects and history.load:
+    if run.records_expected and history.target.ledgers and history.load:
         yield from _Audit(run).statements(horizon)
     else:
         yield Effects(horizon=horizon)
@@ -55,7 +55,7 @@ class _Audit:
     def statements(self, horizon: float | None) -> Iterator[Statement]:
         history, jobs, tallies = self._history, self._jobs, self._tallies
         doubts = list(self._ledger_doubts())
-        read = not doubts and len(tallies) == len(history.target.effects) and all(it.applies.any() for it in tallies)
+        read = not doubts and len(tallies) == len(history.target.ledgers) and all(it.applies.any() for it in tallies)
         excused, excusable, more_doubts = sources.dispositions(history)
         yield from doubts + more_doubts
         # A duplicate is proved by its rows. A missing row proves something only if the records can be relied on.
@@ -118,7 +118,7 @@ class _Audit:
 
     def _ledger_doubts(self) -> Iterator[Doubt]:
         history = self._history
-        for name in history.target.effects:
+        for name in history.target.ledgers:
             yield from sources.read(history, "effects", name, f"the ledger of effect {name}")[1]
         for it in self._tallies:
             title, expected = f"the ledger of effect {it.name}", it.due_in(self._state) & it.expected

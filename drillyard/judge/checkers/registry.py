@@ -6,11 +6,13 @@ from typing import TypeVar
 
 from drillyard.judge.checkers import (
     baseline,
+    calls,
     completion,
     effects,
     expectations,
     exposure,
     figures,
+    interception,
     interruptions,
     invariants,
     load,
@@ -42,6 +44,7 @@ class Checker:
 # No checker depends on another. The order only sets the order of a result's lists: the first doubt becomes the run's
 # `reason`.
 CHECKERS: dict[str, Checker] = {
+    "interception": Checker(interception.check),
     "completion": Checker(completion.check),
     "baseline": Checker(baseline.check, in_first_rules=False),
     "probes": Checker(probes.check),
@@ -53,6 +56,7 @@ CHECKERS: dict[str, Checker] = {
     "expectations": Checker(expectations.check),
     "settling": Checker(settling.check),
     "effects": Checker(effects.check, ("duplicates", "omissions", "state")),
+    "calls": Checker(calls.check, ("duplicates", "omissions")),
     "unmatched_rows": Checker(unmatched_rows.check, ("duplicates",), in_first_rules=False),
     "stuck": Checker(stuck.check, ("omissions",), in_first_rules=False),
     "wrong_answers": Checker(wrong_answers.check),

@@ -11,7 +11,7 @@ from drillyard.judge.checkers.statements import (
 
 def check(run: Analysis) -> Iterator[Statement]:
     history, target = run.history, run.history.target
-    if run.records_expected and (target.invariants or (history.load and (target.effects or target.steps))):
+    if run.records_expected and (target.invariants or (history.load and (target.ledgers or target.steps))):
         problems = history.settled.problems if history.settled else ["the run ended before the final reading"]
         yield from (
             Doubt(

@@ -46,7 +46,7 @@ def _of_effect(run: Analysis, tally: Tally) -> Iterator[Statement]:
             "store the job's id in each row, or leave other people's rows out of the source"
         )
         yield Measured.of("duplicates")
-    elif "{job_id}" not in history.target.effects[name].equals and not final.rows_hold_ids:
+    elif "{job_id}" not in history.target.ledgers[name].equals and not final.rows_hold_ids:
         yield Caveat(
             f"the ledger of {name} is shared with other traffic and its rows hold no job id, "
             "so a few repeats under a new id could hide there"

@@ -15,7 +15,7 @@ from drillyard.spec import templates
 from drillyard.spec.drill import Drill, Load
 from drillyard.spec.faults import Fault, Latency
 from drillyard.spec.sources import JobSource
-from drillyard.spec.target import Target
+from drillyard.spec.target import Link, Target
 
 __all__ = ["Attempt", "History"]
 
@@ -40,6 +40,9 @@ class History:
         self.log = JobLog(self.texts, "", 0.0, [])
         self.samples: defaultdict[str, Samples] = defaultdict(Samples)
         self.traffic: defaultdict[str, LinkTraffic] = defaultdict(LinkTraffic)
+        self.intercepted_by: str | None = None
+        self.found_links: dict[str, evidence.FoundLink] = {}
+        self.refusals: list[evidence.Refusal] = []
         self._attempts: dict[tuple[int, int], Attempt] = {}
         self._readings: defaultdict[tuple[str, str], dict[tuple[str, float], Reading]] = defaultdict(dict)
         self._jobs: Jobs | None = None
@@ -71,6 +74,10 @@ class History:
                 self.samples[record.probe].add(record)
             case evidence.Traffic():
                 self.traffic[record.link].add(record, self.texts, self.log.number_of, before_faults=not self._attempts)
+            case evidence.Intercepted():
+                self.intercepted_by = record.by
+                self.found_links |= record.links
+                self.refusals += record.refusals
             case evidence.Rows():
                 self._add_rows(record)
             case evidence.Settled():
@@ -100,7 +107,7 @@ class History:
                 attempt.verified = record
 
     def _add_rows(self, record: evidence.Rows) -> None:
-        effect = self.target.effects.get(record.name)
+        effect = self.target.ledgers.get(record.name)
         text_columns = _TEXT_COLUMNS.get(record.section, {"key", evidence.JOB_COLUMN, *(effect.each if effect else ())})
         readings = self._readings[record.section, record.name]
         reading = readings.setdefault((record.reading, record.at), Reading(record.at, record.reading))
@@ -125,6 +132,11 @@ class History:
     def target(self) -> Target:
         """An empty one, where the run was refused because its target is not registered."""
         return self.opened.target or Target(name="unregistered")
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """Those that the target declares, and those that interception made."""
+        return {name: found.link for name, found in self.found_links.items()} | self.target.links
 
     @property
     def load(self) -> Load | None:

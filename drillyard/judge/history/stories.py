@@ -141,7 +141,7 @@ def story(history: History, job_id: str) -> Story | None:
         sightings=sorted(sightings, key=lambda sighting: sighting.at),
         effects=[
             EffectRow(name, _known(read.time("at")[row]), {it: texts[read.codes[it].values[row]] for it in effect.each})
-            for name, effect in target.effects.items()
+            for name, effect in target.ledgers.items()
             for read, row in rows("effects", name, effect)
         ],
         steps=[

@@ -56,7 +56,7 @@ def tallies(history: History) -> list[Tally]:
     """One for each effect whose ledger was read."""
     return [
         tally(history, name, effect, reading)
-        for name, effect in history.target.effects.items()
+        for name, effect in history.target.ledgers.items()
         if (reading := history.final("effects", name)) and not reading.error
     ]
 

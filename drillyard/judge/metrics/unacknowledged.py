@@ -18,7 +18,7 @@ class Unacknowledged(Meter):
         count = len(self.offenders(phase, metric, 0))
         in_doubt = history.jobs.positions(phase.jobs[~phase.jobs.ok].number)
         unjoined = int(np.count_nonzero(~np.all([it.joined for it in tallies], axis=0)[in_doubt]))
-        if len(tallies) < len(history.target.effects) or not history.settled or history.settled.problems:
+        if len(tallies) < len(history.target.ledgers) or not history.settled or history.settled.problems:
             return Estimate(count, count, note="the ledgers were not read in full")
         return Estimate(count, count, count + unjoined, "some jobs cannot be matched to ledger rows")
 

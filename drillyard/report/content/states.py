@@ -69,7 +69,7 @@ def _step_visits(history: History, steps: stories.Steps) -> _Visits:
 def _effect_visits(history: History) -> _Visits:
     """Without a log of steps, all that is known of a job's path is that it was accepted and which effects it had."""
     names, jobs = ["accepted"], [np.flatnonzero(history.jobs.accepted)]
-    for name, effect in list(history.target.effects.items())[: MAX_STATES - 1]:
+    for name, effect in list(history.target.ledgers.items())[: MAX_STATES - 1]:
         reading = history.final("effects", name)
         if reading and not reading.error:
             owners = history.owners(effect, reading)

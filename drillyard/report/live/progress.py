@@ -84,7 +84,9 @@ class Progress:
         line = self._add(record)
         if not (exploring := self.drill.exploring) or isinstance(record, r.Note):
             return line
-        if exploring.role == "watch":
+        if exploring.role == "learn":
+            self.activity = "running the program once, to see what it connects to"
+        elif exploring.role == "watch":
             self.activity = "watching the calls of jobs that meet no fault"
         elif exploring.role == "cases":
             self.activity = f"trying {count(self._cases_in_round, 'case')}, each on a job of its own"
@@ -125,6 +127,7 @@ class Progress:
                 | r.Outcomes()
                 | r.Sample()
                 | r.Traffic()
+                | r.Intercepted()
                 | r.Rows()
                 | r.Census()
                 | r.FollowedUp()

@@ -19,12 +19,12 @@ from drillyard.spec.control_groups import is_treated
 from drillyard.spec.faults import Fault, Latency, LinkFault, ProcessFault
 from drillyard.targets.injector.control.journal import Journal, NewEntry, PendingUndo
 from drillyard.targets.injector.control.limits import LEAST_OF_A_STAGE
-from drillyard.targets.injector.control.link import Link
 from drillyard.targets.injector.control.open_targets import OpenTarget
 from drillyard.targets.injector.control.runs import Applied, Run
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.host.base import AnyHostFault, HostContext
 from drillyard.targets.injector.faults.host.kill_job import KillJob
+from drillyard.targets.injector.link import Link
 from drillyard.targets.injector.proxy.matching import MAX_LABEL
 
 log = logging.getLogger(__name__)

@@ -5,31 +5,26 @@ import logging
 import time
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.records import wire
-from drillyard.records.evidence import Traffic
-from drillyard.spec.drill import Drill
-from drillyard.spec.faults import Match
 from drillyard.spec.faults.host import JOB_PROCESS
 from drillyard.spec.jobs import PythonJob
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
-from drillyard.targets.injector.backends.process import launching, sockets
+from drillyard.targets.injector.backends.process import sockets
 from drillyard.targets.injector.backends.process.command_jobs import CommandJobs
 from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
 from drillyard.targets.injector.backends.process.readiness import accepts
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
 from drillyard.targets.injector.backends.process.slots import running_now, slots_of
 from drillyard.targets.injector.control.journal import Journal
-from drillyard.targets.injector.control.link import Link
+from drillyard.targets.injector.control.target_links import TargetLinks
 from drillyard.targets.injector.control.waiting import wait_briefly
-from drillyard.targets.injector.proxy.matching import MAX_LABEL
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.state import State
 
@@ -43,24 +38,19 @@ class _Record(Model):
     kept: bool
 
 
-def _links_named(drill: Drill) -> set[str]:
-    faults = [fault for stage in drill.stages for fault in stage.faults]
-    checks = [*drill.steady_state, *drill.stop_when, *drill.expect, *(c for s in drill.stages for c in s.expect)]
-    watched = {fault.watched_link for fault in faults if fault.watched_link}
-    return watched | {check.metric.name for check in checks if check.metric.scope == "link"}
-
-
 class OpenTarget:
     def __init__(self, target: Registered, folder: State, kept: bool) -> None:
         self.target, self.name, self.reference = target, target.declared.name, target.declared.reference
         self.kept = kept
         self.idle_until = time.monotonic() + LINGER_SECONDS
         self.last_run: str | None = None
-        self.links: dict[str, Link] = {}
         self.slots = slots_of(target, folder)
         job, logs = target.live.job, folder.logs(self.name)
         self.jobs = PythonJobs(target, job.python, logs / "python-job.log") if job and job.python else None
         self.command_jobs = CommandJobs(target, job.command, folder) if job and job.command else None
+        self.links = TargetLinks(
+            target, folder, self._owner_name, self.command_jobs.job_of if self.command_jobs else None
+        )
         self.answer_check = None
         if job and job.answer and job.answer.call:
             function = PythonJob(call=job.answer.call, interpreter=job.answer.interpreter)
@@ -75,7 +65,7 @@ class OpenTarget:
     @property
     def own_addresses(self) -> set[str]:
         ready = {slot.process.ready for slot in self.slots if isinstance(slot.process, ReplicaSpec)}
-        return {address for address in ready if address} | {link.listen for link in self.target.live.links.values()}
+        return set(filter(None, ready | {link.listen for link in self.target.live.links.values()}))
 
     @property
     def job_runners(self) -> list[PythonJobs | CommandJobs]:
@@ -84,10 +74,6 @@ class OpenTarget:
     async def end_jobs(self) -> None:
         if self.command_jobs:
             await self.command_jobs.close()
-
-    def expect_only(self, job: str | None) -> None:
-        for link in self.links.values():
-            link.expect_only(job)
 
     def is_of(self, target: Registered) -> bool:
         # One digest can be registered again from another folder, or with other values.
@@ -106,37 +92,11 @@ class OpenTarget:
     def watch(self, ticket: wire.Ticket) -> None:
         if self._watching != ticket.run_id:
             self._watching = self.last_run = ticket.run_id
-            named, calls = _links_named(ticket.drill), ticket.drill.counted is not None
-            job_of = self.command_jobs.job_of if self.command_jobs else None
-            for name, link in self.links.items():
-                link.drain()
-                writes = self._owner_name if ticket.learn_writes else None
-                link.watch(
-                    ticket.job_prefix, sightings=calls or name in named, writes=writes, calls=calls, job_of=job_of
-                )
+            self.links.watch(ticket)
 
     def unwatch(self) -> None:
         self._watching = None
-        for link in self.links.values():
-            link.watch(None, sightings=False, writes=None)
-
-    def drain(self) -> list[Traffic]:
-        return [self._scrubbed(link.drain()) for link in self.links.values()]
-
-    def _scrubbed(self, traffic: Traffic) -> Traffic:
-        target = self.target
-        labels = {on: target.scrub(on)[:MAX_LABEL] for on in {each.on for each in traffic.sightings}}
-        sightings = [
-            it if labels[it.on] == it.on else it.model_copy(update={"on": labels[it.on]}) for it in traffic.sightings
-        ]
-        writes = [each.model_copy(update={"match": self._scrubbed_match(each.match)}) for each in traffic.writes]
-        calls = [each.model_copy(update={"match": self._scrubbed_match(each.match)}) for each in traffic.calls]
-        return traffic.model_copy(update={"sightings": sightings, "writes": writes, "calls": calls})
-
-    def _scrubbed_match(self, match: Match) -> Match:
-        """*** is a pattern too, so the match still selects its calls."""
-        texts = match.model_dump(exclude_defaults=True).items() if self.target.secrets else ()
-        return match.model_copy(update={name: self.target.scrub(text) for name, text in texts})
+        self.links.watch(None)
 
     def _owner_name(self, peer: Peer) -> str | None:
         if self.command_jobs and self.command_jobs.job_of(peer):
@@ -152,7 +112,9 @@ class OpenTarget:
             state="closing" if closing else "open" if self.opening.done() else "opening",
             kept=self.kept,
             links=[
-                wire.LinkStatus(name=name, protocol=link.protocol, listen=scrub(link.listen))
+                wire.LinkStatus(
+                    name=name, protocol=link.protocol, listen=scrub(link.listen or "no port: it is intercepted")
+                )
                 for name, link in self.target.live.links.items()
             ],
             processes=[
@@ -254,8 +216,7 @@ class OpenTargets:
             if closing:
                 await asyncio.wait(closing)
             await self._check_and_record(opened)
-        for name, spec in opened.target.live.links.items():
-            opened.links[name] = await _listening(Link(name, spec, Path(launching.folder_of(opened.target))), name)
+        await opened.links.start()
         for slot in opened.slots:
             if isinstance(slot.process, ReplicaSpec):
                 slot.replica = self._supervisor.replica(slot.process)
@@ -300,10 +261,7 @@ class OpenTargets:
             await runner.close()
         # Links last: processes may need them to shut down well.
         problems = await self._stop_processes(opened.name)
-        while opened.links:
-            name, link = next(iter(opened.links.items()))
-            await link.close()
-            del opened.links[name]
+        await opened.links.close()
         await opened.erase()
         return problems
 
@@ -313,16 +271,3 @@ class OpenTargets:
             await self._journal.forget_own_processes(name)
             return await self._supervisor.stop(name)  # A retried undo may just have started one again.
         return problems
-
-
-async def _listening(link: Link, name: str) -> Link:
-    # An injector that has just been killed may still be giving up its sockets.
-    for tries_left in range(10, -1, -1):
-        try:
-            await link.start()
-            break
-        except (OSError, DrillyardError) as error:
-            if not tries_left:
-                raise Refused(f"link {name}: {error}") from None
-            await asyncio.sleep(0.1)
-    return link

@@ -29,7 +29,7 @@ _THREADS = ThreadPoolExecutor(4, "read")
 
 def _declared(target: Target, section: str, name: str) -> Source | Probe | None:
     sections: dict[str, Mapping[str, Source | Probe | None]] = {
-        "effects": target.effects,
+        "effects": target.ledgers,
         "invariants": target.invariants,
         "probes": target.probes,
         "dispositions": {"dispositions": target.dispositions},

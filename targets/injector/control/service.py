@@ -149,8 +149,9 @@ class Injector:
 
     async def observe(self, request: wire.OfRun) -> wire.Observed:
         opened = self._held_target(request.run_id)
-        links, held = (opened.drain(), sum(link.held for link in opened.links.values())) if opened else ([], 0)
-        return wire.Observed(now=time.time(), boot=self._boot, links=links, held=held)
+        links, news = opened.links.drain() if opened else ([], None)
+        held = opened.links.held if opened else 0
+        return wire.Observed(now=time.time(), boot=self._boot, links=links, held=held, intercepted=news)
 
     async def call(self, request: wire.Call) -> wire.Called:
         opened = self._in_use_by(request.run_id)
@@ -168,7 +169,7 @@ class Injector:
         """Waits until each process that is coming back from a fault is ready."""
         opened = self._in_use_by(request.run_id)
         await wait_briefly(*self._first_tries(self._journal.pending(run_id=request.run_id)))
-        opened.expect_only(request.alone)
+        opened.links.expect_only(request.alone)
         return wire.Nothing()
 
     async def release(self, request: wire.OfRun) -> wire.Leftovers:

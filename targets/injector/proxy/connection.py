@@ -19,6 +19,7 @@ from drillyard.targets.injector.proxy.trigger import Trigger
 from drillyard.targets.injector.proxy.upstream import Upstream
 
 _FLUSH_SECONDS = 1.0
+_RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Shared:
     backlog: Backlog = field(default_factory=Backlog)
     connections: set["Connection"] = field(default_factory=set)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    on_live_key: Callable[[str, str | None], None] | None = None
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -41,6 +43,14 @@ class Shared:
     def wake(self) -> None:
         for connection in list(self.connections):
             connection.refresh()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a steered connection came from. One that came through the proxy variables does not say."""
+
+    process: str | None = None
+    job: str | None = None
 
 
 class Reader(Protocol):
@@ -80,8 +90,8 @@ class Side(asyncio.Protocol):
 
 
 class Connection:
-    def __init__(self, shared: Shared, reader: Callable[["Connection"], Reader]) -> None:
-        self.shared = shared
+    def __init__(self, shared: Shared, reader: Callable[["Connection"], Reader], origin: Origin | None = None) -> None:
+        self.shared, self.steered = shared, origin is not None
         self.up = Outlet(self, "request", shared.backlog)
         self.down = Outlet(self, "reply", shared.backlog)
         self.opaque = False
@@ -96,10 +106,9 @@ class Connection:
         self._passages: dict[Way, Passage] = {}
         self._dialling: asyncio.Task[None] | None = None
         self._half_closed: set[Way] = set()
-        self._closed = self._owner_known = False
-        self._owner: str | None = None
-        self._job: str | None = None
-        self._job_known = False
+        self._closed = False
+        self._owner, self._job = (origin.process, origin.job) if origin else (None, None)
+        self._owner_known = self._job_known = self._owner is not None
         self._kept_waiting: Message | None = None
         self.reader = reader(self)
 
@@ -124,7 +133,7 @@ class Connection:
         tap.sight(message)
         if tap.calls and operation:
             tie = {"job": message.job, "guessed": message.guessed, "process": self.process}
-            message.call = tap.calls.begin(match=operation, write=message.write, **tie)
+            message.call = tap.calls.begin(message, match=operation, **tie)
 
     def joined(self, way: Way) -> None:
         if way == "request" and (client := self.up.source):
@@ -203,7 +212,9 @@ class Connection:
         if sink and not sink.is_closing():
             if sink.can_write_eof():
                 sink.write_eof()
-            elif self.reader.idle():  # TLS has no half-close
+            elif outlet is self.down:  # TLS has no half-close
+                self.close()
+            elif self.reader.idle():
                 self.down.end("close")
         self._half_closed.add(outlet.way)
         if len(self._half_closed) == 2:
@@ -232,9 +243,16 @@ class Connection:
             self.end(self.down, "reset")
 
 
+def reset_socket(which: socket.socket) -> None:
+    with which, contextlib.suppress(OSError):
+        which.setsockopt(*_RESET_ON_CLOSE)
+
+
 def _reset(transport: asyncio.Transport) -> None:
     with contextlib.suppress(OSError):  # the peer may have got there first
-        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        transport.get_extra_info("socket").setsockopt(*_RESET_ON_CLOSE)
     if transport.get_write_buffer_size():
         asyncio.get_running_loop().call_later(_FLUSH_SECONDS, transport.abort)
+    elif not transport.can_write_eof():
+        transport.abort()  # A close would send TLS's farewell, which no real reset does.
     transport.close()

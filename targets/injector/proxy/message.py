@@ -55,6 +55,10 @@ class Cut:
 class OpenCall(Protocol):
     """The record of a call, which is amended as its fate becomes known."""
 
+    @property
+    def write(self) -> bool:
+        """Whether it may be an effect."""
+
     def amend(self, **fields: object) -> None: ...
 
 
@@ -72,6 +76,8 @@ class Message:
     origin: bytes = b""
     """The message that it stems from, where that is the one that names the job."""
     write: bool = False
+    only_reads: bool = False
+    """It has the form of a write, and is known to change nothing, as a call to a model."""
     internal: bool = False
     """The protocol's own traffic, such as a PING. Only a fault on the whole link, or one that names it, hits it."""
     silent: bool = False

@@ -39,10 +39,14 @@ class Tap:
         self._clear()
 
     def watch(
-        self, job_prefix: str | None, sightings: bool, writes: Callable[[Peer], str | None] | None, calls: bool
+        self,
+        job_prefix: str | None,
+        sightings: bool,
+        writes: Callable[[Peer], str | None] | None,
+        calls: CallLog | None,
     ) -> None:
         self._watched = self.timing = job_prefix is not None
-        self.calls, self.sole_job = CallLog() if calls else None, None
+        self.calls, self.sole_job = calls, None
         self._jobs = Jobs(job_prefix) if sightings and job_prefix is not None else None
         self.owner_of = writes
         self.reading = self._jobs is not None or writes is not None

@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from drillyard.errors import Invalid
-from drillyard.spec.addresses import split
 from drillyard.spec.target import Link
 
 CONNECT_SECONDS = 30.0
@@ -16,21 +14,30 @@ log = logging.getLogger(__name__)
 
 
 class Upstream:
-    def __init__(self, name: str, spec: Link, folder: Path) -> None:
+    def __init__(self, name: str, spec: Link, folder: Path, also_trusted: Sequence[Path] = ()) -> None:
         self._name = name
         self._problem = ""
         self.tls: ssl.SSLContext | None = None
+        self.host, self.port = spec.destination
+        self.authority = spec.upstream.removeprefix("https://").rstrip("/")
         if not spec.upstream.startswith("https://"):
-            self.host, self.port = split(spec.upstream)
-            self.authority = spec.upstream
             return
-        url = urlsplit(spec.upstream)
-        self.host, self.port, self.authority = url.hostname or "", url.port or 443, url.netloc
+        own = folder / spec.ca_file if spec.ca_file else None
         try:
-            self.tls = ssl.create_default_context(cafile=folder / spec.ca_file if spec.ca_file else None)
+            self.tls = ssl.create_default_context(cafile=own)
+            for path in also_trusted:
+                self.tls.load_verify_locations(own := path)
         except OSError as error:
-            raise Invalid(f"link {name}: cannot read certificates from ca_file {spec.ca_file}: {error}") from error
+            raise Invalid(f"link {name}: cannot read certificates from ca_file {own}: {error}") from error
+        # Python 3.13 adds a strict flag, and refuses an authority with no key usage, as `openssl req -x509` makes.
+        self.tls.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
         self.tls.set_alpn_protocols(["http/1.1"])
+
+    async def probe(self) -> None:
+        """Raises what a connection would meet."""
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.create_connection(asyncio.Protocol, self.host, self.port, ssl=self.tls)
+        transport.close()
 
     async def connect(self, protocol: Callable[[], asyncio.Protocol]) -> asyncio.Transport | None:
         """None if it cannot be reached. Clients learn only of a reset, so each new cause is logged."""

@@ -12,12 +12,14 @@ from pydantic import JsonValue
 
 from drillyard.errors import Unavailable
 from drillyard.records.wire import Called
+from drillyard.spec.faults.host import JOB_PROCESS
 from drillyard.spec.jobs import CommandJob
 from drillyard.spec.registry import Registered
 from drillyard.spec.templates import render_text
 from drillyard.system import files, identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import launching, sockets
+from drillyard.targets.injector.backends.process.intercepted import under_launcher
 from drillyard.targets.injector.backends.process.launching import Child, Launch, Pipe
 from drillyard.targets.injector.backends.process.replicas import ProcessRecord, read_record
 from drillyard.targets.injector.proxy.message import Peer
@@ -85,6 +87,7 @@ class CommandJobs:
         env = {name: render_text(value, variables) for name, value in self._job.env.items()}
         own = {"DRILLYARD_JOB_ID": job_id, "TRACEPARENT": str(variables.get("traceparent", ""))}
         launch = Launch.of(self._target, [render_text(word, variables) for word in self._job.run], own | env)
+        launch = under_launcher(launch, self._target, JOB_PROCESS, self._folder)
         end, runs = loop.time() + timeout, list[_Ran]()
         while not runs or (runs[-1].code not in (None, 0, *self._job.failed) and len(runs) <= self._job.rerun):
             runs.append(await self._run(job_id, launch, end))

@@ -11,6 +11,7 @@ from drillyard.spec.registry import Registered
 from drillyard.spec.target import Ready
 from drillyard.spec.variables import map_strings
 from drillyard.system.identity import Identity
+from drillyard.targets.injector.backends.process.intercepted import under_launcher
 from drillyard.targets.injector.backends.process.launching import Launch, folder_of
 from drillyard.targets.injector.backends.process.pidfiles import PidfileProcess
 from drillyard.targets.injector.backends.process.replicas import Replica, ReplicaSpec
@@ -92,7 +93,7 @@ def _process(target: Registered, name: str, index: int, folder: State) -> Replic
             target=target.declared.name,
             name=name,
             index=index,
-            launch=launch,
+            launch=under_launcher(launch, target, name, folder),
             ready=ready,
             ready_within=within,
             check=check,

@@ -113,6 +113,17 @@ def with_readable_encodings(head: bytes) -> bytes:
     return head if known == offered else with_headers(head, {b"Accept-Encoding": b",".join(known) or b"identity"})
 
 
+def with_location_on_link(head: bytes, upstream: bytes, link: bytes) -> bytes:
+    """A redirect to the upstream's own address would lead the client round the link. Both are `scheme://host`."""
+    scheme, _, host = upstream.partition(b"://")
+    usual_port = b":443" if scheme == b"https" else b":80"
+    hosts = re.escape(host.removesuffix(usual_port)) + b"(?:%b)?" % usual_port
+    if local := re.fullmatch(rb"(?:localhost|127\.0\.0\.1)(:\d+)", host):
+        hosts = rb"(?:localhost|127\.0\.0\.1)" + local[1]
+    own = rb"(\r\n(?:content-)?location:[ \t]*)(?:%b:)?//%b(?=[/?#\r])" % (scheme, hosts)
+    return re.sub(own, lambda found: found[1] + link, head, flags=re.IGNORECASE)
+
+
 def asks_to_close(head: bytes) -> bool:
     connection = (header(head, b"connection") or b"").lower()
     return b"close" in connection or (b" HTTP/1.0\r\n" in head and b"keep-alive" not in connection)

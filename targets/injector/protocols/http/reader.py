@@ -8,6 +8,7 @@ from time import monotonic
 from drillyard.targets.injector.protocols.http import framing
 from drillyard.targets.injector.protocols.http.copy import send_copy
 from drillyard.targets.injector.protocols.http.framing import REQUEST_LINE, STATUS_LINE, Body, Unreadable, body_length
+from drillyard.targets.injector.protocols.http.writes import Write, holds_live_key
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way, header, text
@@ -24,6 +25,8 @@ class Exchange:
     target: bytes = b""
     started: float = 0.0
     status: int = 0
+    host: bytes | None = None
+    """As the client named the link, if the upstream was told otherwise."""
     passage: Passage | None = None
     """The request's, once it has been read."""
     continued: bool = False
@@ -31,6 +34,8 @@ class Exchange:
     answer: bytes = b""
     """Given in the upstream's place."""
     closing: bool = False
+    write: Write | None = None
+    """Set if its answer is to be recorded."""
 
 
 _UNREAD = Exchange()
@@ -74,7 +79,9 @@ class Http(Tcp):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         upstream = connection.shared.upstream
-        self._host = upstream.authority.encode() if upstream.tls else None
+        # A steered client named the upstream itself, and may have signed that name.
+        self._host = upstream.authority.encode() if upstream.tls and not connection.steered else None
+        self._on_live_key = connection.shared.on_live_key
         self._pending: deque[Exchange] = deque()
         self._request: Transit | None = None
         self._reply: Transit | None = None
@@ -97,6 +104,9 @@ class Http(Tcp):
                     line = REQUEST_LINE(head)
                     if line is None or len(self._pending) > MAX_PENDING:
                         raise Unreadable
+                    if self._on_live_key and holds_live_key(head):
+                        self._on_live_key(self.connection.shared.upstream.host, self.connection.job)
+                        return self.connection.close(reset=True)
                     length = body_length(head, 0)
                     tap.requests += 1
                     unasked = not (self.rules.active or tap.reading or tap.timing or self._host)
@@ -140,7 +150,9 @@ class Http(Tcp):
                         continue
                     bodiless = status in (204, 304) or exchange.method == b"HEAD"
                     length = 0 if bodiless else body_length(head, framing.UNTIL_CLOSE)
-                    if exchange is _UNREAD and 0 <= length <= size - end:
+                    if 200 < status < 400:
+                        head = self._leading_back(head, exchange)
+                    elif exchange is _UNREAD and 0 <= length <= size - end:
                         self.down.write(data[at : end + length])
                         at = end + length
                         self._answered()
@@ -173,7 +185,7 @@ class Http(Tcp):
 
     def _begin_request(self, head: bytes, method: bytes, target: bytes, length: int) -> Transit:
         exchange = Exchange(method, target, monotonic())
-        holding = self.rules.intercepting
+        exchange.host, holding = header(head, b"host") if self._host else None, self.rules.intercepting
         # A fault may need the body, which this client sends only when told to.
         if holding and not self._pending and (header(head, b"expect") or b"").lower() == b"100-continue":
             exchange.continued = True
@@ -184,6 +196,17 @@ class Http(Tcp):
 
     def _addressed(self, head: bytes) -> bytes:
         return framing.with_headers(head, {b"Host": self._host}) if self._host else head
+
+    def _leading_back(self, head: bytes, exchange: Exchange) -> bytes:
+        upstream, client = self.connection.shared.upstream, self.up.source
+        if self.connection.steered or not client or b"ocation:" not in head.lower():
+            return head
+        host, port = client.get_extra_info("sockname")[:2]
+        named = exchange.host or (f"[{host}]:{port}" if ":" in host else f"{host}:{port}").encode()
+        link = (b"http://" if client.can_write_eof() else b"https://") + named
+        return framing.with_location_on_link(
+            head, f"http{'s' * bool(upstream.tls)}://{upstream.authority}".encode(), link
+        )
 
     def _carry_request(self, request: Transit, data: bytes, at: int) -> int:
         end = request.take(data, at)
@@ -224,7 +247,13 @@ class Http(Tcp):
         message.body = framing.decode(request.head, payload) or payload
         self.connection.about = message
         operation = {"method": method, "path": generalise(path, "/")} if self.tap.calls else {}
+        query = text(request.exchange.target.partition(b"?")[2])
+        write = Write(method, path, query, message) if self.tap.calls else None
+        message.only_reads = write is not None and write.only_reads
         self.connection.saw(message, **operation)
+        if write and self.tap.calls and message.call and message.call.write:
+            message.call.amend(**write.sent(self.tap.calls.digests))
+            request.exchange.write = write
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, method=method, path=generalise(path, "/"))
         return message
@@ -247,13 +276,17 @@ class Http(Tcp):
             exchange.status = status
             self.tap.round_trip(exchange.started)
         reply = Transit(exchange, head, Body(length), None, False, [head])
-        if length < 0 and (header(head, b"content-type") or b"").lower().startswith(b"text/event-stream"):
+        kind = (header(head, b"content-type") or b"").lower() if length < 0 else b""
+        streams = length == framing.CHUNKED or kind.startswith(b"text/event-stream") or length > MAX_BODY
+        if kind.startswith(b"text/event-stream"):
             self.note_unread("event_stream")
         if exchange.passage:
             exchange.passage.report_passed()
             if call := exchange.passage.message.call:
                 call.amend(outcome="accepted" if status < 400 else "refused")
-            if self.rules.edits(exchange.passage.message, "reply") and framing.could_be_json(head, length):
+            # A fault may close the connection, so the answer to a write is read before the faults have their say.
+            wanted = exchange.write or self.rules.edits(exchange.passage.message, "reply")
+            if wanted and (framing.could_be_json(head, length) or (exchange.write and not streams)):
                 reply.payload, reply.holding = [], True
             else:
                 self._apply_to_reply(reply, whole=False)
@@ -275,14 +308,18 @@ class Http(Tcp):
         message = reply.exchange.passage.message
         body = framing.decode(reply.head, b"".join(reply.payload or ())) if whole and reply.holding else None
         reply.payload, reply.holding = None, False
+        if (write := reply.exchange.write) and message.call and self.tap.calls and reply.exchange.status < 400:
+            message.call.amend(**write.answered(self.tap.calls.digests, reply.head, body or b""))
         if not self.rules.intercepting:
             return
         passage = reply.passage = self.rules.apply(
             Passage(message, "reply", body=body, refusable=reply.exchange.status < 400)
         )
         if reply.exchange.status < 400:
-            for trigger, write in self.rules.triggered("after_write", [message]):
-                passage.waits.append(self.connection.fire(trigger, write))
+            for trigger, made in self.rules.triggered("after_write", [message]):
+                passage.waits.append(self.connection.fire(trigger, made))
+        if message.call and (passage.lost or passage.refusal or passage.waits):
+            message.call.amend(unheard=True)
         if passage.lost:
             reply.discarded = True
             self.connection.fall_silent(passage)
@@ -301,7 +338,7 @@ class Http(Tcp):
             self._answer_refused()
         else:
             self.connection.about = None
-        if self._host and self.up.ended and not self._pending:
+        if self.connection.shared.upstream.tls and self.up.ended and not self._pending:
             self.down.end("close")
 
     def _answer_refused(self) -> None:

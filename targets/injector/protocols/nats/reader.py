@@ -16,7 +16,8 @@ from drillyard.targets.injector.protocols.nats.framing import (
 )
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
-from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Wait, Way
+from drillyard.targets.injector.proxy.digests import fields_of
+from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Wait, Way, text
 from drillyard.targets.injector.proxy.outlet import Outlet
 from drillyard.targets.injector.proxy.trigger import Trigger
 
@@ -134,6 +135,10 @@ class Nats(Tcp):
         self.connection.about = None if message.internal else message
         if message.write:
             self.connection.saw(message, **({"subject": frame.pattern()} if self.tap.calls else {}))
+        if message.call and message.call.write and self.tap.calls:
+            fields = [("/", "" if frame.is_ack else text(frame.subject)), *fields_of(frame.body)]
+            message.call.amend(**self.tap.calls.digests.of_write(fields, message.header(b"nats-msg-id")))
+            message.call.amend(**({"repeat": "harmless"} if frame.is_ack else {}))
         if message.write and self.tap.owner_of:
             self.tap.learn(self.connection.process, subject=frame.pattern())
         if self.rules.intercepting:
@@ -175,6 +180,11 @@ class Nats(Tcp):
         refused = frame.is_status or frame.body.startswith(b'{"error":{"code"')
         if passage.cause and passage.cause.call:
             passage.cause.call.amend(outcome="refused" if refused else "accepted")
+            if passage.cause.call.write and self.tap.calls and not refused:
+                asked_for = fields_of(passage.cause.body)
+                passage.cause.call.amend(
+                    **self.tap.calls.digests.of_answer(fields_of(frame.body), asked_for, passage.cause.on)
+                )
         if (self.rules.intercepting or self.tap.calls) and frame.reply and frame.reply.startswith(framing.ACK):
             self._delivered.put(frame.reply, message, 0.0)
         if not self.rules.intercepting:
@@ -184,6 +194,8 @@ class Nats(Tcp):
         self._offer(frame, passage, self.down)
         after = self.rules.triggered("after_write", [passage.cause]) if passage.cause and not refused else []
         passage.waits += [self.connection.fire(trigger, write) for trigger, write in after]
+        if passage.cause and passage.cause.call and (passage.lost or passage.waits):
+            passage.cause.call.amend(unheard=True)
         if not passage.lost:
             self._forward(frame, passage, self.down, may_overtake=not after)
 

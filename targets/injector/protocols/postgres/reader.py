@@ -1,5 +1,6 @@
 """PostgreSQL's protocol, version 3. A round is all that one ReadyForQuery answers: a Query, or messages to a Sync."""
 
+import re
 import struct
 from collections import deque
 from dataclasses import dataclass, field
@@ -7,13 +8,15 @@ from time import monotonic
 
 from drillyard.targets.injector.protocols.postgres.sql import Statement
 from drillyard.targets.injector.protocols.postgres.state import State
+from drillyard.targets.injector.protocols.postgres.writes import values_of
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way
 
 _header = struct.Struct("!BI").unpack_from
 _PARSE, _CLOSE, _QUERY, _SYNC = b"PCQS"
-_ERROR, _READY, _COPY_IN, _COPY_BOTH = b"EZGW"
+_COMPLETE, _ERROR, _READY, _COPY_IN, _COPY_BOTH = b"CEZGW"
+_ROWS_CHANGED = re.compile(rb"(?:INSERT \d+|UPDATE|DELETE|MERGE) (\d+)\0").search
 _ENDS_ROUND, _AWAITS_MORE, _ENDS_COPY = frozenset(b"QSF"), frozenset(b"PBDEC"), frozenset(b"cf")
 _READ_WHOLE = frozenset(b"CEZ")
 _ASKS_FOR_ENCRYPTION = (b"\x04\xd2\x16\x2f", b"\x04\xd2\x16\x30")
@@ -36,6 +39,8 @@ class Round:
     """The link has sent a ROLLBACK after this round, and `hidden` is the round of that."""
     hidden: bool = False
     failed: bool = False
+    rows: int | None = None
+    """How many its writes changed, if the server said."""
     withheld: list[bytes] = field(default_factory=list)
     withheld_size: int = 0
 
@@ -188,6 +193,9 @@ class Postgres(Tcp):
         state, raw = self._state, b"".join(frames)
         run = state.executed(frames)
         message = self._read(raw, run)
+        if message.call and message.call.write and self.tap.calls:
+            repeat = next((each.repeat for each in run if each.write), "unknown")
+            message.call.amend(**self.tap.calls.digests.of_write(values_of(frames, run), None), repeat=repeat)
         # In a failed transaction the server refuses by itself, and a client must always be able to roll back.
         refusable = whole and bool(run) and not state.aborted and run[0].control != "rollback"
         ends_transaction = state.in_transaction and bool(run) and run[0].control == "commit"
@@ -242,6 +250,8 @@ class Postgres(Tcp):
             return b""
         if kind == _ERROR or frame.endswith(b"ROLLBACK\0"):
             current.failed = True
+        if kind == _COMPLETE and current.message and current.message.call and (tag := _ROWS_CHANGED(frame)):
+            current.rows = (current.rows or 0) + int(tag[1])
         if kind == _ERROR and current.sqlstate and _NO_SUCH_PORTAL in frame:
             return _frame(b"E", b"SERROR\0VERROR\0C%b\0Merror injected by Drillyard\0\0" % current.sqlstate.encode())
         return _frame(b"Z", b"I") if kind == _READY and current.rolled_back else None
@@ -254,7 +264,7 @@ class Postgres(Tcp):
             return self.down.write(data) if data else None
         commits = current.message.commits or ()
         if last and not current.sqlstate:
-            _record_outcomes(current.message, failed=current.failed)
+            _record_outcomes(current, current.message)
         triggered = [] if current.failed else self.rules.triggered("after_write", commits)
         # Only ReadyForQuery shows that an implicit commit is done, so the answer waits for it.
         current.withheld.append(data)
@@ -268,16 +278,20 @@ class Postgres(Tcp):
             current.reply = self.rules.apply(Passage(current.message, "reply"))
             if current.reply.lost:
                 self.connection.fall_silent(current.reply)
+                for call in filter(None, (each.call for each in commits)):
+                    call.amend(unheard=True)
         if last:
             current.reply.waits += [self.connection.fire(trigger, write) for trigger, write in triggered]
         return None if current.reply.lost else self.down.send(data, current.reply)
 
 
-def _record_outcomes(message: Message, *, failed: bool) -> None:
+def _record_outcomes(answered: Round, message: Message) -> None:
     """A write is accepted only once it is committed."""
-    for each in [*(message.commits or ()), *([message] if failed or not message.write else [])]:
-        if each.call:
-            each.call.amend(outcome="refused" if failed else "accepted")
+    if message.call:
+        message.call.amend(outcome="refused" if answered.failed else "uncommitted" if message.write else "accepted")
+        message.call.amend(**({"repeat": "changed_nothing"} if answered.rows == 0 else {}))
+    for call in filter(None, (each.call for each in message.commits or ())):
+        call.amend(outcome="refused" if answered.failed else "accepted")
 
 
 def _failing(frames: list[bytes]) -> bytes:

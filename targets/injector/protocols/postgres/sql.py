@@ -23,6 +23,12 @@ _WRITE = re.compile(
     r"|with\b.*[()] ?(?:insert into|update|delete from|merge into)\b",
     re.IGNORECASE,
 )
+_ADDS = re.compile(
+    r"\binsert into\b(?!.*\bdo update\b)|^copy\b|\bset\b.*?(\w+)\"? ?= ?\(?(?:\"?\w+\"?\.)?\"?\1\"? ?(?:[-+*/]|\|\|)",
+    re.IGNORECASE,
+)
+"""It makes a new row, or changes a column by an amount, as in `SET balance = balance - 5`."""
+_OPAQUE_WRITE = re.compile(r"(?:call|merge|select)\b", re.IGNORECASE)
 Control = Literal["begin", "commit", "rollback"]
 _CONTROLS: dict[Control, re.Pattern[str]] = {
     "begin": re.compile(r"(?:begin|start transaction)\b", re.IGNORECASE),
@@ -38,6 +44,9 @@ class Statement(NamedTuple):
     pattern: str
     write: bool
     control: Control | None
+    literals: tuple[str, ...]
+    repeat: Literal["unknown", "harmless", "adds"]
+    """What running it twice does, if it changes a row each time."""
 
 
 @lru_cache(maxsize=256)
@@ -67,4 +76,6 @@ def _statement(plain: list[str], masked: list[str], *, whole: bool) -> Statement
         pattern=pattern if whole and len(general) <= _MAX_PATTERN else pattern + "*",
         write=_WRITE.match(shape) is not None,
         control=next((control for control, known in _CONTROLS.items() if known.match(shape)), None),
+        literals=tuple(word for word, mask in zip(plain, masked, strict=True) if mask == _LITERAL),
+        repeat="adds" if _ADDS.search(shape) else "unknown" if _OPAQUE_WRITE.match(shape) else "harmless",
     )

@@ -1,7 +1,11 @@
 """A link: a listening port that forwards to an upstream, and the faults that are on at it."""
 
 import asyncio
-from collections.abc import Callable
+import socket
+import ssl
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from drillyard.errors import Invalid, Unavailable
@@ -9,9 +13,13 @@ from drillyard.records.evidence import Hit, Traffic
 from drillyard.spec import faults, target
 from drillyard.spec.addresses import split
 from drillyard.spec.protocols import PROTOCOLS
+from drillyard.spec.sources import Calls
 from drillyard.targets.injector.faults.link import LINK_FAULTS
 from drillyard.targets.injector.protocols import READERS
-from drillyard.targets.injector.proxy.connection import Connection, Shared, Side
+from drillyard.targets.injector.proxy.authority import Authority
+from drillyard.targets.injector.proxy.calls import CallLog
+from drillyard.targets.injector.proxy.connection import Connection, Origin, Shared, Side
+from drillyard.targets.injector.proxy.digests import Digests
 from drillyard.targets.injector.proxy.fault import LinkContext
 from drillyard.targets.injector.proxy.matching import JobAim, Jobs, Matcher
 from drillyard.targets.injector.proxy.message import Message, Peer
@@ -20,12 +28,25 @@ from drillyard.targets.injector.proxy.trigger import ClientFate, Fire, Trigger
 from drillyard.targets.injector.proxy.upstream import Upstream
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What a link gets from its target."""
+
+    folder: Path
+    authority: Authority | None = None
+    also_trusted: Sequence[Path] = ()
+    effects: Mapping[str, Calls] = field(default_factory=dict)
+    on_live_key: Callable[[str, str | None], None] | None = None
+    """If set, a request that holds a live payment key is not passed on. It is told the host and the job."""
+
+
 class Link:
-    def __init__(self, name: str, spec: target.Link, folder: Path) -> None:
+    def __init__(self, name: str, spec: target.Link, around: Surroundings) -> None:
         self.name = name
         self.spec = spec
-        self._protocol = PROTOCOLS[spec.protocol]
-        self._shared = Shared(Upstream(name, spec, folder), Tap(name, spec.deadline_header))
+        self._around, self._protocol = around, PROTOCOLS[spec.protocol]
+        upstream = Upstream(name, spec, around.folder, around.also_trusted)
+        self._shared = Shared(upstream, Tap(name, spec.deadline_header), on_live_key=around.on_live_key)
         self._server: asyncio.Server | None = None
 
     @property
@@ -38,13 +59,38 @@ class Link:
         return len(self._shared.connections)
 
     async def start(self) -> None:
-        reader = READERS[self.spec.protocol]
+        if self.spec.listen is None:
+            return
+        host, port = split(self.spec.listen)
+        tls = self._serving(host) if self.spec.tls else None
+        if tls:
+            tls.sni_callback = lambda client, name, _: setattr(client, "context", self._serving(name or host))
         try:
             self._server = await asyncio.get_running_loop().create_server(
-                lambda: Side(Connection(self._shared, reader), "request"), *split(self.spec.listen), backlog=4096
+                partial(self._accept, None), host, port, backlog=4096, ssl=tls
             )
         except OSError as error:
             raise Unavailable(f"link {self.name} cannot listen on {self.spec.listen}: {error.strerror}") from error
+
+    async def take(self, client: socket.socket, origin: Origin, tls_name: str | None) -> None:
+        """Takes over a steered connection. If it opens with TLS for that name, a link that reads HTTPS ends the TLS."""
+        readable = tls_name and (self._shared.upstream.tls or self.spec.tls)
+        tls = self._serving(tls_name) if tls_name and readable else None
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(partial(self._accept, origin), client, ssl=tls)
+        except OSError:
+            self._shared.tap.unread.add("tls")  # It does not trust the authority.
+
+    async def probe(self) -> None:
+        await self._shared.upstream.probe()
+
+    def _accept(self, origin: Origin | None) -> Side:
+        return Side(Connection(self._shared, READERS[self.spec.protocol], origin), "request")
+
+    def _serving(self, name: str) -> ssl.SSLContext:
+        assert self._around.authority
+        return self._around.authority.context_for(name)
 
     async def close(self) -> None:
         if self._server:
@@ -115,9 +161,15 @@ class Link:
         *,
         sightings: bool,
         writes: Callable[[Peer], str | None] | None,
-        calls: bool = False,
+        calls_salt: bytes | None = None,
         job_of: Callable[[Peer], str | None] | None = None,
     ) -> None:
+        """With `calls_salt`, every call is recorded, with digests that only the holder of that salt could guess."""
+        calls = None
+        if calls_salt is not None and job_prefix is not None:
+            matcher = partial(Matcher, protocol=self._protocol, jobs=Jobs(job_prefix))
+            effects = {name: matcher(it.match) for name, it in self._around.effects.items() if it.link == self.name}
+            calls = CallLog(Digests(calls_salt, job_prefix), effects, list(map(matcher, self.spec.reads)))
         self._shared.tap.watch(job_prefix, sightings, writes, calls)
         self._shared.tap.job_of = job_of
 

@@ -1,0 +1,177 @@
+"""Runs a program once with no fault, and writes the target that describes what it reached."""
+
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from drillyard.client import starting
+from drillyard.client.following import OpenView, follow
+from drillyard.client.programs import Program
+from drillyard.client.session import RETRY_OUTAGE_FOR, Session
+from drillyard.client.stop_requests import StopRequests
+from drillyard.client.submissions import Submission
+from drillyard.errors import Invalid, Refused, Unavailable
+from drillyard.judge.checkers.interception import hosts_refused
+from drillyard.judge.history.calls import Operation, calls_by_job
+from drillyard.judge.history.run import History
+from drillyard.judge.history.stories import story
+from drillyard.judge.wording import listed
+from drillyard.records.result import Result
+from drillyard.stack.connections import retry_unavailable
+from drillyard.stack.notices import Notify
+
+_MOST_RUNS = 3
+_LATE_CALLS_WITHIN, _NO_LATE_CALLS = "5s", "500ms"
+_HEADER = """\
+# Learned by Drillyard from one run of the program. Edit it freely, and commit it beside the drills that name it.
+# Connections to each link's `upstream` are steered to that link. Drillyard's docs/targets.md describes every field.
+"""
+
+
+async def learn(
+    session: Session, program: Program, deadline: str, stop: StopRequests, open_view: OpenView, notify: Notify
+) -> tuple[dict[str, Any], int]:
+    """The content of a target file, whose paths start from the working directory, and how often the program ran."""
+    if not session.local:
+        raise Refused(
+            "a program after -- runs on this machine's own stack, and a shared service is configured. "
+            "Unset TEMPORAL_ADDRESS, or give the service a target file with `intercept`."
+        )
+    content, secrets = program.target(os.environ)
+    os.environ.update(secrets)
+    if secrets:
+        notify(
+            "The command holds a secret, which is not written to any file. To run the files later, "
+            f"set {listed(list(secrets))}."
+        )
+    links: dict[str, Any] = {}
+    runs = 0
+    while (runs := runs + 1) <= _MOST_RUNS:
+        result, history = await _run_once(session, content | {"links": links}, deadline, stop, open_view)
+        pinned = {name: {"protocol": "tcp", "upstream": where} for name, where in _not_read(history)}
+        links |= {name: _written(found.link.model_dump()) for name, found in history.found_links.items()} | pinned
+        if not pinned or history.jobs.ok.all():
+            break
+    _check(program, result, history)
+    effects = {
+        _effect_name(it): {"calls": _calls(it)} for text in program.effects for it in _named(history, "--effect", text)
+    }
+    for operation in (it for text in program.reads for it in _named(history, "--read", text)):
+        links[operation.link].setdefault("reads", []).append(dict(operation.fields))
+    return content | {"links": links} | ({"effects": effects} if effects else {}) | _settle(program, history), runs
+
+
+def save(content: dict[str, Any], path: Path, *, replace_it: bool = False) -> Path:
+    """A file that is there already may have been edited, so another name is taken."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    workdir = os.path.relpath(Path.cwd(), path.parent.resolve())
+    text, yaml = io.StringIO(), YAML()
+    yaml.width = 120
+    text.write(_HEADER)
+    yaml.dump({"name": content["name"]} | ({} if workdir == "." else {"workdir": workdir}) | content, text)
+    paths = (path.with_stem(f"{path.stem}{f'-{number}' * (number > 1)}") for number in count(1))
+    free = next(it for it in paths if replace_it or not it.exists() or it.read_bytes() == text.getvalue().encode())
+    free.write_text(text.getvalue(), encoding="utf-8")
+    return free
+
+
+async def _run_once(
+    session: Session, target: dict[str, Any], deadline: str, stop: StopRequests, open_view: OpenView
+) -> tuple[Result, History]:
+    drill = {
+        "name": "explore/learn",
+        "target": target | {"workdir": os.getcwd(), "settle": "1s"},
+        "load": {"jobs": 1, "deadline": deadline},
+        "stages": [],
+        "exploring": {"role": "learn"},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "learn.json").write_text(json.dumps(drill))
+        submission = replace(Submission.read(str(Path(folder, "learn.json")), None, []), command=["explore"])
+        result = await follow(session, await starting.start(session, submission, None, stop), stop, open_view)
+    if result.verdict == "refused":
+        raise Refused(result.reason)
+    if result.status == "stopped" or stop.requested.is_set():
+        raise Unavailable(result.reason)
+    return result, await retry_unavailable(partial(session.store.history, result.run_id), RETRY_OUTAGE_FOR)
+
+
+def _not_read(history: History) -> Iterator[tuple[str, str]]:
+    """HTTPS links on which no call was answered. The program pins its certificate, or must show one of its own."""
+    for name, found in history.found_links.items():
+        calls = history.traffic[name].calls.values() if name in history.traffic else ()
+        if found.link.upstream.startswith("https://") and all(call.outcome == "unanswered" for call in calls):
+            host, port = found.link.destination
+            if not hosts_refused(history, "live_key"):
+                yield name, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _check(program: Program, result: Result, history: History) -> None:
+    if hosts := hosts_refused(history, "live_key"):
+        raise Refused(
+            f"the program sent a live payment key to {listed(hosts)}. Drillyard stopped the request, because "
+            "exploring repeats writes on purpose. Give the program a test key."
+        )
+    worked = len(history.jobs) > 0 and bool(history.jobs.ok.all())
+    wrote = any(call.write for calls in calls_by_job(history).values() for _, call in calls)
+    if (hosts := hosts_refused(history, "not_allowed")) and not (worked and wrote):
+        raise Refused(
+            f"the program tried to reach {listed(hosts)}. Exploring repeats writes on purpose, so Drillyard lets it "
+            "reach only this machine and the hosts that you name. If repeated writes can do no harm there, run:\n"
+            f"  {program.repeated_with(hosts)}"
+        )
+    if not worked:
+        told = story(history, history.ids(history.jobs)[0]) if len(history.jobs) else None
+        why = (told.error or "it did not end by its deadline") if told else result.reason
+        output = f"\nThe end of its output:\n{told.output}" if told and "\n" in told.output else ""
+        raise Unavailable(f"the program must succeed with no fault before it can be explored, but {why}{output}")
+    unread = {name: found.unreadable for name, found in history.found_links.items() if found.unreadable}
+    if not any(calls_by_job(history).values()):
+        why = "; ".join(f"link {name} cannot be read, because {why}" for name, why in unread.items())
+        if history.intercepted_by == "proxy_variables":
+            why = why or "no call came through the proxy variables; `drillyard doctor` says why they are in use"
+        raise Unavailable(f"there is nothing to explore: {why or 'the program made no call that Drillyard could read'}")
+
+
+def _written(link: dict[str, Any]) -> dict[str, Any]:
+    return {"protocol": link["protocol"], "upstream": link["upstream"]}
+
+
+def _named(history: History, option: str, text: str) -> list[Operation]:
+    """`text` is a call as results name it, such as `POST /orders/*/pay`, or one with its ids written out."""
+    made = dict.fromkeys(operation for calls in calls_by_job(history).values() for operation, _ in calls)
+    typed = " ".join(text.split()).lower()
+    found = [
+        it
+        for it in made
+        for names in [(it.what.lower(), str(it).lower(), it.fields[-1][1].lower())]
+        if any(typed == name or fnmatchcase(name, typed) or fnmatchcase(typed, name) for name in names)
+    ]
+    if not found:
+        raise Invalid(f"{option} {text!r}: the program made no such call. It made: {', '.join(it.what for it in made)}")
+    return found
+
+
+def _calls(operation: Operation) -> dict[str, Any]:
+    return {"link": operation.link, "match": dict(operation.fields)}
+
+
+def _effect_name(operation: Operation) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", operation.what.lower()).strip("-")[:63]
+
+
+def _settle(program: Program, history: History) -> dict[str, str]:
+    """A server that goes on working after its answer needs time for its retries."""
+    late = any(call.at > history.jobs.ended.max() for calls in calls_by_job(history).values() for _, call in calls)
+    return {"settle": _LATE_CALLS_WITHIN if late else _NO_LATE_CALLS} if program.url else {}

@@ -1,0 +1,151 @@
+"""Compares a job's writes with those of jobs that met no fault. See "Effects without a ledger" in docs/judging.md."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from drillyard.judge.history.calls import Calls, Operation
+from drillyard.records.evidence import Call
+
+Subject = Operation | str
+"""A write, or the name of the declared effect that it is."""
+_Identity = frozenset[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Literal["duplicate", "omission", "perhaps_duplicate", "perhaps_omission"]
+    subject: Subject
+    why: str
+
+
+def _writes(calls: Calls) -> dict[Subject, list[Call]]:
+    found: defaultdict[Subject, list[Call]] = defaultdict(list)
+    for operation, call in calls:
+        if call.write and call.outcome in ("accepted", "unanswered"):
+            found[call.effect or operation].append(call)
+    return dict(found)
+
+
+def _accepted(calls: Sequence[Call]) -> list[Call]:
+    return [call for call in calls if call.outcome == "accepted"]
+
+
+def _varying(jobs: Sequence[Sequence[dict[str, str]]]) -> set[str]:
+    """The fields whose values are not the same in every job."""
+    names = {name for job in jobs for fields in job for name in fields}
+    return {name for name in names if len({frozenset(fields.get(name) for fields in job) for job in jobs}) > 1}
+
+
+class Usual:
+    """What the clean jobs of one kind do."""
+
+    def __init__(self, jobs: Sequence[Calls]) -> None:
+        written = [_writes(calls) for calls in jobs]
+        subjects = dict.fromkeys(subject for job in written for subject in job)
+        self._writes = {it: _UsualWrite([_accepted(job.get(it, [])) for job in written]) for it in subjects}
+
+    def differences(self, calls: Calls, *, succeeded: bool) -> Iterator[Difference]:
+        written = _writes(calls)
+        for subject, made in written.items():
+            usual = self._writes.get(subject)
+            # Background traffic is guessed to be the job's too, and has no fixed number.
+            if not (all(call.guessed for call in made) and not (usual and usual.regular)):
+                yield from (usual or _UsualWrite([])).repeats(subject, made)
+        others = [it for it, made in written.items() if it not in self._writes and _accepted(made)]
+        for subject, usual in self._writes.items() if succeeded else ():
+            made = written.get(subject, [])
+            if len(_accepted(made)) >= usual.fewest or (usual.guessed and not usual.regular):
+                continue
+            if len(made) >= usual.fewest:
+                yield Difference("perhaps_omission", subject, "the upstream never answered it")
+            elif others:
+                yield Difference("perhaps_omission", subject, f"it made {others[0]}, which may stand in for it")
+            else:
+                yield Difference("omission", subject, "")
+
+
+class _UsualWrite:
+    def __init__(self, jobs: list[list[Call]]) -> None:
+        counts, makers = [len(calls) for calls in jobs], [calls for calls in jobs if calls]
+        self.fewest, self._most = min(counts, default=0), max(counts, default=0)
+        self.regular, self.guessed = self.fewest == self._most, any(it.guessed for job in jobs for it in job)
+        self._volatile = _varying([[call.content for call in calls] for calls in makers])
+        # An id that every job is told, such as an account's, names nothing that a write made.
+        names = [[call.names for call in calls] for calls in makers]
+        self._resource_names = _varying(names) if len(makers) > 1 else None
+        self._allowed: Counter[_Identity] = Counter()
+        for calls in makers:
+            self._allowed |= Counter(map(self._identity, calls))
+
+    def repeats(self, subject: Subject, made: list[Call]) -> Iterator[Difference]:
+        made = [call for call in made if call.repeat != "changed_nothing"]
+        if isinstance(subject, str):
+            yield from self._judge(subject, made, max(self._most, 1), sure=self.regular)
+            return
+        alike: defaultdict[_Identity, list[Call]] = defaultdict(list)
+        for call in made:
+            alike[self._identity(call)].append(call)
+        for identity, calls in alike.items():
+            allowed = max(self._allowed[identity], 1)
+            yield from self._judge(subject, calls, allowed, sure=self.regular or _all_the_same(calls))
+            # A retry may differ in a way that no clean job shows, such as a note that says "second try".
+            near = [
+                it
+                for other, them in alike.items()
+                if not self._allowed[other] and _near(identity, other)
+                for it in them
+            ]
+            if near and self._allowed[identity] and len(calls) <= allowed and any(call.unheard for call in calls):
+                yield from self._judge(subject, calls + near, allowed, sure=False)
+
+    def _judge(self, subject: Subject, calls: list[Call], allowed: int, *, sure: bool) -> Iterator[Difference]:
+        if len(calls) <= allowed:
+            return
+        accepted = _accepted(calls)
+        resources = [self._resource(call) for call in accepted]
+        proof = ""
+        if len(accepted) == len(calls) and all(resources):
+            if len(set(resources)) <= allowed:
+                return
+            proof = (
+                f"the upstream accepted it {len(accepted)} times, and named {len(set(resources))} different resources"
+            )
+        elif len(set(filter(None, resources))) > allowed:
+            proof = f"the upstream named {len(set(filter(None, resources)))} different resources for it"
+        elif _under_distinct_keys(calls) <= allowed:
+            return
+        elif _under_distinct_keys(accepted) > allowed and isinstance(subject, str):
+            keys = "different idempotency keys" if any(call.key for call in accepted) else "no idempotency key"
+            proof = f"the upstream accepted it {len(accepted)} times, with {keys}"
+        elif len(accepted) > allowed and all(call.repeat == "adds" for call in accepted):
+            proof = f"the database committed it {len(accepted)} times, and each time it changed a row"
+        elif all(call.repeat == "harmless" for call in calls) and not isinstance(subject, str):
+            return
+        if proof and sure:
+            yield Difference("duplicate", subject, proof)
+        elif proof:
+            yield Difference("perhaps_duplicate", subject, f"{proof}, but these may be different writes")
+        else:
+            why = f"the upstream got it {len(calls)} times, and its answers do not show whether it acted each time"
+            yield Difference("perhaps_duplicate", subject, why)
+
+    def _identity(self, call: Call) -> _Identity:
+        return frozenset(field for field in call.content.items() if field[0] not in self._volatile)
+
+    def _resource(self, call: Call) -> str:
+        wanted = call.names.keys() if self._resource_names is None else self._resource_names
+        return call.resource or " ".join(value for name, value in sorted(call.names.items()) if name in wanted)
+
+
+def _under_distinct_keys(calls: list[Call]) -> int:
+    return len({call.key or id(call) for call in calls})
+
+
+def _all_the_same(calls: list[Call]) -> bool:
+    return all(call.content == calls[0].content for call in calls) and any(call.unheard for call in calls)
+
+
+def _near(one: _Identity, other: _Identity) -> bool:
+    return len(one & other) > max(len(one), len(other)) / 2

@@ -1,0 +1,1 @@
+"""Steers the connections of the programs that the injector starts to links."""

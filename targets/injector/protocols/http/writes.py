@@ -1,0 +1,64 @@
+"""What an HTTP request means as a write: whether it is one, whether it may be repeated, and what it made."""
+
+import base64
+import re
+from contextlib import suppress
+from urllib.parse import parse_qsl
+
+from drillyard.spec.interception import LIVE_KEY
+from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of
+from drillyard.targets.injector.proxy.message import Message, header, text
+
+_IDEMPOTENT = ("PUT", "DELETE")
+_KEY_HEADERS = (b"idempotency-key", b"x-idempotency-key", b"idempotent-key", b"paypal-request-id", b"x-idempotency-id")
+_MODEL_PATH = re.compile(
+    r"/(?:completions|embeddings|responses|messages|moderations|count_tokens|api/(?:chat|generate|embed))$"
+)
+_MODEL_ONLY_PATH = re.compile(
+    r"/chat/completions$|/models/[^/]+:(?:(?:stream)?generateContent|embedContent)$", re.IGNORECASE
+)
+_GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
+_MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|notifications/.*|\w+/(?:list|read|get)")
+
+
+class Write:
+    def __init__(self, method: str, path: str, query: str, message: Message) -> None:
+        self._method, self._path, self._message = method, path, message
+        in_query = [(f"?.{name}", value) for name, value in parse_qsl(query, keep_blank_values=True)]
+        body = fields_of(message.body, message.header(b"content-type") or b"")
+        self._fields: Fields = [("/", path), *in_query, *_without_envelope(body)]
+        self._named = dict(body)
+
+    @property
+    def only_reads(self) -> bool:
+        """Calls to a model, GraphQL queries, requests for an OAuth token, and MCP's calls other than of a tool."""
+        named, path = self._named, self._path
+        return bool(
+            _MODEL_ONLY_PATH.search(path)
+            or ("model" in named and _MODEL_PATH.search(path))
+            or ("graphql" in path.lower() and _GRAPHQL_QUERY.match(named.get("query", "x")))
+            or "grant_type" in named
+            or ("jsonrpc" in named and _MCP_HOUSEKEEPING.fullmatch(named.get("method", "")))
+        )
+
+    def sent(self, digests: Digests) -> dict[str, object]:
+        key = next(filter(None, map(self._message.header, _KEY_HEADERS)), None)
+        repeat = "harmless" if self._method in _IDEMPOTENT else "unknown"
+        return {**digests.of_write(self._fields, key), "repeat": repeat}
+
+    def answered(self, digests: Digests, head: bytes, body: bytes) -> dict[str, object]:
+        answer = _without_envelope(fields_of(body, header(head, b"content-type") or b""))
+        location = header(head, b"location") if head[9:12] == b"201" else None
+        return digests.of_answer(answer, self._fields, self._path, location)
+
+
+def _without_envelope(fields: Fields) -> Fields:
+    """JSON-RPC's `id` only pairs a request with its answer."""
+    return [field for field in fields if field[0] != "id"] if ("jsonrpc", "2.0") in fields else fields
+
+
+def holds_live_key(head: bytes) -> bool:
+    scheme, _, credentials = (header(head, b"authorization") or b"").partition(b" ")
+    with suppress(ValueError):
+        head += b" " + base64.b64decode(credentials) if scheme.lower() == b"basic" else b""
+    return LIVE_KEY.search(text(head)) is not None

@@ -1,0 +1,39 @@
+"""The values that a PostgreSQL write carries, by which a repeat of it is known."""
+
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from drillyard.targets.injector.protocols.postgres.sql import Statement
+from drillyard.targets.injector.proxy.digests import Fields, fields_of
+
+_EPOCH = 946_684_800
+"""A binary timestamp counts microseconds from the year 2000."""
+_NEAR_NOW = 86_400
+
+
+def values_of(frames: list[bytes], run: list[Statement]) -> Fields:
+    values = [literal.strip("'").encode() for statement in run for literal in statement.literals]
+    with suppress(struct.error, ValueError):  # A message that is too long to be read whole.
+        for frame in frames:
+            values.extend(_parameters(frame) if frame[:1] == b"B" else ())
+    return [
+        (f"{place}.{path}", text)
+        for place, value in enumerate(values)
+        for path, text in fields_of(b"" if _is_the_time(value) else value.removeprefix(b"\1") or value)
+    ]
+
+
+def _parameters(bind: bytes) -> Iterator[bytes]:
+    at = bind.index(b"\0", bind.index(b"\0", 5) + 1) + 1
+    at += 2 + 2 * struct.unpack_from("!H", bind, at)[0]
+    (count,), at = struct.unpack_from("!H", bind, at), at + 2
+    for _ in range(count):
+        size = max(struct.unpack_from("!i", bind, at)[0], 0)
+        yield bind[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _is_the_time(value: bytes) -> bool:
+    return len(value) == 8 and abs(int.from_bytes(value) / 1e6 + _EPOCH - time.time()) < _NEAR_NOW
