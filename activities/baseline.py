@@ -6,6 +6,7 @@ from drillyard.activities.runtime.run import TICK, Run
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.activities.watching import census, readings
+from drillyard.activities.watching.sampler import record_traffic
 from drillyard.errors import Unavailable
 from drillyard.judge import live
 from drillyard.judge.history.drift import drift
@@ -33,7 +34,9 @@ async def take_baseline(at: Step) -> bool:
     for name in run.target.invariants:
         reading = await readings.read(run, "invariants", name, tries=3)
         await readings.record(run, reading, "baseline", run.now(), key=f"baseline-{name}")
-    return live.baseline_problem(await run.refresh()) is None
+    if unhealthy := live.baseline_problem(await run.refresh()) is not None:
+        await record_traffic(run)  # The run ends here, and its last calls may say why.
+    return not unhealthy
 
 
 async def _warm_up(run: Run) -> None:

@@ -1,6 +1,6 @@
 """What a link costs, beside Toxiproxy (or else HAProxy) and a direct connection, in one run.
 
-python benchmarks/links.py [--toxiproxy PATH] [--only tcp|protocols|delay|memory|leak] [--seconds S] [--rounds N]
+python benchmarks/links.py [--toxiproxy PATH | --before CHECKOUT] [--only tcp|protocols|delay|memory|leak] [--seconds S] [--rounds N]
 
 Contenders take turns, and each figure is the median of the rounds. Protocol links are watched, as in a drill.
 The goals are set against Toxiproxy. Exits 1 if one is missed. On one connection the figures depend on whether the
@@ -76,15 +76,20 @@ def server(kind):
 
 
 @contextlib.contextmanager
-def link(protocol, upstream, delay=0.0):
+def link(protocol, upstream, delay=0.0, before=None):
     port = free_port()
     options = ["--delay", delay, *([] if protocol == "tcp" else ["--watch"])]
-    with running([*ENDS, "link", protocol, port, f"127.0.0.1:{upstream}", *options], port) as process:
-        yield Route("drillyard", port, process)
+    ends = [before / ".venv/bin/python", before / "benchmarks/links_ends.py"] if before else ENDS
+    with running([*ends, "link", protocol, port, f"127.0.0.1:{upstream}", *options], port) as process:
+        yield Route("before" if before else "drillyard", port, process)
 
 
 @contextlib.contextmanager
-def peer(options, upstream, delay=0.0):
+def peer(options, upstream, delay=0.0, protocol="tcp"):
+    if options.before:
+        with link(protocol, upstream, delay, options.before) as route:
+            yield route
+        return
     port, api = free_port(), free_port()
     listen, to = f"127.0.0.1:{port}", f"127.0.0.1:{upstream}"
     with tempfile.NamedTemporaryFile("w", buffering=1) as config:
@@ -220,7 +225,7 @@ def protocols(options, table):
             count = requests(route.port, connections)
             return [(route.cpu() - before) / count * 1e6]
 
-        with link(protocol, port) as ours, peer(options, port) as theirs:
+        with link(protocol, port) as ours, peer(options, port, protocol=protocol) as theirs:
             for connections in 1, 16:
                 [cpu] = in_turns(options, [ours, theirs], lambda route, count=connections: measure(route, count))
                 table.ratio(f"{protocol}, CPU a request, {connections} at once, µs", [ours, theirs], cpu, at_most=1.5)
@@ -293,6 +298,7 @@ def main():
     parts = {part.__name__: part for part in (tcp, protocols, delay, memory, leak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--toxiproxy", type=Path, help="the toxiproxy-server program")
+    parser.add_argument("--before", type=Path, help="a checkout of an earlier release, with its .venv, as the peer")
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
     parser.add_argument("--rounds", type=int, default=5)

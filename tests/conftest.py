@@ -6,7 +6,15 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.browser", "support.servers", "support.yard", "support.shop", "support.files"]
+pytest_plugins = [
+    "support.browser",
+    "support.servers",
+    "support.yard",
+    "support.shop",
+    "support.files",
+    "support.bank",
+    "support.exploring",
+]
 
 
 def pytest_collection_modifyitems(items):

@@ -131,12 +131,13 @@ def _check(program: Program, result: Result, history: History) -> None:
             "reach only this machine and the hosts that you name. If repeated writes can do no harm there, run:\n"
             f"  {program.repeated_with(hosts)}"
         )
+    unread = {name: found.unreadable for name, found in history.found_links.items() if found.unreadable}
     if not worked:
         told = story(history, history.ids(history.jobs)[0]) if len(history.jobs) else None
         why = (told.error or "it did not end by its deadline") if told else result.reason
         output = f"\nThe end of its output:\n{told.output}" if told and "\n" in told.output else ""
+        output += "".join(f"\nLink {name} passed its traffic on unread, because {why}." for name, why in unread.items())
         raise Unavailable(f"the program must succeed with no fault before it can be explored, but {why}{output}")
-    unread = {name: found.unreadable for name, found in history.found_links.items() if found.unreadable}
     if not any(calls_by_job(history).values()):
         why = "; ".join(f"link {name} cannot be read, because {why}" for name, why in unread.items())
         if history.intercepted_by == "proxy_variables":

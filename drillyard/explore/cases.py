@@ -123,7 +123,10 @@ class Cases:
         if Duplicate.outcome in self._outcomes and not site.is_ack and (site.protocol.redelivers or checkable):
             # A message that nothing answers may have receivers that are behind no link, so it is sent twice.
             fault = self._fault("duplicate", 1, direction=None if site.expects_answer else "request")
-            yield self._case("duplicate", "duplicate of {}", "it was delivered twice", fault)
+            copied = self._case("duplicate", "duplicate of {}", "it was delivered twice", fault)
+            # With no ledger, only a receiver that is behind a link can show any harm.
+            if self._target.ledgers or self._target.processes:
+                yield copied
         yield from self._crashes()
 
     def silence(self, length: float, deadline: float) -> Case:

@@ -24,7 +24,7 @@ def cause_of(finding: Finding, case: Case) -> Cause:
     if finding.kind in ("partial", "omission", "stuck", "wrong_answer"):
         # Which effects are missing varies with timing. What was not handled does not.
         return finding.kind, trouble, case.kills or case.site.operation.link
-    return finding.kind, trouble, finding.subject
+    return finding.kind, "copy" if trouble == "copy" else "repeat", finding.subject
 
 
 def told(findings: list[Finding], trial: Trial, clean: Clean) -> Finding:

@@ -145,7 +145,7 @@ def matrix(result: Result) -> Table:
 def effects(result: Result) -> list[str]:
     """What a reader must know about the final reading of the ledgers, whatever the verdict."""
     found, lines = result.effects, []
-    if found.counts and found.horizon is not None:
+    if found.counts and found.horizon:
         lines.append(f"Drillyard waited {words.seconds(found.horizon)} after the last job for late effects.")
     if count := found.counts.get("unacknowledged"):
         lines.append(

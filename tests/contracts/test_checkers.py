@@ -15,7 +15,7 @@ from drillyard.judge.history.run import History
 from drillyard.judge.verdict import judge
 from drillyard.records import evidence as r
 from drillyard.records.result import Finding, by_harm
-from support.scripts import SLOW, SOURCE, Script, failing, shop
+from support.scripts import JOB, SLOW, SOURCE, Script, failing, shop
 
 TARGET = shop(effects={"charge": SOURCE}, steps=SOURCE, invariants={"balanced": {"file": "errors.jsonl"}})
 
@@ -36,8 +36,13 @@ def sound():
 def broken():
     """A run about which every checker has something to say."""
     stages = [{"name": name, "faults": [SLOW]} for name in ("first", "second", "third")]
+    effects = {"charge": SOURCE, "email": {"calls": {"link": "bank"}}}
     script = Script(
-        TARGET,
+        shop(
+            **TARGET.model_dump(include={"steps", "invariants"}),
+            effects=effects,
+            job=JOB | {"answer": {"matches": "ok"}},
+        ),
         stages=stages,
         expect=["success_rate >= 90%", "p99 <= 1s"],
         recover_within="2s",
@@ -45,6 +50,7 @@ def broken():
     )
     script.add(r.Sample(at=script.now, probe="queue", value=None, error="refused"))
     script.add(r.Note(at=script.now, about="interruption", text="the worker was restarted"))
+    script.add(r.Intercepted(at=script.now, by="proxy_variables"))
     script.baseline(latency=lambda place: 3 if place < 40 else 0.05, late=0.5)
     script.inject(hits=0)
     script.jobs(100, failing(2))
@@ -147,7 +153,7 @@ def test_its_crash_is_reported_beside_an_unhealthy_baseline(name, monkeypatch):
     script = Script()
     script.baseline(100, failing(2))
     crash(monkeypatch, name, at_the_end=True)
-    unhealthy, crashed = script.close(settled=False).doubts
+    crashed, unhealthy = sorted(script.close(settled=False).doubts)
     assert "baseline was unhealthy" in unhealthy
     assert f"`{name}` checker crashed" in crashed
 

@@ -73,10 +73,15 @@ async def python_echo(setup):
     return {"call": "shop:echo"}
 
 
+async def command_echo(setup):
+    return {"run": ["echo", '{"job_id": "{job_id}"}']}
+
+
 EXAMPLES = {
     "http": Example(http_echo, lambda address: {"url": f"http://{address}/"}),
     "temporal": Example(temporal_echo, lambda address: {"address": address, "task_queue": "q", "workflow": "Echo"}),
     "nats": Example(nats_echo, lambda address: {"url": f"nats://{address}", "subject": "orders"}),
+    "command": Example(command_echo, lambda _: {"run": ["true"]}),
     "python": Example(python_echo, lambda _: {"call": "shop:echo"}),
 }
 DECLARED = jobs.Job.kinds()

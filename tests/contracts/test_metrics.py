@@ -21,7 +21,7 @@ NAMES = {"jobs": "", "touched": "", "tenant": "acme", "probe": "queue", "step": 
 LIMITS = {"share": "100%", "seconds": "1h", "number": "1000"}
 ZERO = {"share": "0%", "seconds": "0s", "number": "0"}
 TARGET = shop(
-    job={**JOB, "mix": [{"tenant": "acme"}]},
+    job={**JOB, "mix": [{"tenant": "acme"}], "answer": {"matches": "paid"}},
     probes={"queue": {"command": ["depth"]}},
     steps=SOURCE,
     effects={"charge": SOURCE},
@@ -45,7 +45,7 @@ def with_data(**fields):
 
     def load(count, *args, **how):
         start = script.now
-        ids = script.jobs(count, *args, mix=0, **how)
+        ids = script.jobs(count, *args, mix=0, values=lambda place: {r.ANSWER_IS: "right"}, **how)
         seen = [r.Sighting(at=start + n / 10, job=job, on="POST /", deadline=60) for n, job in enumerate(ids)]
         script.add(r.Traffic(at=script.now, link="bank", requests=count, sightings=seen))
         script.add(*(r.Sample(at=start + n / 2 + 0.1, probe="queue", value=start % 100 + n) for n in range(count // 5)))
@@ -120,7 +120,7 @@ def test_a_drill_may_use_it_where_its_description_says(metric):
 def test_a_target_must_have_what_it_names(metric):
     assert list(metric_problems(metric, TARGET, replayed=False)) == []
     assert bool(list(metric_problems(metric, shop(links={}), replayed=False))) == bool(
-        metric.name or metric.kind.needs_effects
+        metric.name or metric.kind.needs_effects or metric.kind.needs_answer
     )
 
 

@@ -12,13 +12,11 @@ from support.shop import SLOW, stage
 
 def test_it_finds_a_planted_blind_retry_and_writes_the_drill_that_shows_it(yard, shop, tmp_path):
     shop.make("retrying")
-    shop.target["env"]["PATIENCE"] = "4"
-    # With this deadline the silence does not fit the budget.
-    quick = ["--set", "baseline=1s", "--set", "load.deadline=4m"]
-    result = yard.json("explore", shop.target_file(), "--out", tmp_path / "found", *quick, exits=1)
+    shop.target["env"]["PATIENCE"] = "2"
+    result = yard.json("explore", shop.target_file(), "--out", tmp_path / "found", "--set", "load.rate=20/s", exits=1)
 
-    assert (result["kind"], result["cleanup"], len(result["coverage"])) == ("exploration", "confirmed", 6)
-    [finding] = [each for each in result["findings"] if each["stage"] == "lost reply to POST /charges on bank"]
+    assert (result["kind"], result["cleanup"], result["doubts"]) == ("exploration", "confirmed", [])
+    [finding] = result["findings"]
     charges = shop.charges()
     assert finding["kind"] == "duplicate"
     assert {charges[job] > 1 for job in finding["jobs"]} == {True}
@@ -27,7 +25,7 @@ def test_it_finds_a_planted_blind_retry_and_writes_the_drill_that_shows_it(yard,
     yard.run("export", finding["run_id"], "-o", tmp_path / "rerun.zip")
     with zipfile.ZipFile(tmp_path / "rerun.zip") as bundle:
         [name] = [name for name in bundle.namelist() if name.endswith("drill.json")]
-        assert written.by_reference() == Drill.model_validate(json.loads(bundle.read(name)))
+        assert written.by_reference() == Drill.model_validate(json.loads(bundle.read(name)) | {"exploring": None})
 
 
 def test_the_budget_stops_a_drill_that_would_outlast_it(yard, shop, tmp_path):

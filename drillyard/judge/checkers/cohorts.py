@@ -51,7 +51,7 @@ def reconsider(phase: Phase, condition: Condition, result: CheckResult, confiden
             ago = phase.start - start
             when = f"in the {seconds(length)} from {seconds(ago)} before it began" if ago > 1e-6 else "during it"
             return cohort.model_copy(update={"note": f"among the jobs that were sent {when}"})
-    if phase.hit and decide(_as_in_a_long_stage(phase, phase.hit), confidence).outcome == "fail":
+    if phase.hit and decide(_as_in_a_long_stage(phase, phase.hit), None).outcome == "fail":
         note = "the jobs that the fault hit miss it, and most others never met the fault; make the stage longer"
         return result.model_copy(update={"outcome": "inconclusive", "note": note})
     return result

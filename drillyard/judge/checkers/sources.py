@@ -84,11 +84,12 @@ def incomplete(history: History, title: str, tally: Tally, expected: Flags) -> l
     if not (missing.any() and present.any()):
         return []
     healthy = jobs.ended < history.first_fault_at
-    early = missing & healthy
+    # Jobs may outlast the baseline. The first of all can hardly have been lost to a fault that came so much later.
+    early = missing & (healthy | (bool(missing[0]) & (jobs.due < history.first_fault_at)))
     if early.any() and jobs.due[early].max() <= jobs.ended[present].min():
         return [
             Doubt(
-                f"{title} has no rows for the first {counted(int(early.sum()), 'job')}, which ended before any fault, "
+                f"{title} has no rows for the first {counted(int(early.sum()), 'job')}, which began before any fault, "
                 "so the reading looks incomplete: the ledger may have been rotated, or may give only its newest rows"
             )
         ]

@@ -1,5 +1,6 @@
 """Compares a job's writes with those of jobs that met no fault. See "Effects without a ledger" in docs/judging.md."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from drillyard.records.evidence import Call
 
 Subject = Operation | str
 """A write, or the name of the declared effect that it is."""
+_UNDOES_OR_RECORDS = re.compile(
+    r"refund|cancel|void|revers|compensat|rollback|undo|delete|log|alert|audit|dead", re.IGNORECASE
+)
 _Identity = frozenset[tuple[str, str]]
 
 
@@ -53,6 +57,7 @@ class Usual:
             # Background traffic is guessed to be the job's too, and has no fixed number.
             if not (all(call.guessed for call in made) and not (usual and usual.regular)):
                 yield from (usual or _UsualWrite([])).repeats(subject, made)
+        yield from self._done_elsewhere(written)
         others = [it for it, made in written.items() if it not in self._writes and _accepted(made)]
         for subject, usual in self._writes.items() if succeeded else ():
             made = written.get(subject, [])
@@ -64,6 +69,16 @@ class Usual:
                 yield Difference("perhaps_omission", subject, f"it made {others[0]}, which may stand in for it")
             else:
                 yield Difference("omission", subject, "")
+
+    def _done_elsewhere(self, written: dict[Subject, list[Call]]) -> Iterator[Difference]:
+        """A write whose answer was lost, and whose values then went to a call that clean jobs never make."""
+        unheard = [(it, call) for it, made in written.items() for call in _accepted(made) if call.unheard]
+        for other, made in written.items():
+            if other not in self._writes and not _UNDOES_OR_RECORDS.search(str(other)):
+                for subject, first in unheard:
+                    if subject != other and any(_same_values(first, call) for call in _accepted(made)):
+                        why = f"its reply was lost, and the job sent the same values to {other}, which accepted them"
+                        yield Difference("perhaps_duplicate", subject, why)
 
 
 class _UsualWrite:
@@ -145,6 +160,11 @@ def _under_distinct_keys(calls: list[Call]) -> int:
 
 def _all_the_same(calls: list[Call]) -> bool:
     return all(call.content == calls[0].content for call in calls) and any(call.unheard for call in calls)
+
+
+def _same_values(first: Call, later: Call) -> bool:
+    """But for the address, which is one of the fields."""
+    return first.at < later.at and len(first.content.items() & later.content.items()) >= max(len(first.content) - 1, 2)
 
 
 def _near(one: _Identity, other: _Identity) -> bool:

@@ -89,7 +89,7 @@ class Progress:
         elif exploring.role == "watch":
             self.activity = "watching the calls of jobs that meet no fault"
         elif exploring.role == "cases":
-            self.activity = f"trying {count(self._cases_in_round, 'case')}, each on a job of its own"
+            self.activity = f"trying {count(self._cases_in_round, 'case')} in one drill"
         else:
             self.activity = f"confirming: {self.drill.stages[0].name}"
         return f"run {record.run_id}: {self.activity}" if isinstance(record, r.Opened) else None
@@ -121,7 +121,8 @@ class Progress:
                 return self._add_to_stage(record)
             case r.Settled():
                 self.activity = "working out the verdict"
-                return f"finished waiting for late effects, {record.horizon:.1f} s after the load ended"
+                waited = f"finished waiting for late effects, {record.horizon:.1f} s after the load ended"
+                return waited if record.horizon else None
             case (
                 r.Intents()
                 | r.Outcomes()
@@ -153,12 +154,16 @@ class Progress:
                 phase.ended, phase.state = record.at, "rolling back"
                 self.activity = f"{name}, rolling back"
                 detail = f" ({record.detail})" if record.detail else ""
-                return f"{name}: {STAGE_ENDINGS[record.why].clause}{detail}; rolling back"
+                all_ended = self.drill.counted and record.why == "completed"
+                return (
+                    f"{name}: {'its jobs have ended' if all_ended else STAGE_ENDINGS[record.why].clause}{detail}; "
+                    "rolling back"
+                )
             case r.RolledBack():
                 phase.state, self.activity = "recovering", f"{name}, watching for recovery"
                 if record.leftovers:
                     return f"{name}: could not undo every fault: {'; '.join(record.leftovers)}"
-                return f"{name}: faults removed; watching for the system to recover"
+                return f"{name}: faults removed{'' if self.drill.counted else '; watching for the system to recover'}"
             case r.Verified():
                 phase.state = "done"
                 self.activity = "waiting for late effects" if phase is self.stages[-1] else name

@@ -1,6 +1,7 @@
 import asyncio
 import random
 import time
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from drillyard.errors import Unavailable
 from drillyard.spec import faults
 from drillyard.spec.protocols import PROTOCOLS
 from drillyard.targets.injector.faults.link.latency import Latency
+from drillyard.targets.injector.link import Surroundings
 from drillyard.targets.injector.proxy.fault import LinkContext
 from drillyard.targets.injector.proxy.message import Message, Passage
 from drillyard.targets.injector.proxy.outlet import LINK_BYTES
@@ -201,7 +203,7 @@ async def test_a_dead_upstream_resets_the_client_and_is_named_in_the_log(open_li
 
 
 async def test_a_port_in_use_is_named(rig):
-    twin = type(rig.link)("twin", rig.link.spec, None)
+    twin = type(rig.link)("twin", rig.link.spec, Surroundings(Path()))
     with pytest.raises(Unavailable, match=f"link twin cannot listen on {rig.address}"):
         await twin.start()
 
