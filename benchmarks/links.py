@@ -1,6 +1,6 @@
 """What a link costs, beside Toxiproxy (or else HAProxy) and a direct connection, in one run.
 
-python benchmarks/links.py [--toxiproxy PATH | --before CHECKOUT] [--only tcp|protocols|delay|memory|leak] [--seconds S] [--rounds N]
+python benchmarks/links.py [--toxiproxy PATH | --before CHECKOUT] [--only tcp|protocols|delay|memory|leak]
 
 Contenders take turns, and each figure is the median of the rounds. Protocol links are watched, as in a drill.
 The goals are set against Toxiproxy. Exits 1 if one is missed. On one connection the figures depend on whether the

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import sys
 from contextlib import suppress
 
 from drillyard.targets.injector.intercept import recognising
@@ -28,6 +29,8 @@ class Entrance:
         """Returns the port. A launcher's connections begin with its greeting, and a proxy's clients have none."""
         listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         listener.setblocking(False)
+        if sys.platform == "linux":  # Every client speaks first, so there is nothing to wake for until it has.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 5)
         self._listeners.append(listener)
         asyncio.get_running_loop().add_reader(listener, self._accept, listener, as_proxy)
         return int(listener.getsockname()[1])

@@ -29,7 +29,7 @@ _NUMBERS = {
     "aarch64": _Numbers(0xC00000B7, 277, 203, 201, 206, 211, 269),
 }
 _IO_URING_SETUP, _PIDFD_GETFD = 425, 438
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _ALLOW, _ASK, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
@@ -119,6 +119,9 @@ class _Steering:
         self.listener, self._numbers, self._entrance, self._origin = listener, numbers, entrance, origin
         self._own_listeners: set[int] = set()
         self._kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 4)  # NETLINK_SOCK_DIAG
+        self._greeted: socket.socket | None = None
+        # From Linux 6.6, this keeps the program and this process on one processor, which halves a call's cost.
+        _libc.ioctl(listener, ctypes.c_ulong(_SET_FLAGS), ctypes.c_ulong(1))
 
     def answer_one(self) -> None:
         asked = bytearray(80)
@@ -135,6 +138,11 @@ class _Steering:
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", number, 0, -(error or 0), error is _PROCEED))
         except OSError:
             pass
+        if self._greeted:
+            # The greeting was held back, so that the injector's waking would not delay the program's.
+            self._greeted.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+            self._greeted.close()
+            self._greeted = None
 
     def _decide(self, thread: int, call: int, arguments: list[int]) -> int | None:
         """The call's error number, which is 0 for a success, or `_PROCEED` to let the kernel carry it out."""
@@ -180,10 +188,14 @@ class _Steering:
             elif error:
                 return error
             name = socket.inet_ntop(socket.AF_INET if len(host) == 4 else socket.AF_INET6, host)
-            theirs.send(f"{name} {port} {self._origin}".encode().ljust(GREETING_BYTES)[:GREETING_BYTES])
+            theirs.send(
+                f"{name} {port} {self._origin}".encode().ljust(GREETING_BYTES)[:GREETING_BYTES], socket.MSG_MORE
+            )
+            self._greeted = theirs
             return 0
         finally:
-            theirs.close()
+            if theirs is not self._greeted:
+                theirs.close()
 
     def _listener_at(self, host: bytes, port: int) -> int | None:
         """The inode of the TCP socket that would accept a connection there. See sock_diag(7)."""

@@ -5,7 +5,8 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 from urllib.parse import parse_qsl
 
 import orjson
@@ -45,15 +46,37 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:
         yield path, str(value)
 
 
+@lru_cache(maxsize=4096)
 def _last(path: str) -> str:
     return re.split(r"[.\[]", path)[-1].rstrip("]")
 
 
+@lru_cache(maxsize=4096)
 def _plain(path: str) -> str:
     return re.sub(r"[^a-z0-9]", "", _last(path).lower())
 
 
+@lru_cache(maxsize=4096)
+def _differs_by_try(path: str) -> bool:
+    return any(kind.fullmatch(_plain(path)) for kind in (_KEY_FIELD, _PER_TRY, _TIME_NAME))
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_id(path: str, where: str) -> Literal["own", "other", "perhaps", "none"]:
+    """What a field of the answer to a call to `where` names. `perhaps` is a field such as `charge`, with no suffix."""
+    *above, name = path.split(".")
+    named, stem, place = _ID_NAME.search(name), _plain(_ID_NAME.sub("", name)), where.lower()
+    if _PER_TRY.fullmatch(_plain(path)) or _NO_RESOURCE.search(stem):
+        return "none"
+    about_itself = all(part.isdigit() or part in _WRAPPERS or part.lower() in place for part in above)
+    if named and about_itself and (not stem or stem in place.rstrip("/*").rpartition("/")[2]):
+        return "own"
+    return "other" if named else "perhaps" if name and name.lower() in place else "none"
+
+
 def _is_the_time(value: str) -> bool:
+    if not value[:4].isdigit() or len(value) < 10:
+        return False
     if not re.fullmatch(r"\d{10,19}(?:\.\d+)?", value):
         return _DATE_TIME.fullmatch(value) is not None
     return any(abs(float(value) / unit - time.time()) < _NEAR_NOW for unit in (1, 1e3, 1e6, 1e9))
@@ -75,7 +98,7 @@ class Digests:
         kept = sorted(
             (path, "" if _is_the_time(value) else _DATE_TIME.sub("", self._job.sub("", value)))
             for path, value in fields
-            if not any(kind.fullmatch(_plain(path)) for kind in (_KEY_FIELD, _PER_TRY, _TIME_NAME))
+            if not _differs_by_try(path)
         )
         rest = [text for field in kept[_MOST_FIELDS:] for text in field]
         content = self._by_name([*kept[:_MOST_FIELDS], *([("", self.of(*rest))] if rest else [])])
@@ -86,17 +109,14 @@ class Digests:
         echoes = {(_plain(path), value) for path, value in asked}
         own, others = [], []
         for path, value in answer:
-            *above, name = path.split(".")
-            named, stem = _ID_NAME.search(name), _plain(_ID_NAME.sub("", name))
-            about_itself = all(part.isdigit() or part in _WRAPPERS or part.lower() in where.lower() for part in above)
-            if _PER_TRY.fullmatch(_plain(path)) or _NO_RESOURCE.search(stem) or _is_the_time(value) or not value:
-                continue
+            kind, is_id = _kind_of_id(path, where), _last(path) == "id"
             # What the caller sent and got back names nothing new, unless it is the thing's own id.
-            if ((_plain(path), value) in echoes or self._job.fullmatch(value)) and name != "id":
+            echoed = ((_plain(path), value) in echoes or self._job.fullmatch(value)) and not is_id
+            if kind == "none" or echoed or not value or _is_the_time(value):
                 continue
-            if named and about_itself and (not stem or stem in where.rstrip("/*").rpartition("/")[2].lower()):
-                own.append((len(above), name != "id", value))
-            elif named or (name and name.lower() in where.lower() and any(map(str.isdigit, value))):
+            if kind == "own":
+                own.append((path.count("."), not is_id, value))
+            elif kind == "other" or any(map(str.isdigit, value)):
                 others.append((path, value))
         resource = min(own)[2] if own else location.decode("latin-1") if location else None
         return {"resource": resource and self.of(resource), "names": self._by_name(others[:_MOST_FIELDS])}
