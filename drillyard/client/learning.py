@@ -28,6 +28,7 @@ from drillyard.judge.history.run import History
 from drillyard.judge.history.stories import story
 from drillyard.judge.wording import listed
 from drillyard.records.result import Result
+from drillyard.spec.interception import PAYMENT_HOSTS
 from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.notices import Notify
 
@@ -61,9 +62,14 @@ async def learn(
         result, history = await _run_once(session, content | {"links": links}, deadline, stop, open_view)
         pinned = {name: {"protocol": "tcp", "upstream": where} for name, where in _not_read(history)}
         links |= {name: _written(found.link.model_dump()) for name, found in history.found_links.items()} | pinned
+        if hosts := [link["upstream"] for link in pinned.values() if link["upstream"].startswith(PAYMENT_HOSTS)]:
+            raise Refused(
+                f"the program does not let Drillyard read its calls to {listed(hosts)}, so Drillyard cannot tell a "
+                "live payment key from a test key. Point the program at a stand-in on this machine."
+            )
         if not pinned or history.jobs.ok.all():
             break
-    _check(program, result, history)
+    check_first_run(program, result, history)
     effects = {
         _effect_name(it): {"calls": _calls(it)} for text in program.effects for it in _named(history, "--effect", text)
     }
@@ -117,7 +123,7 @@ def _not_read(history: History) -> Iterator[tuple[str, str]]:
                 yield name, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _check(program: Program, result: Result, history: History) -> None:
+def check_first_run(program: Program, result: Result, history: History) -> None:
     if hosts := hosts_refused(history, "live_key"):
         raise Refused(
             f"the program sent a live payment key to {listed(hosts)}. Drillyard stopped the request, because "
@@ -153,11 +159,9 @@ def _named(history: History, option: str, text: str) -> list[Operation]:
     """`text` is a call as results name it, such as `POST /orders/*/pay`, or one with its ids written out."""
     made = dict.fromkeys(operation for calls in calls_by_job(history).values() for operation, _ in calls)
     typed = " ".join(text.split()).lower()
-    found = [
-        it
-        for it in made
-        for names in [(it.what.lower(), str(it).lower(), it.fields[-1][1].lower())]
-        if any(typed == name or fnmatchcase(name, typed) or fnmatchcase(typed, name) for name in names)
+    names = {it: (it.what.lower(), str(it).lower(), it.fields[-1][1].lower()) for it in made}
+    found = [it for it in made if typed in names[it]] or [
+        it for it in made if any(fnmatchcase(name, typed) or fnmatchcase(typed, name) for name in names[it])
     ]
     if not found:
         raise Invalid(f"{option} {text!r}: the program made no such call. It made: {', '.join(it.what for it in made)}")

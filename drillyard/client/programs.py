@@ -109,7 +109,7 @@ def job_body(text: str) -> Any:
 
 def _as_written(word: str, *, templated: bool) -> str:
     """Only a job's own variables are filled in. A shell's `${NAME}` and an f-string's `{name}` stay text."""
-    word = re.sub(rf"(?<![^\s=:'\"]){re.escape(os.getcwd())}/(?=\w)", "./", word).replace("${", "$${")
+    word = re.sub(rf"^{re.escape(os.getcwd())}/(?=\S+$)", "./", word).replace("${", "$${")
     if not templated:
         return word
     return re.sub(r"(?<!\$)\{([A-Za-z_]\w*)\}", lambda it: it[0] if it[1] in OWN_VARIABLES else f"{{{it[0]}}}", word)

@@ -95,6 +95,12 @@ class Board:
                 doubts.append(f"{which} ran, but neither passed nor failed: {note}")
             elif state == "waiting":
                 doubts.append(f"{which} could not be tried: {note}")
+        reached = {each.case.site.operation for each in listed if each.state != "untestable"}
+        for each in listed:
+            if each.misses and each.case.site.write and not each.case.after and each.case.site.operation not in reached:
+                doubts.append(
+                    f"no fault could be made to hit {each.case.site.operation}, because later jobs never made it"
+                )
         tally = Counter(case.outcome for case in coverage)
         tried = len(coverage) - tally["not_covered"]
         if not tried and not doubts:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from drillyard.explore.clean import Clean
 from drillyard.explore.learning import MOST_SITES
 from drillyard.explore.members import Conclusion
+from drillyard.explore.sites import PLACES_OF_A_WRITE
 from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.interception import unreadable_links
 from drillyard.judge.history.run import History
@@ -27,7 +28,10 @@ def why_no_call(history: History) -> str:
         name, why = next(iter(unread.items()))
         return f"there is nothing to explore, because the calls on link {name} cannot be read: {why}"
     if history.target.intercept:
-        return "there is nothing to explore, because no job made a call over the network"
+        return (
+            "there is nothing to explore, because no job made a call over the network. If the program skips work "
+            "that it has done before, put {job_id} in its arguments, so that each run has work of its own"
+        )
     return (
         "no call of a job crossed any link, so there is nothing to explore: "
         "check that your system connects to each link's `listen` address"
@@ -39,6 +43,11 @@ def never_explored(clean: Clean, target: Target, new_links: list[str]) -> list[s
     gaps = []
     if (left_out := len(clean.sites) - MOST_SITES) > 0:
         gaps.append(f"the {counted(left_out, 'call')} with the lowest risk, because there were too many to try")
+    gaps += [
+        f"each job's calls of {site.operation} after the first {PLACES_OF_A_WRITE}"
+        for site in clean.sites
+        if site.leaves_the_system and site.place == PLACES_OF_A_WRITE < clean.counts[site.entry][site.operation]
+    ]
     gaps += [f"the calls on link {name}, because {why}" for name, why in clean.unreadable.items()]
     gaps += [f"faults on link {name}, which jobs reach only now and then: add it to the target" for name in new_links]
     if target.job and target.job.command and not target.job.command.rerun:

@@ -64,7 +64,8 @@ class Matrix:
         self._new_links |= dict.fromkeys(seen.new_links)
         self._restart = not seen.trials or bool(seen.doubts or seen.findings) or seen.strained
         if not member.cut_off:
-            self._take_round(seen) if exploring.role == "cases" else self._take_run_alone(seen)
+            crowded = not (history.load and history.load.one_at_a_time)
+            self._take_round(seen, crowded=crowded) if exploring.role == "cases" else self._take_run_alone(seen)
         self._board.explain()
         return None
 
@@ -125,10 +126,10 @@ class Matrix:
             if objections:
                 standing.settle("untestable", objections[0], None)
 
-    def _take_round(self, seen: Round) -> None:
+    def _take_round(self, seen: Round, *, crowded: bool) -> None:
         standings = [self._board[trial.case] for trial in seen.trials]
         self._halves = [half for half in self._halves if not set(half) & set(standings)]
-        eased = seen.strained and self._rounds.concurrency([it.case for it in standings]) > 1
+        eased = seen.strained and crowded
         if eased:
             self._rounds = replace(self._rounds, easing=self._rounds.easing * 2)
         self._warnings += [
@@ -140,15 +141,18 @@ class Matrix:
             findings = trial.findings + (seen.findings if len(set(standings)) == 1 else [])
             if findings and any(trial.hits):
                 standing.causes = {stories.cause_of(finding, trial.case) for finding in findings}
-                standing.under_strain = seen.strained or trial.disturbed
+                standing.under_strain = seen.strained or trial.disturbed or (crowded and trial.left_unanswered)
                 standing.settle("harmed", findings[0].text, trial.run_id)
                 self._learn_from(trial, held=False)
             elif standing.state != "waiting":
                 continue
-            elif seen.findings:
+            elif seen.findings and len(set(standings)) > 1:
                 unclear.append(standing)
-            elif trial.finished and (trial.disturbed or (eased and trial.doubts)):
-                standing.needs_quiet |= trial.disturbed
+            elif trial.finished and (
+                trial.disturbed or (crowded and trial.doubts and (eased or trial.left_unanswered))
+            ):
+                # The other jobs may be to blame, as when an upstream serves one connection at a time.
+                standing.needs_quiet = True
             else:
                 self._decide(standing, trial, seen.doubts)
                 unclear += [standing] * bool(seen.doubts and standing.state == "waiting")
@@ -160,6 +164,11 @@ class Matrix:
         hit = all(trial.hits)
         if trial.finished and hit and not doubts:
             standing.settle("suspected" if trial.doubts else "held", next(iter(trial.doubts), ""), trial.run_id)
+            if trial.case.failure == "long silence" and trial.outcome == "timeout":
+                self._warnings.append(
+                    f"a job waited until its deadline for a reply on link {trial.case.site.operation.link}, "
+                    "so its client may have no timeout"
+                )
             return self._learn_from(trial, held=not trial.doubts)
         missed = trial.finished and not hit
         standing.misses += missed

@@ -9,7 +9,9 @@ from drillyard.judge.history.calls import Calls, Operation
 from drillyard.spec.protocols import PROTOCOLS, Protocol
 from drillyard.spec.target import Target
 
-_PLACES_OF_AN_OPERATION = 3
+PLACES_OF_A_WRITE = 20
+"""How many of a job's calls of one operation get cases, if they are writes that leave the system."""
+_PLACES_OF_ANOTHER_CALL = 3
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,15 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
     protocols = {name: link.protocol for name, link in target.links.items()}
     external = {link for link, name in protocols.items() if PROTOCOLS[name].usually_external}
     any_external = any(call.write and operation.link in external for operation, call in calls)
-    places, kept = Counter[Operation](), Counter[Operation]()
-    since_the_last_write: set[Operation] = set()
+    places, kept = Counter[Operation](), Counter[tuple[Operation, bool]]()
+    # One path may carry both reads and writes, as in GraphQL.
+    since_the_last_write: set[tuple[Operation, bool]] = set()
     for operation, call in [each for each in calls if each[0].link in protocols]:
         places[operation] += 1
-        if operation not in since_the_last_write and kept[operation] < _PLACES_OF_AN_OPERATION:
-            kept[operation] += 1
+        kind = operation, call.write
+        most = PLACES_OF_A_WRITE if call.write and operation.link in external else _PLACES_OF_ANOTHER_CALL
+        if kind not in since_the_last_write and kept[kind] < most:
+            kept[kind] += 1
             yield Site(
                 operation,
                 places[operation],
@@ -70,7 +75,7 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
                 call.expects_answer,
                 call.key is not None,
             )
-        since_the_last_write.add(operation)
+        since_the_last_write.add(kind)
         if call.write and (operation.link in external or not any_external):
             since_the_last_write.clear()
 

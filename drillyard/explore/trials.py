@@ -40,6 +40,11 @@ class Trial:
     """While the job was coping with its fault, another case killed a replica of the same process."""
 
     @property
+    def left_unanswered(self) -> bool:
+        """Whether an upstream never answered one of its writes."""
+        return any(call.write and call.outcome == "unanswered" and call.expects_answer for _, call in self.calls)
+
+    @property
     def calls_of_the_site(self) -> Calls:
         """From the call that the fault was aimed at."""
         site = self.case.site

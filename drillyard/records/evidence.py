@@ -19,6 +19,8 @@ JOB_COLUMN = " job"
 """In an effect's rows: the job whose id stands somewhere in a row that has no job's key."""
 EXIT_STATUS, OUTPUT, ANSWER_IS = " exit", " output", " answer"
 """In a job's values: how a command ended, the masked end of its output, and `right` or `wrong`."""
+FREE_TEXT = "~"
+"""In a call's `content`: ends the name of a field whose value is a sentence."""
 Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused"]
 
 
@@ -192,6 +194,9 @@ class Call(Model):
     """A digest of the id that the upstream gave to what the write made."""
     names: dict[str, str] = Field(default_factory=dict)
     """Digests of the other ids in the upstream's answer, as for `content`."""
+    figures: str | None = None
+    """A digest of the numbers in the upstream's answer."""
+    names_job: bool = False
     repeat: Literal["unknown", "harmless", "adds", "changed_nothing"] = "unknown"
     """What the protocol says about doing it twice."""
     unheard: bool = False

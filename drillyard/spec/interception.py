@@ -13,6 +13,14 @@ LIVE_KEY = re.compile(
     r"\b(?:[sr]k_live_[A-Za-z0-9]{4}|rzp_live_[A-Za-z0-9]{4}|sq0atp-[\w-]{4}|access_token\$production\$|FLWSECK-[0-9a-f]{8})"
 )
 """Secret keys that move real money at Stripe, Paystack, Razorpay, Square, Braintree and Flutterwave."""
+PAYMENT_HOSTS = (
+    "api.stripe.com",
+    "api.paystack.co",
+    "api.razorpay.com",
+    "connect.squareup.com",
+    "api.braintreegateway.com",
+    "api.flutterwave.com",
+)
 _HOST = re.compile(r"(?P<host>(?:\*\.)?[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>\d{1,5}))?")
 
 

@@ -169,7 +169,9 @@ class Link:
         if calls_salt is not None and job_prefix is not None:
             matcher = partial(Matcher, protocol=self._protocol, jobs=Jobs(job_prefix))
             effects = {name: matcher(it.match) for name, it in self._around.effects.items() if it.link == self.name}
-            calls = CallLog(Digests(calls_salt, job_prefix), effects, list(map(matcher, self.spec.reads)))
+            calls = CallLog(
+                Digests(calls_salt, job_prefix), effects, [partial(_is_read, it, matcher(it)) for it in self.spec.reads]
+            )
         self._shared.tap.watch(job_prefix, sightings, writes, calls)
         self._shared.tap.job_of = job_of
 
@@ -180,3 +182,8 @@ class Link:
     def drain(self) -> Traffic:
         self._shared.tap.unread.update(filter(None, (each.unread for each in self._shared.connections)))
         return self._shared.tap.drain()
+
+
+def _is_read(match: faults.Match, matches: Matcher, message: Message) -> bool:
+    """Here `*` stands for one part of a path, or `/orders/*` would hide `/orders/7/pay`."""
+    return matches(message) and (match.path is None or match.path.count("/") == message.on.count("/"))

@@ -47,7 +47,7 @@ def page(tmp_path):
     (tmp_path / "shop.py").write_text(moved("examples/tutorial/shop.py"))
     for name, content in re.findall(r"Save this as `(\S+)`:\s+```yaml\n(.*?)```", text, re.DOTALL):
         (tmp_path / name).write_text(content)
-    commands = [line.split() for line in re.findall(r"^python (.*) &$", text, re.MULTILINE)]
+    commands = [line.split() for line in re.findall(r"^python (shop.*) &$", text, re.MULTILINE)]
     services = [subprocess.Popen([sys.executable, *command], cwd=tmp_path) for command in commands]
     try:
         until(lambda: all(accepts(int(command[-1])) for command in commands), "the bank and the shop")

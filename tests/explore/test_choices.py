@@ -164,3 +164,13 @@ def test_the_targets_limits_shape_every_drill():
 def test_nothing_is_tried_on_a_system_that_cannot_be_learned(job, why):
     conclusion, chosen = explore(lambda *_: job)
     assert ({each.exploring.role for each in chosen}, why in conclusion.doubts[0]) == ({"watch"}, True)
+
+
+def test_each_of_several_writes_of_one_operation_gets_cases():
+    conclusion, _ = explore(lambda *_: Job(calls=["POST /charges"] * 5))
+    assert f"{LOST_REPLY} (call 5)" in outcomes(conclusion, "held")
+
+
+def test_a_write_that_no_fault_can_hit_keeps_the_exploration_from_passing():
+    conclusion, _ = explore(lambda faults, _: Job(hit=not any("/charges" in it.model_dump_json() for it in faults)))
+    assert "no fault could be made to hit POST /charges on bank" in conclusion.doubts[0]

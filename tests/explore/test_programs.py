@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from drillyard.loading.files import load_target
+from support.bank import running_bank
 from support.exploring import pair, script
 from support.servers import free_port
 from support.waiting import until
@@ -139,6 +140,13 @@ def test_proxy_variables_stand_in_for_the_kernel_and_the_verdict_says_so(explore
     assert tls_bank.times()[result["findings"][0]["jobs"][0]] == 2
     assert "by the kernel, which" in yard.run("doctor").stdout
     assert "by proxy variables" in yard.run("doctor", env=how).stdout
+
+
+def test_one_connection_to_the_proxy_reaches_each_server_with_its_own_path(yard, bank, tmp_path):
+    with running_bank() as other:
+        both = f"[client.post(url + '/charges', json=dict(order=url)) for url in {[bank.url, other.url]}]"
+        learned(yard, tmp_path, script(f"import httpx; client = httpx.Client(); {both}"), DRILLYARD_INTERCEPT="proxy")
+    assert [list(each.times()) for each in (bank, other)] == [[bank.url], [other.url]]
 
 
 def test_a_program_and_its_daemons_end_when_the_injector_dies(own_yard, tmp_path):

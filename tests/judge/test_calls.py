@@ -1,6 +1,7 @@
 """Effects without a ledger: each row of the table, from requests and answers as a link reduces them."""
 
 import json
+import random
 import time
 import uuid
 
@@ -86,6 +87,23 @@ def nameless():
         (named, [call({"id": "a"}, unheard=True), call({"id": "b"}, {"note": "again"})], "inconclusive"),
         (named, [call({"id": "a"}), call({"id": "b"}, {"note": "a fee"})], "pass"),
         (named, [call(outcome="injected")], "omission"),
+        (named, [call(outcome="injected"), call({"id": "a"}, {"state": "failed"})], "inconclusive"),
+        (
+            lambda: [call({"id": 42, "balance": random.random()})],
+            [call({"id": 42, "balance": it}) for it in (1, 2)],
+            "inconclusive",
+        ),
+        (
+            lambda: [call({"order_id": 3}, path="/orders/3/pay")],
+            [call({"order_id": 3}, path="/orders/3/pay")] * 2,
+            "inconclusive",
+        ),
+        (lambda: [call({"request": {"id": fresh()}})], [call({"request": {"id": it}}, key="k") for it in "ab"], "pass"),
+        (
+            lambda: [call({"id": fresh()}, {"text": f"paid 1{fresh()}"})],
+            [call({"id": it}, {"text": it}) for it in ("trying again", "paid 17")],
+            "pass",
+        ),
         (named, [call(outcome="injected"), call({"id": "a"}, path="/other")], "inconclusive"),
         (nameless, nameless() + nameless(), "inconclusive"),
         (nameless, [call(key="k"), call(key="k")], "pass"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from drillyard.judge.history.calls import Calls, Operation
-from drillyard.records.evidence import Call
+from drillyard.records.evidence import FREE_TEXT, Call
 
 Subject = Operation | str
 """A write, or the name of the declared effect that it is."""
@@ -61,9 +61,14 @@ class Usual:
         others = [it for it, made in written.items() if it not in self._writes and _accepted(made)]
         for subject, usual in self._writes.items() if succeeded else ():
             made = written.get(subject, [])
-            if len(_accepted(made)) >= usual.fewest or (usual.guessed and not usual.regular):
+            if usual.guessed and not usual.regular:
                 continue
-            if len(made) >= usual.fewest:
+            if len(_accepted(made)) >= usual.fewest:
+                if usual.lost_one([call for it, call in calls if call.write and (call.effect or it) == subject]):
+                    yield Difference(
+                        "perhaps_omission", subject, "it failed, and the job sent other values in its place"
+                    )
+            elif len(made) >= usual.fewest:
                 yield Difference("perhaps_omission", subject, "the upstream never answered it")
             elif others:
                 yield Difference("perhaps_omission", subject, f"it made {others[0]}, which may stand in for it")
@@ -90,6 +95,10 @@ class _UsualWrite:
         # An id that every job is told, such as an account's, names nothing that a write made.
         names = [[call.names for call in calls] for calls in makers]
         self._resource_names = _varying(names) if len(makers) > 1 else None
+        every = [call for calls in makers for call in calls]
+        unlike = self._volatile or any(call.names_job for call in every) or len({it.figures for it in every}) > 1
+        shared = [{call.resource for call in calls} for calls in makers]
+        self._not_resources = set.intersection(*shared) if len(makers) > 1 and unlike else set()
         self._allowed: Counter[_Identity] = Counter()
         for calls in makers:
             self._allowed |= Counter(map(self._identity, calls))
@@ -104,7 +113,7 @@ class _UsualWrite:
             alike[self._identity(call)].append(call)
         for identity, calls in alike.items():
             allowed = max(self._allowed[identity], 1)
-            yield from self._judge(subject, calls, allowed, sure=self.regular or _all_the_same(calls))
+            yield from self._judge(subject, calls, allowed, sure=self._surely_one_write(calls))
             # A retry may differ in a way that no clean job shows, such as a note that says "second try".
             near = [
                 it
@@ -114,6 +123,19 @@ class _UsualWrite:
             ]
             if near and self._allowed[identity] and len(calls) <= allowed and any(call.unheard for call in calls):
                 yield from self._judge(subject, calls + near, allowed, sure=False)
+
+    def lost_one(self, calls: list[Call]) -> bool:
+        """Whether one of the usual writes was tried and never accepted. `calls` has the refused ones too."""
+        tried, done = ({self._identity(call) for call in which} for which in (calls, _accepted(calls)))
+        return self.regular and any(self._allowed[identity] for identity in tried - done)
+
+    def _surely_one_write(self, calls: list[Call]) -> bool:
+        unheard = any(call.unheard for call in calls)
+        if not self.regular:
+            return unheard and all(call.content == calls[0].content for call in calls)
+        # Two messages whose texts vary by themselves look alike, and may say different things.
+        texts = {frozenset(it for it in call.content.items() if it[0].endswith(FREE_TEXT)) for call in calls}
+        return unheard or len(texts) < len(calls)
 
     def _judge(self, subject: Subject, calls: list[Call], allowed: int, *, sure: bool) -> Iterator[Difference]:
         if len(calls) <= allowed:
@@ -138,7 +160,8 @@ class _UsualWrite:
             proof = f"the database committed it {len(accepted)} times, and each time it changed a row"
         elif all(call.repeat == "harmless" for call in calls) and not isinstance(subject, str):
             return
-        if proof and sure:
+        # Under one key, only the resource's own id is proof. Another id may be that of the request.
+        if proof and sure and (all(call.resource for call in accepted) or _under_distinct_keys(calls) > allowed):
             yield Difference("duplicate", subject, proof)
         elif proof:
             yield Difference("perhaps_duplicate", subject, f"{proof}, but these may be different writes")
@@ -151,15 +174,12 @@ class _UsualWrite:
 
     def _resource(self, call: Call) -> str:
         wanted = call.names.keys() if self._resource_names is None else self._resource_names
-        return call.resource or " ".join(value for name, value in sorted(call.names.items()) if name in wanted)
+        own = None if call.resource in self._not_resources else call.resource
+        return own or " ".join(value for name, value in sorted(call.names.items()) if name in wanted)
 
 
 def _under_distinct_keys(calls: list[Call]) -> int:
     return len({call.key or id(call) for call in calls})
-
-
-def _all_the_same(calls: list[Call]) -> bool:
-    return all(call.content == calls[0].content for call in calls) and any(call.unheard for call in calls)
 
 
 def _same_values(first: Call, later: Call) -> bool:
@@ -168,4 +188,4 @@ def _same_values(first: Call, later: Call) -> bool:
 
 
 def _near(one: _Identity, other: _Identity) -> bool:
-    return len(one & other) > max(len(one), len(other)) / 2
+    return len(one & other) >= max(len(one), len(other)) / 2

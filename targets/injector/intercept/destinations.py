@@ -49,11 +49,13 @@ class Destinations:
         """The link dials by name, so a name that is allowed cannot be used to reach an address that is not."""
         named = opening.host if opening.host and not _is_address(opening.host) else None
         local = is_loopback(address)
+        if local and named and not (is_loopback(named) or (opening.tls and await _is_local(named))):
+            named = None
         if link := (named and self._by_address.get(_key(named, port))) or self._by_address.get(_key(address, port)):
             host = link.spec.destination[0]
         elif local:
             # A certificate is for a name, and in /etc/hosts a name may stand for this machine.
-            host = named if named and opening.tls and await _is_local(named) else address
+            host = named if named and opening.tls else address
         elif named and (self._rules.allows(named, port) or not self._rules.allows(address, port)):
             host = named
         else:

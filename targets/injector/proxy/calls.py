@@ -1,7 +1,7 @@
 """Keeps the record of each call on a link, for runs that are judged or explored call by call."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,9 @@ class _OpenCall:
 
 
 class CallLog:
-    def __init__(self, digests: Digests, effects: Mapping[str, Matcher], reads: Sequence[Matcher]) -> None:
+    def __init__(
+        self, digests: Digests, effects: Mapping[str, Matcher], reads: Sequence[Callable[[Message], bool]]
+    ) -> None:
         self.digests = digests
         self.changed: dict[_OpenCall, None] = {}
         self._effects, self._reads = effects, reads

@@ -11,19 +11,23 @@ from urllib.parse import parse_qsl
 
 import orjson
 
+from drillyard.records.evidence import FREE_TEXT
+
 Fields = list[tuple[str, str]]
 _MOST_FIELDS = 40
 _MOST_DEPTH = 20
 _KEY_FIELD = re.compile(r"idempoten\w*|client(?:request)?token|messagededuplicationid|dedup\w*(?:key|id)")
 _PER_TRY = re.compile(
     r"nonce|signature|(?:attempt|retry|retries|try|tries)(?:no|num|number|count)?|traceparent"
-    r"|x?(?:req|request|trace|span|correlation|log|response)(?:id|uuid)"
+    r"|x?(?:req|request|trace|span|correlation|log|response|debug)(?:id|uuid)"
 )
 """Fields that tell one try from another, and never one write or resource from another."""
 _TIME_NAME = re.compile(r"ts|time|timestamp|now|\w*(?:sent|created|requested|updated|issued)(?:at|time|on)?")
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _ID_NAME = re.compile(r"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:id|uuid|guid|sid|ref|reference|number|no|seq)$")
 _NO_RESOURCE = re.compile(r"version|revision|etag|session|server|node|host|instance")
+_SENTENCE = re.compile(r"[^ ]+ [^\0]{1,500}")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 _WRAPPERS = ("data", "result", "object", "resource", "item")
 _NEAR_NOW = 3600
 
@@ -66,7 +70,11 @@ def _kind_of_id(path: str, where: str) -> Literal["own", "other", "perhaps", "no
     """What a field of the answer to a call to `where` names. `perhaps` is a field such as `charge`, with no suffix."""
     *above, name = path.split(".")
     named, stem, place = _ID_NAME.search(name), _plain(_ID_NAME.sub("", name)), where.lower()
-    if _PER_TRY.fullmatch(_plain(path)) or _NO_RESOURCE.search(stem):
+    if (
+        _PER_TRY.fullmatch(_plain(path))
+        or _PER_TRY.fullmatch(_plain("".join(path.split(".")[-2:])))
+        or _NO_RESOURCE.search(stem)
+    ):
         return "none"
     about_itself = all(part.isdigit() or part in _WRAPPERS or part.lower() in place for part in above)
     if named and about_itself and (not stem or stem in place.rstrip("/*").rpartition("/")[2]):
@@ -95,35 +103,42 @@ class Digests:
         keys = (
             [key.decode("latin-1")] if key else [value for path, value in fields if _KEY_FIELD.fullmatch(_plain(path))]
         )
-        kept = sorted(
-            (path, "" if _is_the_time(value) else _DATE_TIME.sub("", self._job.sub("", value)))
-            for path, value in fields
-            if not _differs_by_try(path)
-        )
+        kept = sorted((path, self._lasting_part(value)) for path, value in fields if not _differs_by_try(path))
         rest = [text for field in kept[_MOST_FIELDS:] for text in field]
         content = self._by_name([*kept[:_MOST_FIELDS], *([("", self.of(*rest))] if rest else [])])
-        return {"content": content, "key": self.of(*keys) if keys else None}
+        names_job = any(self._job.search(value) for _, value in fields)
+        return {"content": content, "key": self.of(*keys) if keys else None, "names_job": names_job}
+
+    def _lasting_part(self, value: str) -> str:
+        """A sentence such as `charged ch_17` is known by its words."""
+        value = "" if _is_the_time(value) else _DATE_TIME.sub("", self._job.sub("", value))
+        return re.sub(r"\b[\w-]*\d[\w-]*", "0", value) if _SENTENCE.fullmatch(value) else value
 
     def of_answer(self, answer: Fields, asked: Fields, where: str, location: bytes | None = None) -> dict[str, object]:
-        """The `resource` and `names` of a call to `where`, a path or a subject."""
+        """The `resource`, `names` and `figures` of a call to `where`, a path or a subject."""
         echoes = {(_plain(path), value) for path, value in asked}
+        in_path = set(dict(asked).get("/", "").split("/"))
         own, others = [], []
         for path, value in answer:
             kind, is_id = _kind_of_id(path, where), _last(path) == "id"
             # What the caller sent and got back names nothing new, unless it is the thing's own id.
             echoed = ((_plain(path), value) in echoes or self._job.fullmatch(value)) and not is_id
-            if kind == "none" or echoed or not value or _is_the_time(value):
+            if kind == "none" or echoed or value in in_path or not value or _is_the_time(value):
                 continue
             if kind == "own":
                 own.append((path.count("."), not is_id, value))
             elif kind == "other" or any(map(str.isdigit, value)):
                 others.append((path, value))
         resource = min(own)[2] if own else location.decode("latin-1") if location else None
-        return {"resource": resource and self.of(resource), "names": self._by_name(others[:_MOST_FIELDS])}
+        numbers = [
+            it for path, it in answer if _NUMBER.fullmatch(it) and not (_differs_by_try(path) or _is_the_time(it))
+        ]
+        names = self._by_name(others[:_MOST_FIELDS])
+        return {"resource": resource and self.of(resource), "names": names, "figures": self.of(*numbers)}
 
     def _by_name(self, fields: Iterable[tuple[str, str]]) -> dict[str, str]:
         found: dict[str, str] = {}
         for path, value in fields:
-            name = self.of(path)[:6]
+            name = self.of(path)[:6] + FREE_TEXT * (_SENTENCE.fullmatch(value) is not None)
             found[name] = self.of(found.get(name, ""), value)
         return found

@@ -113,6 +113,12 @@ def with_readable_encodings(head: bytes) -> bytes:
     return head if known == offered else with_headers(head, {b"Accept-Encoding": b",".join(known) or b"identity"})
 
 
+def for_the_server(head: bytes, url: bytes) -> bytes:
+    """Turns a request to a proxy into one to its server. The connection ends with it: the next may be for another."""
+    path = re.sub(rb"^http://[^/?]*/?", b"/", url)
+    return with_headers(head.replace(url, path, 1), {b"Connection": b"close", b"Proxy-Connection": None})
+
+
 def with_location_on_link(head: bytes, upstream: bytes, link: bytes) -> bytes:
     """A redirect to the upstream's own address would lead the client round the link. Both are `scheme://host`."""
     scheme, _, host = upstream.partition(b"://")

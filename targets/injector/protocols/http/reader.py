@@ -92,6 +92,9 @@ class Http(Tcp):
             return super().from_client(data)
         if self._request_head.parts:
             data = self._request_head.add(data)
+        if self._on_live_key and holds_live_key(data):
+            self._on_live_key(self.connection.shared.upstream.host, self.connection.job)
+            return self.connection.close(reset=True)
         at, size, tap = 0, len(data), self.tap
         try:
             while at < size:
@@ -104,9 +107,11 @@ class Http(Tcp):
                     line = REQUEST_LINE(head)
                     if line is None or len(self._pending) > MAX_PENDING:
                         raise Unreadable
-                    if self._on_live_key and holds_live_key(head):
-                        self._on_live_key(self.connection.shared.upstream.host, self.connection.job)
-                        return self.connection.close(reset=True)
+                    if self.connection.steered and line[2].startswith(b"http://"):
+                        head = framing.for_the_server(head, line[2])
+                        self._request, at = self._begin_request(head, line[1], line[2], body_length(head, 0)), end
+                        at = self._carry_request(self._request, data, at)
+                        continue
                     length = body_length(head, 0)
                     tap.requests += 1
                     unasked = not (self.rules.active or tap.reading or tap.timing or self._host)

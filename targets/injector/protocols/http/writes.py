@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from drillyard.spec.interception import LIVE_KEY
 from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of
-from drillyard.targets.injector.proxy.message import Message, header, text
+from drillyard.targets.injector.proxy.message import Message, header
 
 _IDEMPOTENT = ("PUT", "DELETE")
 _KEY_HEADERS = (b"idempotency-key", b"x-idempotency-key", b"idempotent-key", b"paypal-request-id", b"x-idempotency-id")
@@ -17,6 +17,8 @@ _MODEL_PATH = re.compile(
 _MODEL_ONLY_PATH = re.compile(
     r"/chat/completions$|/models/[^/]+:(?:(?:stream)?generateContent|embedContent)$", re.IGNORECASE
 )
+_LIVE_KEY = re.compile(LIVE_KEY.pattern.encode())
+_BASIC_AUTHORIZATION = re.compile(rb": [Bb]asic ([\w+/=]+)\r")
 _GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
 _MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|notifications/.*|\w+/(?:list|read|get)")
 
@@ -57,8 +59,9 @@ def _without_envelope(fields: Fields) -> Fields:
     return [field for field in fields if field[0] != "id"] if ("jsonrpc", "2.0") in fields else fields
 
 
-def holds_live_key(head: bytes) -> bool:
-    scheme, _, credentials = (header(head, b"authorization") or b"").partition(b" ")
-    with suppress(ValueError):
-        head += b" " + base64.b64decode(credentials) if scheme.lower() == b"basic" else b""
-    return LIVE_KEY.search(text(head)) is not None
+def holds_live_key(data: bytes) -> bool:
+    """`data` is any part of a request."""
+    for credentials in _BASIC_AUTHORIZATION.findall(data):
+        with suppress(ValueError):
+            data += b" " + base64.b64decode(credentials)
+    return _LIVE_KEY.search(data) is not None
