@@ -30,9 +30,9 @@ class Standing:
     runs_alone: int = 0
     causes: set[Cause] = field(default_factory=set)
     under_strain: bool = False
-    """Its harm was seen in a round that overloaded the system, so a clean run alone clears it."""
-    needs_quiet: bool = False
-    """Its next job must be the only one running."""
+    """Its harm was seen in a round where other jobs may have caused it, so a clean run alone clears it."""
+    crowded_out: int = 0
+    """How often other jobs may have spoiled its trial."""
 
     def settle(self, state: State, note: str, run_id: str | None) -> None:
         self.state, self.note, self.run_id = state, note, run_id
@@ -74,7 +74,11 @@ class Board:
     def explain(self) -> None:
         """A case whose harm has the cause of a confirmed finding needs no run of its own."""
         for each in self.in_state("harmed") + self.in_state("suspected"):
-            if each.causes and each.causes <= self.confirmed.keys() and not each.under_strain:
+            if not (each.causes and each.causes <= self.confirmed.keys()):
+                continue
+            if each.under_strain and each.state == "harmed":
+                each.settle("waiting", "", None)  # A quieter round tells whether the harm was its own.
+            elif not each.under_strain:
                 same = self.confirmed[min(each.causes)].stage
                 each.settle("failed", f'the same harm as in "{same}", which was confirmed', each.run_id)
 

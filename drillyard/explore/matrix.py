@@ -26,8 +26,10 @@ from drillyard.spec.drill import Drill, Exploring, Load
 from drillyard.spec.target import Target
 
 _MOST_IN_A_ROUND = 150
+_MOST_IN_TURN = 12
+"""Each may last until its deadline, and a round that the budget cuts off decides nothing."""
 _MOST_SECONDS_IN_A_ROUND = 150.0
-_TRIES, _RUNS_ALONE = 3, 2
+_TRIES, _RUNS_ALONE, _CROWDED_TRIES = 3, 2, 2
 _JOBS_TO_CONFIRM = rounds.CLEAN_JOBS + 1
 
 
@@ -141,7 +143,9 @@ class Matrix:
             findings = trial.findings + (seen.findings if len(set(standings)) == 1 else [])
             if findings and any(trial.hits):
                 standing.causes = {stories.cause_of(finding, trial.case) for finding in findings}
-                standing.under_strain = seen.strained or trial.disturbed or (crowded and trial.left_unanswered)
+                others_may_be_to_blame = trial.disturbed or trial.left_unanswered
+                standing.crowded_out += crowded and others_may_be_to_blame
+                standing.under_strain = eased or (crowded and others_may_be_to_blame)
                 standing.settle("harmed", findings[0].text, trial.run_id)
                 self._learn_from(trial, held=False)
             elif standing.state != "waiting":
@@ -152,7 +156,7 @@ class Matrix:
                 trial.disturbed or (crowded and trial.doubts and (eased or trial.left_unanswered))
             ):
                 # The other jobs may be to blame, as when an upstream serves one connection at a time.
-                standing.needs_quiet = True
+                standing.crowded_out += 1
             else:
                 self._decide(standing, trial, seen.doubts)
                 unclear += [standing] * bool(seen.doubts and standing.state == "waiting")
@@ -173,7 +177,7 @@ class Matrix:
         missed = trial.finished and not hit
         standing.misses += missed
         standing.tries += bool(trial.outcome) and not missed
-        standing.needs_quiet |= missed and trial.case.lane == "crashes"
+        standing.crowded_out += missed and trial.case.lane == "crashes" and standing.misses > 1
         if standing.misses >= (1 if trial.case.optional else 1 + _TRIES * self._jobs_after_a_miss):
             standing.settle("untestable", "its fault hit nothing, so the case was not tested", trial.run_id)
         elif standing.tries >= _TRIES:
@@ -213,13 +217,16 @@ class Matrix:
         halves = [[it for it in half if it in waiting] for half in self._halves]
         lanes: defaultdict[str, list[Case]] = defaultdict(list)
         for each in next(filter(None, halves), waiting):
-            case = replace(each.case, lane="in turn") if each.needs_quiet else each.case
-            lanes[case.lane] += [case] * (self._jobs_after_a_miss if each.misses else 1)
-        # The lane that has waited longest goes first.
-        for cases in sorted(lanes.values(), key=lambda cases: all(case.optional for case in cases)):
+            case = replace(each.case, lane="in turn") if each.crowded_out >= _CROWDED_TRIES else each.case
+            lanes[case.lane] += [case] * (min(self._jobs_after_a_miss, 2 if case.kills else 3) if each.misses else 1)
+        # The lane that has waited longest goes first, but the slowest and the optional go last.
+        for cases in sorted(
+            lanes.values(), key=lambda it: (all(case.optional for case in it), it[0].lane == "in turn")
+        ):
+            most = _MOST_IN_TURN if cases[0].lane == "in turn" else _MOST_IN_A_ROUND
             chosen: list[Case] = []
             for case in sorted(cases, key=lambda case: case.optional):
-                if len(chosen) < _MOST_IN_A_ROUND and self._fits([*chosen, case], left, reserve=True):
+                if len(chosen) < most and self._fits([*chosen, case], left, reserve=True):
                     chosen.append(case)
             if chosen:
                 return _interleaved(chosen)

@@ -16,6 +16,7 @@ from drillyard.judge.history.run import History
 from drillyard.records.result import Finding
 from drillyard.spec.faults import Fault
 
+_RECENT_CALLS = 3
 _SLOWER_BY_FACTOR, _SLOWER_BY_SECONDS = 4, 2.0
 
 FindCase = Callable[[int, Sequence[Fault]], Case | None]
@@ -37,7 +38,7 @@ class Trial:
     findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     disturbed: bool = False
-    """While the job was coping with its fault, another case killed a replica of the same process."""
+    """Another case killed a replica that was working on its job."""
 
     @property
     def left_unanswered(self) -> bool:
@@ -85,8 +86,7 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
         case = find(mix[place % len(mix)] if mix else 0, [aimed_at(faults[index], None) for index in own])
         hits = [0 if last.deliveries[index].problem else last.attempt.hits[index] for index in own]
         if case and place < len(ids):
-            first_hit = last.attempt.faults[own[0]].at.values.min(initial=np.inf)
-            job, span = ids[place], (float(first_hit), float(jobs.ended[place]))
+            job = ids[place]
             trial = Trial(
                 case,
                 history.opened.run_id,
@@ -96,7 +96,8 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
                 calls.get(job, []),
                 [finding for finding in said.of(Finding) if job in finding.jobs],
                 [doubt.text for doubt in said.doubts if job in doubt.jobs],
-                case.lane == "crashes" and _killed_by_another(last, faults, own, case.kills, span),
+                case.lane == "crashes"
+                and _met_another_kill(history, last, own, calls.get(job, []), float(jobs.ended[place])),
             )
             trials.append(trial)
         elif case:
@@ -122,10 +123,15 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
     )
 
 
-def _killed_by_another(
-    last: InjectedAttempt, faults: Sequence[Fault], own: list[int], process: str | None, span: tuple[float, float]
-) -> bool:
-    rivals = [
-        index for index, it in enumerate(faults) if index not in own and it.kind == "kill" and it.subject == process
-    ]
-    return any(span[0] <= at <= span[1] for index in rivals for at in last.attempt.faults[index].at.values.tolist())
+def _met_another_kill(history: History, last: InjectedAttempt, own: list[int], calls: Calls, ended: float) -> bool:
+    """A job is taken to be inside a replica if one of its last few calls came from there."""
+    faults, hits = history.drill.stages[0].faults, last.attempt.faults
+    own_kill = hits[own[0]].at.values.min(initial=np.inf)
+    for index in (index for index, fault in enumerate(faults) if index not in own and fault.kind == "kill"):
+        for at, on in zip(hits[index].at.values.tolist(), hits[index].on.values.tolist(), strict=True):
+            # After its own kill, a job is in no replica until it is taken up again.
+            since = own_kill if own_kill < at else -np.inf
+            recent = [call for _, call in calls if since < call.at <= at <= ended][-_RECENT_CALLS:]
+            if any(call.replica and history.texts[on].startswith(call.replica) for call in recent):
+                return True
+    return False

@@ -179,6 +179,8 @@ class Call(Model):
     """Selects this call, and those that differ from it only in their ids."""
     write: bool
     process: str | None = None
+    replica: str | None = None
+    """As a kill's hit names it, such as `worker[1]`."""
     outcome: Literal["unanswered", "accepted", "refused", "injected", "uncommitted"] = "unanswered"
     """What the upstream answered, whether or not the caller heard it. An `injected` error kept it from the upstream."""
     expects_answer: bool = True

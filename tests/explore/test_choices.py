@@ -45,7 +45,9 @@ def perform(chosen, target, number, system, interrupt=False):
         for place, call in enumerate(job.calls):
             method, path = call.split()
             fields = {"match": Match(method=method, path=path), "write": method == "POST", "process": "api"}
-            made = r.Call(at=at + place / 1000, number=script.index * 100 + place, job=job_id, **fields)
+            made = r.Call(
+                at=at + place / 1000, number=script.index * 100 + place, job=job_id, outcome="accepted", **fields
+            )
             script.add(r.Traffic(at=at, link="bank", requests=1, calls=[made]))
         for index, _ in faults if job.hit else ():
             hits = [r.Hit(at=at, on="a call", job=job_id)]

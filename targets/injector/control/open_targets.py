@@ -102,7 +102,7 @@ class OpenTarget:
         if self.command_jobs and self.command_jobs.job_of(peer):
             return JOB_PROCESS
         slot = sockets.owner(running_now(self.slots), peer.host, peer.port, peer.local_port) if self.slots else None
-        return slot.name if slot else None
+        return str(slot) if slot else None
 
     async def status(self, closing: bool) -> wire.TargetStatus:
         up, scrub = await asyncio.to_thread(running_now, self.slots), self.target.scrub

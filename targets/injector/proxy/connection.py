@@ -114,7 +114,11 @@ class Connection:
 
     @property
     def process(self) -> str | None:
-        """None also while the link has no time to find out."""
+        return self.replica and self.replica.partition("[")[0]
+
+    @property
+    def replica(self) -> str | None:
+        """Such as `worker[1]`. None also while the link has no time to find out."""
         if not self._owner_known and self.shared.tap.may_ask:
             self._owner, self._owner_known = self.shared.tap.ask(self.peer), True
         return self._owner
@@ -132,7 +136,7 @@ class Connection:
         message.job = self.job
         tap.sight(message)
         if tap.calls and operation:
-            tie = {"job": message.job, "guessed": message.guessed, "process": self.process}
+            tie = {"job": message.job, "guessed": message.guessed, "process": self.process, "replica": self.replica}
             message.call = tap.calls.begin(message, match=operation, **tie)
 
     def joined(self, way: Way) -> None:

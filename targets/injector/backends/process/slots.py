@@ -93,7 +93,7 @@ def _process(target: Registered, name: str, index: int, folder: State) -> Replic
             target=target.declared.name,
             name=name,
             index=index,
-            launch=under_launcher(launch, target, name, folder),
+            launch=under_launcher(launch, target, f"{name}[{index}]", folder),
             ready=ready,
             ready_within=within,
             check=check,
