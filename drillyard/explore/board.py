@@ -31,6 +31,8 @@ class Standing:
     causes: set[Cause] = field(default_factory=set)
     under_strain: bool = False
     """Its harm was seen in a round where other jobs may have caused it, so a clean run alone clears it."""
+    among_kills: bool = False
+    """Its harm was seen while other cases were killing shared processes."""
     crowded_out: int = 0
     """How often other jobs may have spoiled its trial."""
 
@@ -70,6 +72,12 @@ class Board:
         """How many cases are decided, and how many there are."""
         total = len(self._standings)
         return total - len(self.in_state("waiting")) - len(self.in_state("harmed")), total
+
+    def try_again(self, run_id: str | None) -> None:
+        """The cases whose harm in that round is still unexplained."""
+        for each in self.in_state("harmed"):
+            if each.run_id == run_id and each.causes - self.confirmed.keys():
+                each.settle("waiting", "", None)
 
     def explain(self) -> None:
         """A case whose harm has the cause of a confirmed finding needs no run of its own."""

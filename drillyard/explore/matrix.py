@@ -146,6 +146,7 @@ class Matrix:
                 others_may_be_to_blame = trial.disturbed or trial.left_unanswered
                 standing.crowded_out += crowded and others_may_be_to_blame
                 standing.under_strain = eased or (crowded and others_may_be_to_blame)
+                standing.among_kills = crowded and trial.case.lane == "crashes"
                 standing.settle("harmed", findings[0].text, trial.run_id)
                 self._learn_from(trial, held=False)
             elif standing.state != "waiting":
@@ -189,10 +190,16 @@ class Matrix:
             standing = self._board[trial.case]
             standing.runs_alone += 1
             findings = [it for it in trial.findings + seen.findings if it not in seen.harm_with_no_fault]
-            if findings and any(trial.hits):
+            suspected_in, tested = standing.run_id, trial.finished and all(trial.hits) and not seen.doubts
+            if harmed := bool(findings and any(trial.hits)):
                 self._confirm(trial, findings)
+            if standing.among_kills and tested and standing.causes - self._board.confirmed.keys():
+                # The kills did together what this one does not do alone. The rest are tried again, further apart.
+                self._rounds = replace(self._rounds, kill_easing=self._rounds.kill_easing * 2)
+                self._board.try_again(suspected_in)
+            if harmed:
                 standing.settle("failed", findings[0].text, trial.run_id)
-            elif standing.under_strain and trial.finished and all(trial.hits) and not seen.doubts:
+            elif tested and (standing.under_strain or standing.among_kills):
                 self._decide(standing, trial, [])
             elif standing.runs_alone >= _RUNS_ALONE:
                 note = f"{standing.note}; that did not happen again when the case was run alone"
@@ -216,7 +223,7 @@ class Matrix:
         waiting = self._board.in_state("waiting")
         halves = [[it for it in half if it in waiting] for half in self._halves]
         lanes: defaultdict[str, list[Case]] = defaultdict(list)
-        for each in next(filter(None, halves), waiting):
+        for each in next(filter(None, halves), sorted(waiting, key=lambda it: it.among_kills)):
             case = replace(each.case, lane="in turn") if each.crowded_out >= _CROWDED_TRIES else each.case
             lanes[case.lane] += [case] * (min(self._jobs_after_a_miss, 2 if case.kills else 3) if each.misses else 1)
         # The lane that has waited longest goes first, but the slowest and the optional go last.

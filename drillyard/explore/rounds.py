@@ -50,6 +50,8 @@ class Rounds:
     clean: Clean
     easing: int = 1
     """The load is divided by this, after a round has overloaded the system."""
+    kill_easing: int = 1
+    """The same, for rounds that kill shared processes."""
 
     @property
     def _asked(self) -> Load:
@@ -75,7 +77,7 @@ class Rounds:
             return most
         # A kill of a process's only replica would end every job that is in it.
         spare = sum(self.target.processes[name or ""].replicas for name in killed) - 1
-        return max(min(most, spare // 2, self.target.limits.replicas_down or most), 1)
+        return max(min(most, spare // 2, self.target.limits.replicas_down or most) // self.kill_easing, 1)
 
     def seconds(self, cases: Sequence[Case]) -> float:
         """About how long a round of these takes."""

@@ -67,8 +67,10 @@ def perform(chosen, target, number, system, interrupt=False):
     return Member(script.close()), script.history
 
 
-def explore(system, budget=600, limits=None, interrupted=(), **load):
-    target = shop(effects={"charge": SOURCE}, processes={"api": {"command": ["api"]}}, limits=limits or {})
+def explore(system, budget=600, limits=None, interrupted=(), replicas=1, **load):
+    target = shop(
+        effects={"charge": SOURCE}, processes={"api": {"command": ["api"], "replicas": replicas}}, limits=limits or {}
+    )
     load = {"jobs": 2, "rate": "10000/s", "deadline": "10m", **load}
     matrix, chosen = Matrix(drill(load=load, stages=[], exploring={"role": "watch"}), target), []
     while step := matrix.next(budget):
@@ -176,3 +178,12 @@ def test_each_of_several_writes_of_one_operation_gets_cases():
 def test_a_write_that_no_fault_can_hit_keeps_the_exploration_from_passing():
     conclusion, _ = explore(lambda faults, _: Job(hit=not any("/charges" in it.model_dump_json() for it in faults)))
     assert "no fault could be made to hit POST /charges on bank" in conclusion.doubts[0]
+
+
+def test_harm_that_only_several_kills_at_once_do_is_no_finding():
+    def system(faults, crowd):
+        return Job(charges=2 if crowd > 1 and any(fault.kind == "kill" for fault in faults) else 1)
+
+    conclusion, chosen = explore(system, replicas=7)
+    assert (conclusion.findings, conclusion.doubts) == ([], [])
+    assert [each.exploring.role for each in chosen].count("confirm") == 1
