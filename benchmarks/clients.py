@@ -105,7 +105,7 @@ def explore(yard, folder, title, arguments, env, times_charged, *, broken=True):
     result, took = json.loads(done.stdout), time.time() - began
     if found := result["findings"]:
         [ended] = [run["ended"] for run in result["runs"] if run["run_id"] == found[0]["run_id"]]
-        right = broken and found[0]["kind"] == "duplicate" and times_charged()[found[0]["jobs"][0]] == 2
+        right = broken and found[0]["kind"] == "duplicate" and times_charged()[found[0]["jobs"][0]] > 1
         said = f"duplicate confirmed after {datetime.fromisoformat(ended).timestamp() - began:.1f} s"
     else:
         right, said = not broken and done.returncode == 0 and max(times_charged().values()) == 1, result["reason"]

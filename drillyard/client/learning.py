@@ -22,7 +22,7 @@ from drillyard.client.session import RETRY_OUTAGE_FOR, Session
 from drillyard.client.stop_requests import StopRequests
 from drillyard.client.submissions import Submission
 from drillyard.errors import Invalid, Refused, Unavailable
-from drillyard.judge.checkers.interception import hosts_refused
+from drillyard.judge.checkers.interception import PROXY_VARIABLES_MISS, hosts_refused
 from drillyard.judge.history.calls import Operation, calls_by_job
 from drillyard.judge.history.run import History
 from drillyard.judge.history.stories import story
@@ -31,6 +31,7 @@ from drillyard.records.result import Result
 from drillyard.spec.interception import PAYMENT_HOSTS
 from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.notices import Notify
+from drillyard.targets.injector.intercept.interception import why_not_by_kernel
 
 _MOST_RUNS = 3
 _LATE_CALLS_WITHIN, _NO_LATE_CALLS = "5s", "500ms"
@@ -49,6 +50,8 @@ async def learn(
             "a program after -- runs on this machine's own stack, and a shared service is configured. "
             "Unset TEMPORAL_ADDRESS, or give the service a target file with `intercept`."
         )
+    if why := why_not_by_kernel(os.environ):
+        notify(f"Warning: connections are steered by proxy variables, because {why}. So {PROXY_VARIABLES_MISS}.")
     content, secrets = program.target(os.environ)
     os.environ.update(secrets)
     if secrets:

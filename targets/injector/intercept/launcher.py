@@ -28,7 +28,7 @@ _NUMBERS = {
     "x86_64": _Numbers(0xC000003E, 317, 42, 50, 44, 46, 307),
     "aarch64": _Numbers(0xC00000B7, 277, 203, 201, 206, 211, 269),
 }
-_IO_URING_SETUP, _PIDFD_GETFD = 425, 438
+_IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD = 425, 434, 438
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _ALLOW, _ASK, _ERRNO = 0x7FFF0000, 0x7FC00000, 0x00050000
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
@@ -82,11 +82,10 @@ def _install_filter(numbers: _Numbers) -> int:
 
 
 def _descriptor_of(thread: int, descriptor: int) -> int:
-    try:
-        handle = os.pidfd_open(thread)
-    except OSError:
+    # Not os.pidfd_open, which the Pythons of conda and uv are built without.
+    if (handle := _libc.syscall(_PIDFD_OPEN, thread, 0)) < 0:
         with open(f"/proc/{thread}/status", "rb", buffering=0) as status:
-            handle = os.pidfd_open(int(status.read(1024).partition(b"Tgid:")[2].split()[0]))
+            handle = _checked(_libc.syscall(_PIDFD_OPEN, int(status.read(1024).partition(b"Tgid:")[2].split()[0]), 0))
     try:
         return _checked(_libc.syscall(_PIDFD_GETFD, handle, descriptor, 0))
     finally:
