@@ -1,5 +1,7 @@
 """When the steady state came back: the start of the first full window in which it held."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,13 +11,24 @@ from drillyard.judge.metrics.base import Windows
 from drillyard.judge.metrics.phase import Recovery, baseline_phase, latency_near_baseline, signs_of_recovery
 from drillyard.judge.metrics.registry import threshold_of, window_meter
 from drillyard.judge.stats.columns import Flags, Floats
+from drillyard.spec.checks import Condition
 
+_CLEARLY_SLOWER = 1.5
 _SILENCE = 3.0
 """Seconds without a traffic record after which the injector is taken to have been down."""
 
 
 def recovery(history: History, attempt: Attempt, now: float) -> Recovery:
-    checks = signs_of_recovery(history) + latency_near_baseline(history)
+    """A little above the latency limit that Drillyard itself chose, recovery is neither proved nor refuted."""
+    own, implied = signs_of_recovery(history), latency_near_baseline(history)
+    found = _recovery(history, attempt, now, own + implied)
+    if not implied or found.earliest < history.drill.recover_within - history.drill.window:
+        return found
+    lenient = [replace(check, offset=check.offset * _CLEARLY_SLOWER) for check in implied]
+    return replace(_recovery(history, attempt, now, own + lenient), proved=found.proved)
+
+
+def _recovery(history: History, attempt: Attempt, now: float, checks: list[Condition]) -> Recovery:
     if not attempt.lifted:
         return Recovery(None, 0.0)
     if not checks:
