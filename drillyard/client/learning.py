@@ -28,6 +28,7 @@ from drillyard.judge.history.run import History
 from drillyard.judge.history.stories import story
 from drillyard.judge.wording import listed
 from drillyard.records.result import Result
+from drillyard.spec import addresses
 from drillyard.spec.interception import PAYMENT_HOSTS
 from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.notices import Notify
@@ -123,7 +124,7 @@ def _not_read(history: History) -> Iterator[tuple[str, str]]:
         if found.link.upstream.startswith("https://") and all(call.outcome == "unanswered" for call in calls):
             host, port = found.link.destination
             if not hosts_refused(history, "live_key"):
-                yield name, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+                yield name, addresses.join(host, port)
 
 
 def check_first_run(program: Program, result: Result, history: History) -> None:

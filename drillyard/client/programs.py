@@ -91,7 +91,7 @@ class Program:
         if not is_loopback(host):
             raise Invalid(f"--url must be where the program itself listens, as in http://127.0.0.1:{port}/orders")
         job = {"url": url, **({} if self.body is None else {"json": job_body(self.body)}), "ok": _SUCCESS}
-        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}", job
+        return addresses.join(host, port), job
 
 
 def job_body(text: str) -> Any:

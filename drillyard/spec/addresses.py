@@ -14,6 +14,10 @@ def split(address: str) -> tuple[str, int]:
     return found[1] or found[2], int(found[3])
 
 
+def join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def check_address(address: str) -> str:
     # `{replica}` in a process's address is filled in later, too.
     if "{" not in address:

@@ -9,8 +9,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from drillyard.records.evidence import FoundLink, Refusal
-from drillyard.spec import target
-from drillyard.spec.addresses import split
+from drillyard.spec import addresses, target
 from drillyard.spec.interception import Intercept, is_loopback
 from drillyard.spec.model import digest_of
 from drillyard.targets.injector.intercept.recognising import Opening
@@ -29,7 +28,9 @@ class Destinations:
         self._rules, self._links, self._add = rules, links, add
         self._adding = asyncio.Lock()
         self._by_address = {_key(*link.spec.destination): link for link in links.values()}
-        self._by_address |= {_key(*split(link.spec.listen)): link for link in links.values() if link.spec.listen}
+        self._by_address |= {
+            _key(*addresses.split(link.spec.listen)): link for link in links.values() if link.spec.listen
+        }
         self.found: dict[str, FoundLink] = {}
         self.refusals: dict[Refusal, None] = {}
 
@@ -72,7 +73,7 @@ class Destinations:
     async def _new_link(self, host: str, port: int, opening: Opening) -> Link | None:
         if len(self.found) >= _MOST_LINKS:
             return None
-        name, authority = _link_name(host, port), f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        name, authority = _link_name(host, port), addresses.join(host, port)
         name = name if name not in self._links else f"{name[:56]}-{digest_of(authority)[:6]}"
         upstream = f"https://{authority.removesuffix(':443')}" if opening.tls else authority
         link, unreadable = (

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from time import monotonic
 
+from drillyard.spec import addresses
 from drillyard.targets.injector.protocols.http import framing
 from drillyard.targets.injector.protocols.http.copy import send_copy
 from drillyard.targets.injector.protocols.http.exchange import Exchange, Transit
@@ -154,7 +155,7 @@ class Http(Tcp):
         if self.connection.steered or not client or b"ocation:" not in head.lower():
             return head
         host, port = client.get_extra_info("sockname")[:2]
-        named = exchange.host or (f"[{host}]:{port}" if ":" in host else f"{host}:{port}").encode()
+        named = exchange.host or addresses.join(host, port).encode()
         link = (b"http://" if client.can_write_eof() else b"https://") + named
         return framing.with_location_on_link(
             head, f"http{'s' * bool(upstream.tls)}://{upstream.authority}".encode(), link
