@@ -7,10 +7,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import zip_longest
+from functools import partial
 from typing import Literal
 
-from drillyard.explore import rounds, stories, trials
+from drillyard.explore import lanes, rounds, stories, trials
 from drillyard.explore.board import Board, Standing
 from drillyard.explore.cases import Case
 from drillyard.explore.clean import Clean
@@ -25,11 +25,8 @@ from drillyard.spec import policy, validation
 from drillyard.spec.drill import Drill, Exploring, Load
 from drillyard.spec.target import Target
 
-_MOST_IN_A_ROUND = 150
-_MOST_IN_TURN = 12
-"""Each may last until its deadline, and a round that the budget cuts off decides nothing."""
 _MOST_SECONDS_IN_A_ROUND = 150.0
-_TRIES, _RUNS_ALONE, _CROWDED_TRIES = 3, 2, 2
+_TRIES, _RUNS_ALONE = 3, 2
 _JOBS_TO_CONFIRM = rounds.CLEAN_JOBS + 1
 
 
@@ -176,10 +173,12 @@ class Matrix:
                 )
             return self._learn_from(trial, held=not trial.doubts)
         missed = trial.finished and not hit
-        standing.misses += missed
+        # If the job made the call and the fault still missed, as with a message that nobody receives, more jobs won't help.
+        futile = missed and not (trial.case.kills or trial.case.after) and bool(trial.calls_of_the_site)
+        standing.misses += missed * (_TRIES if futile else 1)
         standing.tries += bool(trial.outcome) and not missed
-        standing.crowded_out += missed and trial.case.lane == "crashes" and standing.misses > 1
-        if standing.misses >= (1 if trial.case.optional else 1 + _TRIES * self._jobs_after_a_miss):
+        standing.crowded_out += missed and trial.case.lane == "crashes" and standing.misses > _TRIES
+        if standing.misses >= lanes.misses_allowed(trial.case, slow=self._rounds.clean.slow):
             standing.settle("untestable", "its fault hit nothing, so the case was not tested", trial.run_id)
         elif standing.tries >= _TRIES:
             standing.settle("undecided", doubts[-1] if doubts else "its job was interrupted each time", trial.run_id)
@@ -222,27 +221,8 @@ class Matrix:
     def _next_round(self, left: float) -> list[Case]:
         waiting = self._board.in_state("waiting")
         halves = [[it for it in half if it in waiting] for half in self._halves]
-        lanes: defaultdict[str, list[Case]] = defaultdict(list)
-        for each in next(filter(None, halves), sorted(waiting, key=lambda it: it.among_kills)):
-            case = replace(each.case, lane="in turn") if each.crowded_out >= _CROWDED_TRIES else each.case
-            lanes[case.lane] += [case] * (min(self._jobs_after_a_miss, 2 if case.kills else 3) if each.misses else 1)
-        # The lane that has waited longest goes first, but the slowest and the optional go last.
-        for cases in sorted(
-            lanes.values(), key=lambda it: (all(case.optional for case in it), it[0].lane == "in turn")
-        ):
-            most = _MOST_IN_TURN if cases[0].lane == "in turn" else _MOST_IN_A_ROUND
-            chosen: list[Case] = []
-            for case in sorted(cases, key=lambda case: case.optional):
-                if len(chosen) < most and self._fits([*chosen, case], left, reserve=True):
-                    chosen.append(case)
-            if chosen:
-                return _interleaved(chosen)
-        return []
-
-    @property
-    def _jobs_after_a_miss(self) -> int:
-        """Not every job makes the same calls, as when replicas use different databases. Quick jobs are cheap."""
-        return 1 if self._rounds.clean.slow else 3
+        chosen = next(filter(None, halves), sorted(waiting, key=lambda it: it.among_kills))
+        return lanes.next_round(chosen, partial(self._fits, left=left, reserve=True), slow=self._rounds.clean.slow)
 
     def _fits(self, cases: list[Case], left: float, *, reserve: bool) -> bool:
         """With `reserve`, there must also be time and jobs to confirm one finding."""
@@ -256,11 +236,3 @@ class Matrix:
     def _progress(self, role: Literal["cases", "confirm"]) -> Exploring:
         decided, total = self._board.progress
         return Exploring(role=role, decided=decided, total=total, restart=self._restart)
-
-
-def _interleaved(cases: list[Case]) -> list[Case]:
-    """Those that wait longest start first, and kills of one process are kept apart."""
-    by_process: defaultdict[str | None, list[Case]] = defaultdict(list)
-    for case in sorted(cases, key=lambda case: -case.waits):
-        by_process[case.kills if case.lane == "crashes" else None].append(case)
-    return [case for turn in zip_longest(*by_process.values()) for case in turn if case]

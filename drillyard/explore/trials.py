@@ -60,7 +60,7 @@ class Round:
     doubts: list[str]
     """Those that concern every case."""
     strained: bool
-    """Jobs that met no fault went wrong or were very slow."""
+    """Jobs that met no fault went wrong, or they were very slow while a case went wrong."""
     harm_with_no_fault: list[Finding]
     new_links: list[str]
     """Those that interception made, and that the target lacks."""
@@ -108,6 +108,8 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
     shared = any(trial.case.kills and not history.target.is_job_process(trial.case.kills) for trial in trials)
     bystanders = [finding for finding in said.of(Finding) if others.intersection(finding.jobs)]
     slow = jobs.latency > max(clean_seconds * _SLOWER_BY_FACTOR, clean_seconds + _SLOWER_BY_SECONDS)
+    # Slowness casts doubt on harm, and none on a case that held.
+    slow &= any(trial.findings or trial.doubts for trial in trials) or bool(said.of(Finding))
     own_problems = Counter(delivery.problem for delivery in last.deliveries)
     return Round(
         trials,
