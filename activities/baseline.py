@@ -1,7 +1,5 @@
 """The baseline: the system under load and no fault."""
 
-import psutil
-
 from drillyard.activities.runtime.run import TICK, Run
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
@@ -14,6 +12,7 @@ from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import baseline_phase
 from drillyard.records.evidence import Baseline
 from drillyard.records.requests import Step
+from drillyard.system.processor import busy_seconds
 
 _MOST_BASELINES = 6
 
@@ -62,14 +61,14 @@ def _worth_taking_again(history: History) -> bool:
 
 async def _measure(run: Run) -> None:
     await run.until_load_reports()
-    started, load, busy = run.now(), run.drill.counted, _busy_seconds()
+    started, load, busy = run.now(), run.drill.counted, busy_seconds()
     ended = started + run.drill.baseline
     await run.record(Baseline(started=started))
     while not (live.batch_ended(run.history, started, load.in_baseline) if load else run.now() >= ended):
         await run.tick(TICK if load else min(0.5, ended - run.now()))
         await _check_load_since(run, started)
     await _check_load_since(run, started)
-    used = _busy_seconds() - busy if load else None
+    used = busy_seconds() - busy if load else None
     await run.record(Baseline(started=started, ended=run.now() if load else ended, cpu_seconds=used))
     await run.refresh()
 
@@ -77,8 +76,3 @@ async def _measure(run: Run) -> None:
 async def _check_load_since(run: Run, started: float) -> None:
     if ((await run.store.control(run.id)).generator_started or 0) > started:
         raise Unavailable("the load restarted during the baseline, so the baseline is measured again")
-
-
-def _busy_seconds() -> float:
-    times = psutil.cpu_times()
-    return float(times.user + times.system) / (psutil.cpu_count() or 1)

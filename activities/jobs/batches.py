@@ -7,9 +7,11 @@ from drillyard.activities.jobs.generator import Generator
 from drillyard.activities.jobs.sender import Sender
 from drillyard.activities.runtime.run import Run
 from drillyard.spec.drill import Load
+from drillyard.system.processor import busy_seconds
 
 _LOOK_EVERY = 0.03
 _TIME_TO_RECORD = 0.01
+_SPARE_BELOW = 0.8
 
 _Phase = tuple[float, int]
 """When it began, and how many jobs it gets."""
@@ -40,9 +42,11 @@ class BatchGenerator(Generator):
             await self._run.refresh()
 
     async def _send_batch(self, phase: _Phase) -> None:
-        run, load, next_start = self._run, self._counted, 0.0
+        run, load, last_start, busy = self._run, self._counted, 0.0, 0.0
         for place in range(phase[1]):
-            while len(self._reserved) + len(self._in_flight) >= (load.concurrency or 1) or run.now() < next_start:
+            while len(self._reserved) + len(self._in_flight) >= (load.concurrency or 1) or self._too_soon(
+                last_start, busy
+            ):
                 await asyncio.sleep(_TIME_TO_RECORD)
             job_id = f"{run.opened.job_prefix}-{self._number}-{self._count}"
             await run.retry_injector(partial(run.injector.next_job, run.id, job_id if load.one_at_a_time else None))
@@ -53,4 +57,10 @@ class BatchGenerator(Generator):
             pick = load.mix[place % len(load.mix)] - 1 if load.mix else next(self._picks).mix
             due = max(run.now(), phase[0]) + _TIME_TO_RECORD
             await self._record_intents(self._count, due, [self._arrival(0.0, pick)])
-            self._count, next_start = self._count + 1, due + load.every
+            self._count, last_start, busy = self._count + 1, due, busy_seconds()
+
+    def _too_soon(self, last_start: float, busy_then: float) -> bool:
+        passed, exploring = self._run.now() - last_start, self._run.drill.exploring
+        if exploring and exploring.soonest is not None and exploring.soonest <= passed < self._counted.every:
+            return busy_seconds() - busy_then > _SPARE_BELOW * passed
+        return passed < self._counted.every

@@ -12,8 +12,7 @@ from drillyard.judge.history.run import History
 from drillyard.spec.protocols import PROTOCOLS
 
 _SLOW = 5.0
-_BUSY_AT_MOST = 0.9
-"""The clean jobs' processor time includes a cold start and the idle processes, so a round is less busy than this."""
+_BUSY_AT_MOST = 0.7
 _MOST_AT_ONCE = 32
 _STALLED_FOR_EACH_BUSY = 4
 """A quick job spends most of a case waiting for its fault to end, and uses no processor then."""

@@ -173,7 +173,7 @@ class Matrix:
                 )
             return self._learn_from(trial, held=not trial.doubts)
         missed = trial.finished and not hit
-        # If the job made the call and the fault still missed, as with a message that nobody receives, more jobs won't help.
+        # More jobs hardly help if the call was made and the fault still missed, as when a message has no receiver.
         futile = missed and not (trial.case.kills or trial.case.after) and bool(trial.calls_of_the_site)
         standing.misses += missed * (_TRIES if futile else 1)
         standing.tries += bool(trial.outcome) and not missed

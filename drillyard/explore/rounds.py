@@ -18,6 +18,7 @@ CLEAN_JOBS = 2
 _SHORTEST_DEADLINE, _DEADLINE_FACTOR = 30.0, 5
 _MOST_ENTRIES = 5
 _TIME_TO_RETRY = 2.0
+_MOST_SPEED_UP = 3
 _CASES_FOR_EACH_CLEAN_JOB = 8
 
 
@@ -66,7 +67,10 @@ class Rounds:
 
     @property
     def _every(self) -> float:
-        return round(max(self.clean.every * self.easing, self._asked.every, 1 / self._asked.rate), 3)
+        return self._gap(self.clean.every * self.easing)
+
+    def _gap(self, seconds: float) -> float:
+        return round(max(seconds, self._asked.every, 1 / self._asked.rate), 3)
 
     def concurrency(self, cases: Sequence[Case]) -> int:
         if any(case.lane == "in turn" for case in cases):
@@ -101,7 +105,9 @@ class Rounds:
         killing = any(case.kills and not self.target.is_job_process(case.kills) for case in cases)
         first = len(list(takewhile(lambda it: it[0] is None, placed))) * (killing and not self.target.ledgers)
         load = self._load(len(placed), first, [entry for _, entry in placed], self.concurrency(cases), self._every)
-        return self._drill("explore/cases", "cases", load, faults, progress)
+        # The clean jobs' processor time includes a cold start and the idle processes, so it is often too high.
+        soonest = self._gap(self.clean.every / _MOST_SPEED_UP) if self.easing == 1 else None
+        return self._drill("explore/cases", "cases", load, faults, progress.model_copy(update={"soonest": soonest}))
 
     def alone(self, case: Case, progress: Exploring) -> Drill:
         """It is also the drill that the user keeps."""

@@ -86,6 +86,8 @@ class Exploring(Model):
     total: int = 0
     restart: bool = False
     """The target's processes start anew, since an earlier drill may have left them in a bad state."""
+    soonest: float | None = None
+    """While the machine has processor time to spare, jobs start this many seconds apart, and not `load.every`."""
 
 
 class Stage(Model):
