@@ -7,6 +7,7 @@ from drillyard.activities.watching import census, readings
 from drillyard.activities.watching.sampler import record_traffic
 from drillyard.errors import Unavailable
 from drillyard.judge import live
+from drillyard.judge.history import models
 from drillyard.judge.history.drift import drift
 from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import baseline_phase
@@ -67,6 +68,9 @@ async def _measure(run: Run) -> None:
     while not (live.batch_ended(run.history, started, load.in_baseline) if load else run.now() >= ended):
         await run.tick(TICK if load else min(0.5, ended - run.now()))
         await _check_load_since(run, started)
+        if models.overspent(run.history):
+            ended = run.now()
+            break
     await _check_load_since(run, started)
     used = busy_seconds() - busy if load else None
     await run.record(Baseline(started=started, ended=run.now() if load else ended, cpu_seconds=used))

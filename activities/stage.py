@@ -12,6 +12,7 @@ from drillyard.activities.watching.faults import Faults
 from drillyard.activities.watching.observer import Observer
 from drillyard.errors import Refused
 from drillyard.judge import live
+from drillyard.judge.history import models
 from drillyard.records.evidence import Ending, Verified
 from drillyard.records.requests import Step
 
@@ -24,6 +25,8 @@ async def inject(at: Step) -> None:
     try:
         if await run.store.halted():
             await faults.end("stopped", "`drillyard stop --all` halted all drills")
+        elif why := models.overspent(run.history):
+            await faults.end("spent", why)
         else:
             await faults.inject()
     except Refused as refusal:

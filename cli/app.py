@@ -20,6 +20,7 @@ from drillyard.cli.commands import (
     init,
     list_runs,
     local_stack,
+    mcp,
     prune,
     report,
     run,
@@ -62,6 +63,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "examples": examples.examples,
     "schema": schema.schema,
     "explore": explore.explore,
+    "mcp": mcp.mcp,
 }
 _SCHEDULE_COMMANDS: dict[str, Callable[..., None]] = {
     "add": schedule.add,

@@ -63,7 +63,7 @@ class DrillWorkflow:
             if ending == "stopped":
                 raise lifecycle.StoppedByUser
             clean = await self._step(stage.roll_back, at, f"{name}: roll back")
-            if not clean or ending == "refused":
+            if not clean or ending in ("refused", "spent"):
                 return False
             after = await self._step(stage.verify, at, f"{name}: verify")
             if after == "harmed" or ending in ("stop_condition", "invariant"):

@@ -6,6 +6,7 @@ from functools import partial
 from drillyard.activities.jobs.generator import Generator
 from drillyard.activities.jobs.sender import Sender
 from drillyard.activities.runtime.run import Run
+from drillyard.judge.history import models
 from drillyard.spec.drill import Load
 from drillyard.system.processor import busy_seconds
 
@@ -52,7 +53,7 @@ class BatchGenerator(Generator):
             await run.retry_injector(partial(run.injector.next_job, run.id, job_id if load.one_at_a_time else None))
             await run.refresh()
             spent = self._allowed is not None and self._count >= self._allowed
-            if spent or self._open_phase() != phase or not await self._load_goes_on():
+            if spent or models.overspent(run.history) or self._open_phase() != phase or not await self._load_goes_on():
                 return
             pick = load.mix[place % len(load.mix)] - 1 if load.mix else next(self._picks).mix
             due = max(run.now(), phase[0]) + _TIME_TO_RECORD

@@ -17,7 +17,8 @@ from drillyard.activities.runtime.run import Run, UnrecoverableError
 from drillyard.activities.runtime.step import together
 from drillyard.activities.sources import traces
 from drillyard.errors import Unavailable
-from drillyard.records.evidence import ANSWER_IS, Intents, Note, Outcomes
+from drillyard.judge.history import models
+from drillyard.records.evidence import AFTER_REPLY, ANSWER_IS, AROUND_REPLY, Intents, Note, Outcomes
 from drillyard.spec import templates
 from drillyard.spec.drill import Load
 from drillyard.spec.masking import mask_value
@@ -50,6 +51,7 @@ class Generator:
         self._sender = sender
         self._load = run.drill.load if isinstance(run.drill.load, Load) else None
         self._mix = run.registered.live.job.mix if run.registered.live.job else []
+        self._spoils_replies = run.drill.spoils_replies
         self._reserved: deque[Job] = deque()
         self._in_flight: set[asyncio.Task[None]] = set()
         self._ended: list[Job] = []
@@ -89,7 +91,7 @@ class Generator:
             while upcoming and upcoming.offset < horizon:
                 batch.append(upcoming)
                 upcoming = next(arrivals, None)
-            if batch:
+            if batch and not models.overspent(run.history):
                 await self._record_intents(count, start, batch)
                 count += len(batch)
                 if not upcoming:
@@ -146,7 +148,7 @@ class Generator:
 
     def _scrubbed(self, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
         return {
-            name: value if name == ANSWER_IS else mask_value(value, self._run.scrub_judged)
+            name: value if name in (ANSWER_IS, AROUND_REPLY, AFTER_REPLY) else mask_value(value, self._run.scrub_judged)
             for name, value in values.items()
         }
 
@@ -188,6 +190,8 @@ class Generator:
         job.ended = self._run.now()
         if job.outcome == "ok" and (declared := self._run.registered.live.job) and declared.answer:
             await answers.check(self._run, declared.answer, job)
+        if job.outcome == "ok" and self._spoils_replies:
+            await answers.find_reply(self._run, job)
         job.answer = None
         self._ended.append(job)
 

@@ -10,6 +10,7 @@ from drillyard.activities.watching import readings
 from drillyard.activities.watching.faults import Faults
 from drillyard.errors import Unavailable
 from drillyard.judge import live
+from drillyard.judge.history import models
 from drillyard.records.evidence import Ending, Injected
 
 _RENEW_EVERY = 0.5
@@ -75,6 +76,8 @@ class Observer:
                     )
                 if await self._batch_is_over() if run.drill.counted else now >= self._end:
                     return self._end_with(*await self._interference() or ("completed", ""))
+                if why := models.overspent(run.history):
+                    return self._end_with("spent", why)
             await run.tick(min(pace, self._end - now) if now < self._end else TICK)
 
     async def _batch_is_over(self) -> bool:

@@ -55,6 +55,15 @@ def explore(
     max_jobs: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Send no more jobs than this in all.")
     ] = None,
+    max_spend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="'$N'", help="Stop once calls to models have cost this much. The default is $1 or 500 calls."
+        ),
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Send every call to the model, and reuse no recorded reply.")
+    ] = False,
     overrides: Overrides = None,
     seed: Seed = None,
     run_id: NewRunId = None,
@@ -93,16 +102,21 @@ def explore(
     from drillyard.client.session import open_session
     from drillyard.client.submissions import Submission
 
-    def read(target: str, jobs_used: int = 0) -> Submission:
-        load = {"concurrency": concurrency, "deadline": deadline, "max_jobs": max_jobs and max(max_jobs - jobs_used, 1)}
+    def read(target: str, first: learning.Learned | None = None) -> Submission:
+        jobs_left = max_jobs and max(max_jobs - (first.runs if first else 0), 1)
+        load = {"concurrency": concurrency, "deadline": deadline, "max_jobs": jobs_left, "max_spend": max_spend}
         changes = [*(f"load.{name}={value}" for name, value in load.items() if value), *(overrides or [])]
-        submission = replace(explorations.read(target, drill, vary, budget, changes), seed=seed, labels=named)
+        start = shared.model_copy(update={"spent": first and first.spent})
+        submission = replace(explorations.read(target, drill, vary, budget, changes, start), seed=seed, labels=named)
         starting.check(submission, run_id or None)
         return submission
 
     named, outputs = arguments.labels(labels or []), Outputs(as_json, junit, summary, report)
     explorations.duration("--budget", budget)
     explorations.duration("--deadline", deadline or budget)
+    if max_spend is not None:
+        explorations.check_dollars("--max-spend", max_spend)
+    shared = explorations.beginning(live=live)
     program = Program(command, url, body, allow or (), ca_file, effects or (), reads or (), rerun, typed)
     if command:
         program.check(os.environ)
@@ -115,12 +129,11 @@ def explore(
             if declared:
                 target, submission = targets[0], declared
             else:
-                content, runs = await learning.learn(
-                    session, program, deadline or budget, stop, terminal_view, print_err
-                )
-                target = str(learning.save(content, out / "targets" / f"{program.name}.yaml"))
+                load = {"deadline": deadline or budget} | explorations.caps_in(max_spend, overrides or [])
+                first = await learning.learn(session, program, load, shared.recording, stop, terminal_view, print_err)
+                target = str(learning.save(first.target, out / "targets" / f"{program.name}.yaml"))
                 print_err(f"What Drillyard learned about the program: {target}")
-                submission = read(target, runs)
+                submission = read(target, first)
             folder = explorations.FindingsFolder(out, target)
             result = await follow(session, await starting.start(session, submission, run_id, stop), stop, terminal_view)
             for saved in await folder.write(session.store, result):

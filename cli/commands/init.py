@@ -69,8 +69,9 @@ def _learn(program: "Program", path: Path, force: bool) -> Path:
 
     async def run_once() -> Path:
         async with stop_on_signal() as stop, open_session(notify=print_err) as session:
-            content, _ = await learning.learn(session, program, _PROGRAM_ENDS_WITHIN, stop, terminal_view, print_err)
-            return learning.save(content, path, replace_it=True)
+            load = {"deadline": _PROGRAM_ENDS_WITHIN}
+            learned = await learning.learn(session, program, load, None, stop, terminal_view, print_err)
+            return learning.save(learned.target, path, replace_it=True)
 
     program.check(os.environ)
     if os.path.lexists(path) and not force:

@@ -22,6 +22,7 @@ from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.judge.checkers.interception import PROXY_VARIABLES_MISS
 from drillyard.settings import Settings
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.registry import Registered, resolve
 from drillyard.spec.target import Target
 from drillyard.spec.variables import needed
@@ -214,7 +215,7 @@ async def _target(target: Target, *, local: bool) -> AsyncIterator[Diagnosis]:
         yield Diagnosis(diagnosis.name, diagnosis.status, registered.scrub(diagnosis.detail), diagnosis.advice)
     elif local and not any(process.command for process in target.processes.values()):
         # Upstreams are this host's concern only with the local injector, and exist only if it does not start them.
-        for link in target.links:
+        for link in (name for name, it in target.links.items() if not PROTOCOLS[it.protocol].upstream_is_a_program):
             advice = f"Start the service, or correct links.{link}.upstream"
             yield await _check(f"{name}: link {link}", _upstream(registered, link), advice)
 

@@ -4,11 +4,11 @@ import io
 import json
 import os
 import tempfile
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -25,15 +25,23 @@ from drillyard.records.evidence import Opened
 from drillyard.records.exploration import Exploration, Search
 from drillyard.records.result import Result
 from drillyard.spec import validation
-from drillyard.spec.drill import MAX_RATE, Drill
+from drillyard.spec.drill import MAX_RATE, Drill, Exploring
 from drillyard.spec.messages import nearest
 from drillyard.spec.protocols import PROTOCOLS, protocols_with
 from drillyard.spec.target import Target
-from drillyard.spec.units import format_duration, parse_duration
+from drillyard.spec.units import format_duration, parse_dollars, parse_duration
 from drillyard.stack.connections import retry_unavailable
+from drillyard.system import files
 
 
-def read(target: str, drill: str | None, vary: str | None, budget: str, overrides: Sequence[str]) -> Submission:
+def read(
+    target: str,
+    drill: str | None,
+    vary: str | None,
+    budget: str,
+    overrides: Sequence[str],
+    start: Exploring | None = None,
+) -> Submission:
     """With `drill` and `vary`, it searches for that drill's breaking point. Otherwise it tries every write."""
     exploration = Exploration.model_validate({"budget": format_duration(duration("--budget", budget))})
     for override in overrides:
@@ -57,7 +65,7 @@ def read(target: str, drill: str | None, vary: str | None, budget: str, override
     else:
         with tempfile.TemporaryDirectory() as folder:
             pattern = Path(folder, "explore.json")
-            pattern.write_text(json.dumps(_pattern(declared)))
+            pattern.write_text(json.dumps(_pattern(declared, start or beginning(live=False))))
             submission = Submission.read(str(pattern), target, overrides)
         if submission.request().drills[0].load == "none":
             raise Invalid("--set load: explore tries its faults on jobs, so it needs a load")
@@ -72,6 +80,20 @@ def duration(option: str, text: str) -> float:
         if (seconds := parse_duration(text)) > 0:
             return seconds
     raise Invalid(f"{option}: {text!r} is not a duration above zero, such as 90s or 10m")
+
+
+def check_dollars(option: str, text: str) -> None:
+    with suppress(ValueError):
+        if parse_dollars(text) > 0:
+            return
+    raise Invalid(f"{option}: {text!r} is not an amount above zero. Write it in single quotes, as in {option} '$2'.")
+
+
+def caps_in(max_spend: str | None, overrides: Sequence[str]) -> dict[str, str]:
+    """The fields of `load` that cap the calls to models."""
+    settings = dict(it.removeprefix("load.").partition("=")[::2] for it in overrides if it.startswith("load.max_"))
+    given = {"max_spend": max_spend or "", **settings}
+    return {name: given[name] for name in ("max_spend", "max_tokens", "max_model_calls") if given.get(name)}
 
 
 def _search(text: str) -> Search:
@@ -90,7 +112,12 @@ def _search(text: str) -> Search:
     )
 
 
-def _pattern(target: Target) -> dict[str, object]:
+def beginning(*, live: bool) -> Exploring:
+    """What an exploration's drills share. Unless it is `live`, they reuse the replies of its models."""
+    return Exploring(role="watch", recording=None if live else uuid.uuid4().hex)
+
+
+def _pattern(target: Target, start: Exploring) -> dict[str, object]:
     """What every drill of the exploration starts from. Its rate is a cap, and `--set` can change any of it."""
     links = [name for name, link in target.links.items() if PROTOCOLS[link.protocol].reads_messages]
     if not links or not target.job:
@@ -101,7 +128,7 @@ def _pattern(target: Target) -> dict[str, object]:
         "target": target.name,
         "load": {"jobs": CLEAN_JOBS, "rate": f"{MAX_RATE}/s", "deadline": format_duration(LEARNED_DEADLINE)},
         "stages": [],
-        "exploring": {"role": "watch"},
+        "exploring": start.model_dump(mode="json", exclude_defaults=True),
     }
 
 
@@ -148,8 +175,4 @@ class FindingsFolder:
         text.write(f"# Found by `drillyard explore`, and confirmed by run {opened.run_id} with --seed {opened.seed}.\n")
         content = opened.drill.model_dump(mode="json", exclude_defaults=True, exclude={"exploring"})
         YAML().dump(content | {"target": target}, text)
-        # A file that is there already may have been edited, and is never replaced.
-        paths = (self.folder / f"{opened.drill.name}{f'-{number}' * (number > 1)}.yaml" for number in count(1))
-        path = next(it for it in paths if not it.exists() or it.read_bytes() == text.getvalue().encode())
-        path.write_text(text.getvalue(), encoding="utf-8")
-        return path
+        return files.write_beside(self.folder / f"{opened.drill.name}.yaml", text.getvalue())

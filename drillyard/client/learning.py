@@ -6,10 +6,9 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +22,20 @@ from drillyard.client.stop_requests import StopRequests
 from drillyard.client.submissions import Submission
 from drillyard.errors import Invalid, Refused, Unavailable
 from drillyard.judge.checkers.interception import PROXY_VARIABLES_MISS, hosts_refused
+from drillyard.judge.history import models
 from drillyard.judge.history.calls import Operation, calls_by_job
 from drillyard.judge.history.run import History
 from drillyard.judge.history.stories import story
 from drillyard.judge.wording import listed
 from drillyard.records.result import Result
 from drillyard.spec import addresses
+from drillyard.spec.caps import cap_reached
+from drillyard.spec.drill import Exploring
 from drillyard.spec.interception import PAYMENT_HOSTS
+from drillyard.spec.spending import Spent
 from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.notices import Notify
+from drillyard.system import files
 from drillyard.targets.injector.intercept.interception import why_not_by_kernel
 
 _MOST_RUNS = 3
@@ -42,10 +46,24 @@ _HEADER = """\
 """
 
 
+@dataclass(frozen=True)
+class Learned:
+    target: dict[str, Any]
+    """The content of a target file, whose paths start from the working directory."""
+    runs: int
+    spent: Spent
+
+
 async def learn(
-    session: Session, program: Program, deadline: str, stop: StopRequests, open_view: OpenView, notify: Notify
-) -> tuple[dict[str, Any], int]:
-    """The content of a target file, whose paths start from the working directory, and how often the program ran."""
+    session: Session,
+    program: Program,
+    load: dict[str, str],
+    recording: str | None,
+    stop: StopRequests,
+    open_view: OpenView,
+    notify: Notify,
+) -> Learned:
+    """`load` has the run's deadline and its caps."""
     if not session.local:
         raise Refused(
             "a program after -- runs on this machine's own stack, and a shared service is configured. "
@@ -61,9 +79,11 @@ async def learn(
             f"set {listed(list(secrets))}."
         )
     links: dict[str, Any] = {}
-    runs = 0
+    runs, spent = 0, Spent()
     while (runs := runs + 1) <= _MOST_RUNS:
-        result, history = await _run_once(session, content | {"links": links}, deadline, stop, open_view)
+        exploring = Exploring(role="learn", recording=recording, spent=spent)
+        result, history = await _run_once(session, content | {"links": links}, load, exploring, stop, open_view)
+        spent += models.spent(history)
         pinned = {name: {"protocol": "tcp", "upstream": where} for name, where in _not_read(history)}
         links |= {name: _written(found.link.model_dump()) for name, found in history.found_links.items()} | pinned
         if hosts := [link["upstream"] for link in pinned.values() if link["upstream"].startswith(PAYMENT_HOSTS)]:
@@ -79,7 +99,8 @@ async def learn(
     }
     for operation in (it for text in program.reads for it in _named(history, "--read", text)):
         links[operation.link].setdefault("reads", []).append(dict(operation.fields))
-    return content | {"links": links} | ({"effects": effects} if effects else {}) | _settle(program, history), runs
+    content |= {"links": links} | ({"effects": effects} if effects else {}) | _settle(program, history)
+    return Learned(content, runs, spent)
 
 
 def save(content: dict[str, Any], path: Path, *, replace_it: bool = False) -> Path:
@@ -90,21 +111,25 @@ def save(content: dict[str, Any], path: Path, *, replace_it: bool = False) -> Pa
     yaml.width = 120
     text.write(_HEADER)
     yaml.dump({"name": content["name"]} | ({} if workdir == "." else {"workdir": workdir}) | content, text)
-    paths = (path.with_stem(f"{path.stem}{f'-{number}' * (number > 1)}") for number in count(1))
-    free = next(it for it in paths if replace_it or not it.exists() or it.read_bytes() == text.getvalue().encode())
-    free.write_text(text.getvalue(), encoding="utf-8")
-    return free
+    if replace_it:
+        path.unlink(missing_ok=True)
+    return files.write_beside(path, text.getvalue())
 
 
 async def _run_once(
-    session: Session, target: dict[str, Any], deadline: str, stop: StopRequests, open_view: OpenView
+    session: Session,
+    target: dict[str, Any],
+    load: dict[str, str],
+    exploring: Exploring,
+    stop: StopRequests,
+    open_view: OpenView,
 ) -> tuple[Result, History]:
     drill = {
         "name": "explore/learn",
         "target": target | {"workdir": os.getcwd(), "settle": "1s"},
-        "load": {"jobs": 1, "deadline": deadline},
+        "load": {"jobs": 1, **load},
         "stages": [],
-        "exploring": {"role": "learn"},
+        "exploring": exploring.model_dump(mode="json"),
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "learn.json").write_text(json.dumps(drill))
@@ -133,6 +158,8 @@ def check_first_run(program: Program, result: Result, history: History) -> None:
             f"the program sent a live payment key to {listed(hosts)}. Drillyard stopped the request, because "
             "exploring repeats writes on purpose. Give the program a test key."
         )
+    if why := cap_reached(history.drill, models.spent(history)):
+        raise Unavailable(f"the program was not explored, because in its first run {why}")
     worked = len(history.jobs) > 0 and bool(history.jobs.ok.all())
     wrote = any(call.write for calls in calls_by_job(history).values() for _, call in calls)
     if (hosts := hosts_refused(history, "not_allowed")) and not (worked and wrote):

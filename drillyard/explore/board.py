@@ -88,7 +88,7 @@ class Board:
                 each.settle("waiting", "", None)  # A quieter round tells whether the harm was its own.
             elif not each.under_strain:
                 same = self.confirmed[min(each.causes)].stage
-                each.settle("failed", f'the same harm as in "{same}", which was confirmed', each.run_id)
+                each.settle("failed", f'the same harm as in "{same}", which was confirmed: {each.note}', each.run_id)
 
     def conclude(self, doubts: list[str], not_checked: list[str], shortage: str) -> Conclusion:
         """`shortage` says why waiting cases were not tried."""

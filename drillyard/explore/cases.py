@@ -1,4 +1,4 @@
-"""The cases: each way in which a call can fail, as the faults that make it fail so."""
+"""The cases: each way in which a call can fail, as the faults that make it fail so. Models have theirs apart."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,9 @@ Failure = Literal[
     "lost reply",
     "error after",
     "silence",
+    "tool failure",
+    "model error",
+    "bad reply",
     "crash after",
     "crash before",
     "error",
@@ -31,6 +34,9 @@ Failure = Literal[
     "every reply lost",
     "every try refused",
     "retries refused",
+    "lasting model error",
+    "stall",
+    "loop",
 ]
 """From the simplest to tell and to reproduce."""
 Lane = Literal["together", "crashes", "in turn"]
@@ -96,7 +102,7 @@ class Cases:
     @property
     def can_stay_silent(self) -> bool:
         """Elsewhere a lost reply is a silence already, since no connection is reset."""
-        return self.can_lose_a_reply and self._site.protocol.silent_after_lost_reply
+        return self.can_lose_a_reply and "reset_after" in self._outcomes[DropReply.outcome].fields
 
     def plain(self) -> Iterator[Case]:
         """The two that every call can meet."""
@@ -110,9 +116,11 @@ class Cases:
         """Those that need no knowledge of how the caller copes."""
         site = self._site
         yield from self.plain()
+        if site.operation.match.tool:
+            yield from self._of_a_tool()
         if not site.write:
             return
-        if self.can_refuse and "moment" in self._outcomes[Error.outcome].fields:
+        if self.can_refuse and "status" in self._outcomes[Error.outcome].fields:
             # Many clients retry a gateway's 504 and not a 500.
             for status in (500, 504):
                 fault = self._fault("error", 1, moment="after_write", status=status)
@@ -161,6 +169,22 @@ class Cases:
         told = f"{self._did_it}, and its reply came after {seconds(delay)}, just after the caller had given up"
         fault = self._fault("latency", 1, delay=format_duration(delay), direction="reply")
         return self._case("late answer", "late answer to {}", told, fault, waits=delay)
+
+    def _of_a_tool(self) -> Iterator[Case]:
+        ways = {
+            "error result of {}": ("the tool did not run, and its result said so", {"does": "error"}),
+            "empty result of {}": ("the tool ran, and its result was empty", {"does": "empty"}),
+            "garbled result of {}": ("the tool ran, and its result was garbled", {"does": "garbled"}),
+        }
+        for does, what in (
+            {"error": "error result", "protocol_error": "protocol error"}.items() if self._site.write else ()
+        ):
+            ways[f"{what} after {{}}"] = (
+                f"the tool ran, and its caller got the {what} of a failed call",
+                {"does": does, "moment": "after_write"},
+            )
+        for name, (told, settings) in ways.items():
+            yield self._case("tool failure", name, told, self._fault("tool", 1, **settings))
 
     def _crashes(self) -> Iterator[Case]:
         site, job = self._site, self._target.job

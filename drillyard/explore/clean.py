@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drillyard.explore import sites
 from drillyard.explore.sites import Site
 from drillyard.judge.checkers.interception import unreadable_links
+from drillyard.judge.history import models
 from drillyard.judge.history.calls import Calls, Operation, calls_by_job
 from drillyard.judge.history.run import History
 from drillyard.spec.protocols import PROTOCOLS
@@ -15,7 +16,7 @@ _SLOW = 5.0
 _BUSY_AT_MOST = 0.7
 _MOST_AT_ONCE = 32
 _STALLED_FOR_EACH_BUSY = 4
-"""A quick job spends most of a case waiting for its fault to end, and uses no processor then."""
+"""A job spends most of a case waiting for its fault to end, and uses no processor then."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Clean:
     unreadable: dict[str, str]
     """The links whose calls cannot be told apart, each with the reason."""
     by_proxy_variables: bool
+    used: dict[int, models.Used] = field(default_factory=dict)
+    """For each entry of the `mix`, what one job used of its models."""
 
     @property
     def slow(self) -> bool:
@@ -65,11 +68,12 @@ class Clean:
             slowest,
             max([0.0, *(call.at - end for job, end in ends for _, call in by_job.get(job, []) if not call.guessed)]),
             (history.closed.at if history.closed else ended) - ended + 1,
-            min(max(math.ceil(at_once if slow else max(at_once, 4) * _STALLED_FOR_EACH_BUSY), 2), _MOST_AT_ONCE),
-            0.1 if slow else round(every, 3),
+            min(max(math.ceil(max(at_once, 2 if slow else 4) * _STALLED_FOR_EACH_BUSY), 2), _MOST_AT_ONCE),
+            round(every, 3),
             _untied(history, by_job.get(None, []), started, ended, len(jobs)),
             unreadable_links(history),
             history.intercepted_by == "proxy_variables",
+            {entry: models.Used.by(models.uses(call for _, call in calls)) for entry, calls in clean},
         )
 
 

@@ -54,6 +54,8 @@ def never_explored(clean: Clean, target: Target, new_links: list[str]) -> list[s
         gaps.append("crashes of the job: if something runs it again after a crash, say so with `rerun` or --rerun")
     elif not killed:
         gaps.append("process crashes, because none of the target's `processes` was seen making a write")
+    if any(site.use for site in clean.sites):
+        gaps.append("a model that asks for a tool a second time by itself: drill that with `does: repeat_call`")
     return [*gaps, "calls that no job made while explore watched, and most combinations of faults"]
 
 

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from drillyard.explore.cases import MOST_TRIES, SHORT_SILENCE, Case, Cases
 from drillyard.explore.clean import Clean
+from drillyard.explore.model_cases import ModelCases
 from drillyard.explore.sites import Site, sites_of
 from drillyard.explore.trials import Trial
 from drillyard.judge.history.calls import Operation
@@ -26,12 +27,19 @@ class Learner:
         self._new_operations = self._pairs = 0
         self._silent_links: set[str] = set()
         self._held: list[Case] = []
+        self._stalled: set[tuple[str, str, bool]] = set()
+        self._looped: set[tuple[str, str]] = set()
 
     def first_cases(self) -> Iterator[Case]:
         """The riskiest first. Each round of slow jobs costs a long wait, so for them nothing is left to a later one."""
         for site in self._sites:
+            if site.use:
+                yield from self._of_a_model(site)
+                continue
             cases = Cases(site, self._target)
             yield from cases.first()
+            if site.is_housekeeping:
+                continue
             if cases.can_stay_silent and self._wants_silence(site):
                 yield cases.silence(_LONG_SILENCE if self._clean.slow else SHORT_SILENCE, self._deadline)
             if self._clean.slow and site.protocol.usually_external:
@@ -40,7 +48,8 @@ class Learner:
     def cases_after(self, trial: Trial, *, held: bool) -> Iterator[Case]:
         """`trial` hit its call. Cases that were given before may be given again."""
         case, site = trial.case, trial.case.site
-        if case.after:
+        if case.after or site.use or site.is_housekeeping:
+            yield from self._at_new_calls(trial) if held and not case.after else ()
             return
         cases, tries = Cases(site, self._target), trial.calls_of_the_site
         retried = len(tries) + site.place - 1 > self._clean.counts[site.entry][site.operation]
@@ -62,6 +71,18 @@ class Learner:
             yield from self._at_new_calls(trial)
             yield from self._pairs_with(case)
 
+    def _of_a_model(self, site: Site) -> Iterator[Case]:
+        """Timeouts and limits on turns are set for a client, so one turn of each model is enough for those."""
+        assert site.use
+        cases, client = ModelCases(site, self._target), (site.operation.link, site.use.model)
+        yield from cases.first()
+        if (*client, site.use.streamed) not in self._stalled:
+            self._stalled.add((*client, site.use.streamed))
+            yield cases.stall(self._deadline)
+        if site.use.asks_for and client not in self._looped:
+            self._looped.add(client)
+            yield cases.loop()
+
     def _wants_silence(self, site: Site) -> bool:
         """A database's timeout is set for a client and not for each call, so one call of each link is enough."""
         first = site.operation.link not in self._silent_links
@@ -72,10 +93,18 @@ class Learner:
         """Fallbacks and compensations, which no clean job makes."""
         calls = [(operation, call) for operation, call in trial.calls if call.guessed <= trial.case.site.guessed]
         for site in sites_of(calls, trial.case.site.entry, self._target):
-            if site.operation not in self._known and self._new_operations < _MOST_NEW_OPERATIONS:
+            if self._is_new(site) and self._new_operations < _MOST_NEW_OPERATIONS:
                 self._known.add(site.operation)
                 self._new_operations += 1
-                yield from (it.following(trial.case, optional=False) for it in Cases(site, self._target).plain())
+                cases = (ModelCases if site.use else Cases)(site, self._target).plain()
+                yield from (it.following(trial.case, optional=False) for it in cases)
+
+    def _is_new(self, site: Site) -> bool:
+        """One more turn of the same model is nothing new. A fallback model is."""
+        link, model = site.operation.link, site.operation.match.model
+        if site.use:
+            return not any(known.link == link and known.match.model == model for known in self._known)
+        return site.operation not in self._known and not site.is_housekeeping
 
     def _pairs_with(self, case: Case) -> Iterator[Case]:
         """Of plain faults that each held, at two calls that leave the system."""
@@ -90,10 +119,11 @@ class Learner:
                 yield second.following(first, optional=True)
         self._held.append(case)
 
-    def _safety(self, site: Site) -> tuple[bool, bool, bool]:
+    def _safety(self, site: Site) -> tuple[bool, ...]:
+        """A model's turn after a write comes first: its failure is what makes a framework start the task again."""
         what = site.operation.what.lower()
         names_an_effect = any(name.lower().removesuffix("s") in what for name in self._target.effects)
-        return not site.leaves_the_system, not site.write, not names_an_effect
+        return not (site.use and site.after_a_write), not site.leaves_the_system, not site.write, not names_an_effect
 
 
 def _first_burst(trial: Trial) -> int:

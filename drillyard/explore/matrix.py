@@ -14,6 +14,7 @@ from drillyard.explore import lanes, rounds, stories, trials
 from drillyard.explore.board import Board, Standing
 from drillyard.explore.cases import Case
 from drillyard.explore.clean import Clean
+from drillyard.explore.costs import Costs
 from drillyard.explore.gaps import never_explored, watching_problem, why_no_call, with_blind_spots
 from drillyard.explore.learning import Learner
 from drillyard.explore.members import Conclusion, Member
@@ -35,6 +36,7 @@ class Matrix:
         assert isinstance(pattern.load, Load)
         self._pattern, self._target, self._board = pattern, target, Board()
         self._jobs_left = pattern.load.max_jobs or math.inf
+        self._costs = Costs(pattern)
         self._rounds: Rounds
         self._learner: Learner | None = None
         self._watch_in_turn = pattern.load.concurrency == 1
@@ -54,6 +56,7 @@ class Matrix:
         if history is None or not history.is_open or not (exploring := history.drill.exploring):
             return None
         self._jobs_left -= history.job_count
+        self._costs.take(history)
         if exploring.role == "watch":
             return self._learn(member, history)
         seen = trials.read(history, self._board.find, self._rounds.clean.seconds)
@@ -61,6 +64,8 @@ class Matrix:
         if (self._failed_starts >= _TRIES or member.result.verdict == "refused") and not member.cut_off:
             self._stop_reason = f"run {member.result.run_id} could not try any case: {member.result.reason}"
         self._new_links |= dict.fromkeys(seen.new_links)
+        for trial in seen.trials:
+            self._costs.note(trial, self._rounds.clean)
         self._restart = not seen.trials or bool(seen.doubts or seen.findings) or seen.strained
         if not member.cut_off:
             crowded = not (history.load and history.load.one_at_a_time)
@@ -69,6 +74,9 @@ class Matrix:
         return None
 
     def next(self, left: float) -> Drill | None:
+        return (drill := self._choose(left)) and self._costs.within_caps(drill)
+
+    def _choose(self, left: float) -> Drill | None:
         """A new kind of harm is confirmed first. More of a known kind wait until every case has been tried."""
         if self._stop_reason:
             return None
@@ -79,20 +87,26 @@ class Matrix:
         suspects = sorted(self._board.in_state("harmed"), key=lambda it: (it.runs_alone, it.complexity))
         suspects = [it for it in suspects if self._fits([it.case], left, reserve=False)]
         urgent = [it for it in suspects if {cause[0] for cause in it.causes} - known]
-        if not urgent and (cases := self._next_round(left)):
+        # After the cap, a suspect can still be confirmed from the recording.
+        if not (urgent or self._costs.cap_reached) and (cases := self._next_round(left)):
             return self._rounds.round(cases, self._progress("cases"))
         return self._rounds.alone((urgent or suspects)[0].case, self._progress("confirm")) if suspects else None
 
     def conclude(self) -> Conclusion:
         few_jobs = self._jobs_left < 2 * _JOBS_TO_CONFIRM + 1
         shortage = "the jobs ran out; raise --max-jobs" if few_jobs else "the time ran out; raise --budget"
+        shortage = self._costs.cap_reached or shortage
         doubts = [self._stop_reason] if self._stop_reason else []
         if self._learner is None:
             return Conclusion("", doubts=doubts or [f"no case was tried, because {shortage}"])
         clean = self._rounds.clean
         gaps = never_explored(clean, self._target, [it for it in self._new_links if it not in clean.unreadable])
         concluded = self._board.conclude(doubts, gaps, "the exploration ended early" if doubts else shortage)
-        return with_blind_spots(replace(concluded, warnings=list(dict.fromkeys(self._warnings))), clean, self._target)
+        return with_blind_spots(
+            replace(concluded, warnings=list(dict.fromkeys(self._warnings)), costs=self._costs.highest),
+            clean,
+            self._target,
+        )
 
     def _learn(self, member: Member, history: History) -> None:
         if member.cut_off:
@@ -166,7 +180,7 @@ class Matrix:
         hit = all(trial.hits)
         if trial.finished and hit and not doubts:
             standing.settle("suspected" if trial.doubts else "held", next(iter(trial.doubts), ""), trial.run_id)
-            if trial.case.failure == "long silence" and trial.outcome == "timeout":
+            if trial.case.failure in ("long silence", "stall") and trial.outcome == "timeout":
                 self._warnings.append(
                     f"a job waited until its deadline for a reply on link {trial.case.site.operation.link}, "
                     "so its client may have no timeout"

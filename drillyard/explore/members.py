@@ -29,3 +29,4 @@ class Conclusion:
     coverage: list[Coverage] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    costs: list[str] = field(default_factory=list)

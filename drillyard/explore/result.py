@@ -4,7 +4,8 @@ from drillyard.explore.members import Conclusion
 from drillyard.judge import groups, wording
 from drillyard.judge.plan import is_gap_in_target
 from drillyard.records.requests import Closing
-from drillyard.records.result import CheckOutcome, Measure, Result, by_harm
+from drillyard.records.result import CheckOutcome, Measure, ModelCalls, Result, by_harm
+from drillyard.spec.drill import Drill
 
 
 def exploration_result(closing: Closing, members: list[Result], conclusion: Conclusion) -> Result:
@@ -33,12 +34,27 @@ def exploration_result(closing: Closing, members: list[Result], conclusion: Conc
             "effects": groups.effects_of(confirming),
             "doubts": doubts,
             "coverage": conclusion.coverage,
+            "costs": conclusion.costs,
+            "model_calls": _with_first_run(combined.model_calls, closing.request.drills[0]),
             "not_checked": [*conclusion.not_checked, *(it for it in combined.not_checked if is_gap_in_target(it))],
             # A round's own measures may stem from overload, and its warnings would repeat.
             "measures": _measures(members, confirming, conclusion),
             "warnings": list(dict.fromkeys([*conclusion.warnings, *(it for run in confirming for it in run.warnings)])),
             "jobs": sum(member.jobs or 0 for member in members),
         }
+    )
+
+
+def _with_first_run(own: ModelCalls | None, pattern: Drill) -> ModelCalls | None:
+    """The run from which a program's target was learned is not one of the exploration's drills."""
+    first = pattern.exploring and pattern.exploring.spent
+    if not (own and first):
+        return own
+    return ModelCalls(
+        calls=own.calls + first.calls,
+        live=own.live + first.calls,
+        tokens=None if own.tokens is None or first.uncounted else own.tokens + first.tokens,
+        dollars=None if own.dollars is None or first.uncounted or first.unpriced else own.dollars + first.dollars,
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, takewhile
+from typing import Any
 
 from drillyard.explore.cases import Case, slug
 from drillyard.explore.clean import Clean
@@ -18,7 +19,7 @@ CLEAN_JOBS = 2
 _SHORTEST_DEADLINE, _DEADLINE_FACTOR = 30.0, 5
 _MOST_ENTRIES = 5
 _TIME_TO_RETRY = 2.0
-_MOST_SPEED_UP = 3
+_MOST_SPEED_UP, _TIME_TO_GET_BUSY = 3, 0.2
 _CASES_FOR_EACH_CLEAN_JOB = 8
 
 
@@ -32,9 +33,14 @@ def watch(pattern: Drill, target: Target, *, in_turn: bool) -> Drill:
         concurrency=1 if in_turn else min(pattern.load.concurrency or CLEAN_JOBS, CLEAN_JOBS),
         deadline=pattern.load.deadline,
         mix=entries,
+        **_caps(pattern.load),
     )
     fields = {"name": "explore/watch", "load": load, "stages": [], "exploring": Exploring(role="watch")}
     return pattern.model_copy(update=fields)
+
+
+def _caps(load: Load) -> dict[str, Any]:
+    return {"max_spend": load.max_spend, "max_tokens": load.max_tokens, "max_model_calls": load.max_model_calls}
 
 
 def aimed_at(fault: Fault, job: int | None) -> Fault:
@@ -105,9 +111,12 @@ class Rounds:
         killing = any(case.kills and not self.target.is_job_process(case.kills) for case in cases)
         first = len(list(takewhile(lambda it: it[0] is None, placed))) * (killing and not self.target.ledgers)
         load = self._load(len(placed), first, [entry for _, entry in placed], self.concurrency(cases), self._every)
-        # The clean jobs' processor time includes a cold start and the idle processes, so it is often too high.
-        soonest = self._gap(self.clean.every / _MOST_SPEED_UP) if self.easing == 1 else None
-        return self._drill("explore/cases", "cases", load, faults, progress.model_copy(update={"soonest": soonest}))
+        return self._drill("explore/cases", "cases", load, faults, self._paced(progress))
+
+    def _paced(self, progress: Exploring) -> Exploring:
+        """The clean jobs' processor time includes a cold start and the idle processes, so it is often too high."""
+        soonest = self._gap(min(self.clean.every / _MOST_SPEED_UP, _TIME_TO_GET_BUSY))
+        return progress.model_copy(update={"soonest": soonest if self.easing == 1 else None})
 
     def alone(self, case: Case, progress: Exploring) -> Drill:
         """It is also the drill that the user keeps."""
@@ -144,6 +153,7 @@ class Rounds:
             linger=self._linger,
             deadline=self.deadline,
             mix=entries if any(entries) else [],
+            **_caps(self._asked),
         )
 
     def _drill(self, name: str, stage: str, load: Load, faults: list[Fault], progress: Exploring) -> Drill:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from drillyard.judge.history.calls import Calls, Operation
+from drillyard.records.evidence import ModelUse
 from drillyard.spec.protocols import PROTOCOLS, Protocol
 from drillyard.spec.target import Target
 
@@ -30,6 +31,9 @@ class Site:
     """Nothing in it, or in another of the job's writes, names the job, so the job must run alone."""
     expects_answer: bool
     keyed: bool
+    use: ModelUse | None = None
+    """Set for a call to a model."""
+    after_a_write: bool = False
 
     @property
     def protocol(self) -> Protocol:
@@ -41,6 +45,11 @@ class Site:
         return self.write and self.protocol.usually_external
 
     @property
+    def is_housekeeping(self) -> bool:
+        """Such as MCP's handshake."""
+        return self.operation.match.rpc is not None and not self.write
+
+    @property
     def is_ack(self) -> bool:
         patterns = self.operation.match.patterns(self.protocol)
         return any(pattern.startswith(field.ack_prefixes) for _, field, pattern in patterns)
@@ -50,7 +59,11 @@ class Site:
 
 
 def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
-    """Calls of one operation count as one site until a write comes between them, so a polling loop is one site."""
+    """Calls of one operation count as one site until a write comes between them, so a polling loop is one site.
+
+    Each turn of a model is a site.
+    """
+    wrote = False
     protocols = {name: link.protocol for name, link in target.links.items()}
     external = {link for link, name in protocols.items() if PROTOCOLS[name].usually_external}
     any_external = any(call.write and operation.link in external for operation, call in calls)
@@ -60,8 +73,10 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
     for operation, call in [each for each in calls if each[0].link in protocols]:
         places[operation] += 1
         kind = operation, call.write
-        most = PLACES_OF_A_WRITE if call.write and operation.link in external else _PLACES_OF_ANOTHER_CALL
-        if kind not in since_the_last_write and kept[kind] < most:
+        most = PLACES_OF_A_WRITE if call.use or (call.write and operation.link in external) else _PLACES_OF_ANOTHER_CALL
+        if call.match.rpc is not None and not call.write:
+            most = int(call.expects_answer)
+        if (call.use or kind not in since_the_last_write) and kept[kind] < most:
             kept[kind] += 1
             yield Site(
                 operation,
@@ -74,7 +89,10 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
                 call.guessed,
                 call.expects_answer,
                 call.key is not None,
+                call.use,
+                wrote,
             )
+        wrote = call.write or (wrote and not call.use)
         since_the_last_write.add(kind)
         if call.write and (operation.link in external or not any_external):
             since_the_last_write.clear()

@@ -1,11 +1,12 @@
 """Tells a confirmed finding as a short story, and says which findings have one cause."""
 
 from collections import Counter
+from dataclasses import astuple
 
 from drillyard.explore.cases import Case
 from drillyard.explore.clean import Clean
 from drillyard.explore.trials import Trial
-from drillyard.judge.wording import counted, listed
+from drillyard.judge.wording import cost_of, counted, listed
 from drillyard.records.result import Finding
 
 Cause = tuple[str, ...]
@@ -21,6 +22,8 @@ _MOST_NAMED = 3
 def cause_of(finding: Finding, case: Case) -> Cause:
     """Findings with the same cause need the same repair."""
     trouble = "crash" if case.kills else "copy" if case.first.failure == "duplicate" else "failed call"
+    if finding.kind == "runaway" or (finding.kind == "omission" and (case.site.use or case.site.operation.match.tool)):
+        return finding.kind, "agent"
     if finding.kind in ("partial", "omission", "stuck", "wrong_answer"):
         # Which effects are missing varies with timing. What was not handled does not.
         return finding.kind, trouble, case.kills or case.site.operation.link
@@ -37,6 +40,7 @@ def told(findings: list[Finding], trial: Trial, clean: Clean) -> Finding:
         f"The fault: {case.told}.",
         f"What the system did: {_reaction(trial, clean)} {_ENDINGS.get(trial.outcome, '')}".rstrip(),
         f"The harm: {harm}.",
+        *(f"The cost: {cost}." for cost in filter(None, [cost_in("the fault", trial, clean)])),
     ]
     return findings[0].model_copy(
         update={
@@ -48,6 +52,12 @@ def told(findings: list[Finding], trial: Trial, clean: Clean) -> Finding:
             "causes": list(dict.fromkeys(fault.kind for fault in case.faults)),
         }
     )
+
+
+def cost_in(cause: str, trial: Trial, clean: Clean) -> str:
+    """What the fault did to the job's use of models, or an empty text."""
+    usual = clean.used.get(trial.case.site.entry)
+    return cost_of(cause, astuple(usual), astuple(trial.used)) if usual else ""
 
 
 def _reaction(trial: Trial, clean: Clean) -> str:

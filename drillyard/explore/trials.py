@@ -10,6 +10,7 @@ from drillyard.explore.cases import Case
 from drillyard.explore.rounds import aimed_at
 from drillyard.judge.checkers.analysis import Analysis, InjectedAttempt
 from drillyard.judge.checkers.registry import run_checkers
+from drillyard.judge.history import models
 from drillyard.judge.history.calls import Calls, calls_by_job
 from drillyard.judge.history.jobs import OUTCOMES, TIMEOUT
 from drillyard.judge.history.run import History
@@ -39,6 +40,10 @@ class Trial:
     doubts: list[str] = field(default_factory=list)
     disturbed: bool = False
     """Another case killed a replica that was working on its job."""
+
+    @property
+    def used(self) -> models.Used:
+        return models.Used.by(models.uses(call for _, call in self.calls))
 
     @property
     def left_unanswered(self) -> bool:
@@ -87,14 +92,16 @@ def read(history: History, find: FindCase, clean_seconds: float) -> Round:
         hits = [0 if last.deliveries[index].problem else last.attempt.hits[index] for index in own]
         if case and place < len(ids):
             job = ids[place]
+            # What a job does after Drillyard has refused its call for the cap says nothing about its case.
+            capped = models.was_capped(call for _, call in calls.get(job, []))
             trial = Trial(
                 case,
                 history.opened.run_id,
-                bool(finished[place]),
+                bool(finished[place]) and not capped,
                 hits,
                 OUTCOMES[jobs.outcome[place]],
                 calls.get(job, []),
-                [finding for finding in said.of(Finding) if job in finding.jobs],
+                [it for it in said.of(Finding) if job in it.jobs and (not capped or it.kind == "runaway")],
                 [doubt.text for doubt in said.doubts if job in doubt.jobs],
                 case.lane == "crashes"
                 and _met_another_kill(history, last, own, calls.get(job, []), float(jobs.ended[place])),

@@ -9,7 +9,17 @@ from drillyard.judge.checkers import checks
 from drillyard.judge.checkers.statements import MOST_NAMED, worst
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import counted
-from drillyard.records.result import CheckOutcome, CheckResult, Effects, Finding, Measure, Result, Verdict, by_harm
+from drillyard.records.result import (
+    CheckOutcome,
+    CheckResult,
+    Effects,
+    Finding,
+    Measure,
+    ModelCalls,
+    Result,
+    Verdict,
+    by_harm,
+)
 from drillyard.spec.checks import parse_check
 from drillyard.spec.drill import Drill
 
@@ -121,6 +131,11 @@ def _undecided(result: Result) -> bool:
     return result.verdict not in ("pass", "fail")
 
 
+def _model_calls(parts: list[ModelCalls]) -> ModelCalls | None:
+    columns = {name: [getattr(part, name) for part in parts] for name in ModelCalls.model_fields}
+    return ModelCalls(**{name: None if None in it else sum(it) for name, it in columns.items()}) if parts else None
+
+
 def gather(
     run_id: str,
     name: str,
@@ -178,6 +193,8 @@ def gather(
             text for run in results[:1] for text in run.not_checked if all(text in it.not_checked for it in results)
         ],
         warnings=[f"{title}: {text}" for title, run in members for text in run.warnings],
+        model_calls=_model_calls([run.model_calls for run in results if run.model_calls]),
+        costs=[f"{title}: {text}" for title, run in members for text in run.costs],
         interruptions=[f"{title}: {text}" for title, run in members for text in run.interruptions],
         leftovers=[text for result in results for text in result.leftovers],
         seed=results[0].seed if results else None,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drillyard.judge.history import answers
+from drillyard.judge.history import answers, models
 from drillyard.judge.history.jobs import ORPHAN, PENDING
 from drillyard.judge.history.run import Attempt, History
 from drillyard.judge.metrics.phase import Phase, baseline_phase, watchable
@@ -54,6 +54,8 @@ def baseline_problem(history: History) -> str | None:
     phase = baseline_phase(history)
     if not phase:
         return "the baseline, which measures the system before any fault, did not finish"
+    if not history.attempts and (why := models.overspent(history)):
+        return f"no fault was injected, because {why}"
     no_jobs_wanted = history.drill.counted is not None and not history.drill.counted.in_baseline
     if history.load and not len(phase.jobs) and not no_jobs_wanted:
         return "no job was sent in the baseline, so there is nothing to show that the system was healthy"

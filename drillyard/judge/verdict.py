@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from drillyard.judge.checkers.analysis import Analysis
 from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.registry import Statements, run_checkers
-from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Interruption, JobsSent, Warn
+from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Cost, Interruption, JobsSent, Warn
 from drillyard.judge.groups import effects_together
+from drillyard.judge.history import models
 from drillyard.judge.history.answers import judged_by_a_check
 from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import signs_of_recovery, watchable
@@ -47,6 +48,8 @@ def judge(history: History) -> Result:
         doubts=doubts,
         measures=said.measures,
         not_checked=not_checked(drill, history.target),
+        model_calls=models.totals(history),
+        costs=[it.text for it in said.of(Cost)],
         warnings=list(dict.fromkeys([*(it.text for it in said.of(Warn)), *(() if verdict == "pass" else caveats)])),
         interruptions=[it.text for it in said.of(Interruption)],
         leftovers=closed.leftovers if closed else [],

@@ -1,5 +1,7 @@
 """Numbers and phrases that several parts of the judge put into their messages."""
 
+import math
+
 from drillyard.records.evidence import Ending
 from drillyard.spec.metrics import Unit
 
@@ -8,6 +10,7 @@ _CUT_SHORT: dict[Ending, str] = {
     "stop_condition": "{stage} ended early because a stop condition fired",
     "invariant": "{stage} ended early because an invariant was broken",
     "stopped": "{stage} was stopped before it finished",
+    "spent": "{stage} ended early",
     "interrupted": "{stage} was interrupted, and no attempt at it ran to the end",
     "refused": "the injector refused to apply the faults of {stage}",
 }
@@ -21,7 +24,27 @@ def cut_short(ending: Ending, stage: str = "the stage") -> str:
 def amount(value: float, unit: Unit) -> str:
     if unit == "share":
         return _share(value)
+    if unit == "dollars":
+        return dollars(value)
     return seconds(value) if unit == "seconds" else f"{value:,.3f}".rstrip("0").rstrip(".")
+
+
+def dollars(value: float) -> str:
+    """With two digits that are not zero, however small it is."""
+    places = 1 - math.floor(math.log10(abs(value))) if value else 2
+    return f"${value:,.{max(places, 2)}f}"
+
+
+def cost_of(cause: str, before: tuple[float | None, ...], after: tuple[float | None, ...]) -> str:
+    """Each side is a job's model calls, tokens and dollars. An empty text if none of them rose by a tenth."""
+    forms: list[tuple[Unit, str]] = [("number", " model calls"), ("number", " tokens"), ("dollars", "")]
+    rises = [
+        f"from {amount(round(old, 1) if unit == 'number' else old, unit)}{noun.removesuffix('s' * (old == 1))} to "
+        f"{amount(round(new, 1) if unit == 'number' else new, unit)}"
+        for (unit, noun), old, new in zip(forms, before, after, strict=True)
+        if old and new and new >= 1.1 * old
+    ]
+    return f"{cause} takes a job {listed(rises)}" if rises else ""
 
 
 def _share(value: float) -> str:

@@ -7,7 +7,9 @@ from pydantic import Field, JsonValue, TypeAdapter
 from drillyard.spec.authorization import Authorization
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Match
+from drillyard.spec.faults.agent import ModelFailure
 from drillyard.spec.model import Model, added
+from drillyard.spec.spending import Spent
 from drillyard.spec.target import Link, Target
 
 Outcome = Literal["ok", "failed", "unknown", "timeout", "unsent"]
@@ -19,9 +21,11 @@ JOB_COLUMN = " job"
 """In an effect's rows: the job whose id stands somewhere in a row that has no job's key."""
 EXIT_STATUS, OUTPUT, ANSWER_IS = " exit", " output", " answer"
 """In a job's values: how a command ended, the masked end of its output, and `right` or `wrong`."""
+AROUND_REPLY, AFTER_REPLY = " around", " after"
+"""In a job's values: digests of its answer without the model's last reply, and of the answer from that reply's line."""
 FREE_TEXT = "~"
 """In a call's `content`: ends the name of a field whose value is a sentence."""
-Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused"]
+Ending = Literal["completed", "stop_condition", "invariant", "stopped", "interrupted", "refused", "spent"]
 
 
 class Opened(Model):
@@ -167,6 +171,43 @@ class Write(Model):
     """The target's processes that made it."""
 
 
+class ModelUse(Model):
+    """What a call to a model asked for, and what it used."""
+
+    model: str
+    streamed: bool
+    answered_by: Literal["provider", "recording", "fault", "cap"] = "provider"
+    """`cap`: the run had spent all that it may, so the link refused the call."""
+    took: float | None = None
+    """Seconds until its reply was complete."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    """Both are missing where the reply gave no usage. Input includes cached tokens, and output includes reasoning."""
+    dollars: float | None = None
+    asks_for: list[str] = Field(default_factory=list)
+    """The tools that the reply asks for, as the caller got it."""
+    has_text: bool = False
+    fault: ModelFailure | None = None
+    kept_alive: bool = False
+    """A stalled stream got keep-alives, so no timeout on a single read could end it."""
+
+    @property
+    def tokens(self) -> int | None:
+        return (
+            None if self.input_tokens is None or self.output_tokens is None else self.input_tokens + self.output_tokens
+        )
+
+    @property
+    def spent(self) -> Spent:
+        if self.answered_by != "provider":
+            return Spent()
+        uncounted = [self.model] if self.took is not None and self.tokens is None else []
+        unpriced = [self.model] if self.tokens is not None and self.dollars is None else []
+        return Spent(
+            calls=1, tokens=self.tokens or 0, dollars=self.dollars or 0, uncounted=uncounted, unpriced=unpriced
+        )
+
+
 class Call(Model):
     """One call on a link, and what became of it. A later record with the same `at` and `number` replaces it."""
 
@@ -203,6 +244,7 @@ class Call(Model):
     """What the protocol says about doing it twice."""
     unheard: bool = False
     """A fault kept the upstream's answer from the caller."""
+    use: ModelUse | None = added(None)
 
 
 class Traffic(Model):

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from drillyard.spec.model import Model
+from drillyard.spec.model import Model, added
 
 Verdict = Literal["pass", "fail", "inconclusive", "refused"]
 CheckOutcome = Literal["pass", "fail", "inconclusive"]
@@ -18,6 +18,7 @@ Harm = Literal[
     "omission",
     "stuck",
     "wrong_answer",
+    "runaway",
     "no_recovery",
     "stop_condition",
     "check",
@@ -135,6 +136,16 @@ class Finding(_Part):
         return self.kind, subject, self.stage if self.kind in ("check", "no_recovery") else None
 
 
+class ModelCalls(_Part):
+    """All of a run's calls to models. Tokens and dollars are those of the live calls, and null where unknown."""
+
+    calls: int
+    live: int
+    """Those that reached a provider. A recording or a fault answered the others."""
+    tokens: int | None
+    dollars: float | None
+
+
 class Coverage(_Part):
     """One case of an exploration. A `suspected` one went wrong once, and no rerun confirmed it."""
 
@@ -172,6 +183,9 @@ class Result(_Part):
     """A measure that is not listed was not tested."""
     not_checked: list[str] = Field(default_factory=list)
     coverage: list[Coverage] = Field(default_factory=list)
+    model_calls: ModelCalls | None = added(None)
+    costs: list[str] = added([])
+    """What the faults did to a job's use of models, in words."""
     warnings: list[str] = Field(default_factory=list)
     interruptions: list[str] = Field(default_factory=list)
     leftovers: list[str] = Field(default_factory=list)

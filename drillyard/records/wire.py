@@ -191,6 +191,20 @@ class CheckAnswer(Model):
     variables: dict[str, JsonValue]
 
 
+class FindReply(Model):
+    run_id: str
+    job: str
+    answer: str
+    """The end of what the job printed or returned."""
+
+
+class ReplyInAnswer(Model):
+    """Digests of what surrounds the model's last reply in a job's answer. Both are missing if it is not in there."""
+
+    around: str | None = None
+    after: str | None = None
+
+
 class Open(Model):
     reference: str
 

@@ -78,4 +78,5 @@ STAGE_ENDINGS: dict[Ending, EndingLabel] = {
     "stopped": EndingLabel("stopped", "the run was stopped"),
     "interrupted": EndingLabel("interrupted", "Drillyard was interrupted"),
     "refused": EndingLabel("refused", "the injector refused to apply the faults"),
+    "spent": EndingLabel("cap reached", "the calls to models reached their cap"),
 }

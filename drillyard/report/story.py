@@ -9,15 +9,20 @@ from pydantic import JsonValue
 
 from drillyard.errors import Invalid
 from drillyard.judge.history import stories
+from drillyard.judge.history.calls import Calls, calls_by_job
 from drillyard.judge.history.run import History
 from drillyard.judge.stats.columns import MISSING
 from drillyard.report import words
 from drillyard.report.labels import JOB_OUTCOMES
+from drillyard.report.turns import turn_text
 from drillyard.spec.model import Model
 from drillyard.spec.templates import as_text
 
 _OUTPUT_LINES = 5
-Kind = Literal["sent", "request", "retry", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"]
+_SAME_CALL = 0.5
+Kind = Literal[
+    "sent", "request", "retry", "turn", "fault", "hit", "step", "effect", "repeat", "missing", "disposition", "end"
+]
 
 
 class Event(Model):
@@ -88,12 +93,12 @@ def _phase(history: History, due: float) -> str:
 _Events = Iterator[tuple[float | None, Kind, str]]
 
 
-def _requests(history: History, facts: stories.Story) -> _Events:
+def _requests(history: History, facts: stories.Story, turns: Calls) -> _Events:
     """A retry repeats a request that a fault made fail, or has the same body as one that a fault hit."""
     stages = history.drill.stages
     failed = [hit for hit in facts.hits if stages[hit.stage].faults[hit.fault].fails_a_call]
     seen: set[tuple[str, str, int]] = set()
-    for sighting in facts.sightings:
+    for sighting in _not_told(facts, turns):
         same = (sighting.link, sighting.on, sighting.content)
         hit_before = any(hit.at < sighting.at and hit.on.endswith(sighting.on) for hit in facts.hits)
         failures = [hit for hit in failed if hit.at < sighting.at and hit.on.endswith(sighting.on)]
@@ -102,6 +107,15 @@ def _requests(history: History, facts: stories.Story) -> _Events:
         seen.add(same)
         where = f"on link {sighting.link}: {words.truncate(sighting.on)}"
         yield (sighting.at, "retry", f"retried {where}") if retry else (sighting.at, "request", f"request {where}")
+
+
+def _not_told(facts: stories.Story, turns: Calls) -> list[stories.JobSighting]:
+    """Without those of calls to models and tools, which are told from their fuller records."""
+    rest = list(facts.sightings)
+    for operation, call in turns:
+        if near := [it for it in rest if it.link == operation.link and abs(it.at - call.at) < _SAME_CALL]:
+            rest.remove(min(near, key=lambda it: abs(it.at - call.at)))
+    return rest
 
 
 def _faults(history: History, facts: stories.Story) -> _Events:
@@ -188,7 +202,15 @@ def job_story(history: History, job_id: str) -> Story:
         example = next(iter(history.ids(history.jobs[:1])), None)
         hint = f"this run's job ids look like {example}" if example else "this run sent no jobs"
         raise Invalid(f"run {history.opened.run_id} has no job {job_id}: {hint}")
-    events = [*_requests(history, facts), *_faults(history, facts), *_steps(facts), *_effects(history, facts)]
+    turns = [it for it in calls_by_job(history).get(job_id, []) if it[1].use or it[1].match.tool]
+    told: _Events = ((call.at, "turn", turn_text(operation, call)) for operation, call in turns)
+    events = [
+        *_requests(history, facts, turns),
+        *told,
+        *_faults(history, facts),
+        *_steps(facts),
+        *_effects(history, facts),
+    ]
     # The sort is stable, so a request comes before a hit with the same time. Sending always comes first, because
     # another host's clock may be slightly behind.
     events = sorted([*events, *_start_and_end(facts)], key=lambda it: (it[1] != "sent", it[0] is None, it[0] or 0.0))

@@ -164,7 +164,22 @@ def alerts(result: Result) -> list[tuple[str, list[str]]]:
     return [(title, items) for title, items in lists if items]
 
 
+def costs(result: Result) -> list[str]:
+    if (used := result.model_calls) is None:
+        return []
+    tokens = "an unknown number of tokens" if used.tokens is None else words.count(used.tokens, "token")
+    price = "an unknown price" if used.dollars is None else f"about {words.figure(used.dollars, 'dollars')}"
+    cases = f" for {words.count(len(result.coverage), 'case')}" if result.coverage else ""
+    others = f"; a recording or a fault answered {used.calls - used.live:,} more" * (used.calls > used.live)
+    return [*result.costs, f"{words.count(used.live, 'live model call')}{cases}, with {tokens} at {price}{others}"]
+
+
 def caveats(result: Result) -> list[tuple[str, list[str]]]:
     """Everything that qualifies a verdict, under headings."""
-    lists = [*alerts(result), ("Warnings", result.warnings), ("Not checked", result.not_checked)]
+    lists = [
+        *alerts(result),
+        ("Cost", costs(result)),
+        ("Warnings", result.warnings),
+        ("Not checked", result.not_checked),
+    ]
     return [(title, items) for title, items in lists if items]

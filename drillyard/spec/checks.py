@@ -9,7 +9,7 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from drillyard.spec.messages import nearest
 from drillyard.spec.metrics import METRICS, UNNAMED_SCOPES, Metric, Unit
-from drillyard.spec.units import parse_duration, parse_share
+from drillyard.spec.units import parse_dollars, parse_duration, parse_share
 
 OPERATORS = {"<=": operator.le, ">=": operator.ge, "==": operator.eq, "<": operator.lt, ">": operator.gt}
 
@@ -55,7 +55,7 @@ def _parse_literal(text: str, unit: Unit) -> float:
         if not re.fullmatch(r"\s*-?\d+(\.\d+)?\s*", text):
             raise ValueError(f"{text!r} is not a number")
         return float(text)
-    return parse_share(text) if unit == "share" else parse_duration(text)
+    return {"share": parse_share, "seconds": parse_duration, "dollars": parse_dollars}[unit](text)
 
 
 def parse_check(text: object) -> Condition:

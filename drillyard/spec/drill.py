@@ -8,10 +8,11 @@ from pydantic import Field, JsonValue, PositiveInt, Tag, field_validator, model_
 from pydantic.json_schema import SkipJsonSchema
 
 from drillyard.spec.checks import Check, Condition, parse_check
-from drillyard.spec.faults import Fault, LinkFault
+from drillyard.spec.faults import Fault, LinkFault, ModelFault
 from drillyard.spec.model import WORD_OR_OTHER, Location, Misplaced, Model, Title, added, digest_of
+from drillyard.spec.spending import Spent
 from drillyard.spec.target import Target
-from drillyard.spec.units import Duration, PositiveDuration, Rate, Share
+from drillyard.spec.units import Duration, PositiveDollars, PositiveDuration, Rate, Share
 
 MAX_RATE = 10_000
 MAX_JOBS = 10_000_000
@@ -51,6 +52,12 @@ class Load(Model):
     """With `jobs`: how many the baseline sends, if that is another number."""
     mix: list[PositiveInt] = added([])
     """With `jobs`: the entries of the job's `mix` to use in turn, counting from 1, in place of random picks."""
+    max_spend: PositiveDollars | None = added(None)
+    """The run stops once its calls to models have cost this much, such as $2."""
+    max_tokens: PositiveInt | None = added(None)
+    """The run stops once its calls to models have used this many tokens."""
+    max_model_calls: PositiveInt | None = added(None)
+    """The run stops once it has made this many calls to models."""
 
     @property
     def in_baseline(self) -> int:
@@ -88,6 +95,10 @@ class Exploring(Model):
     """The target's processes start anew, since an earlier drill may have left them in a bad state."""
     soonest: float | None = None
     """While the machine has processor time to spare, jobs start this many seconds apart, and not `load.every`."""
+    recording: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
+    """Names the model replies that the exploration's drills share. Without it, every call goes to the provider."""
+    spent: Spent | None = None
+    """By the exploration's earlier drills. The load's caps apply to all of them together."""
 
 
 class Stage(Model):
@@ -219,6 +230,11 @@ class Drill(Model):
     @property
     def tries_cases(self) -> bool:
         return self.exploring is not None and self.exploring.role == "cases"
+
+    @property
+    def spoils_replies(self) -> bool:
+        """Whether a job may get a reply from its model that is cut short or empty."""
+        return any(isinstance(it, ModelFault) and it.spoils_the_text for stage in self.stages for it in stage.faults)
 
     def is_judged_by_calls(self, target: Target) -> bool:
         """Whether what the upstreams answered stands in for a ledger."""

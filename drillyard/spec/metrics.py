@@ -10,7 +10,7 @@ Scope = Literal["jobs", "touched", "tenant", "probe", "step", "link"]
 """What a metric is measured on. `touched` is the jobs that a fault hit."""
 UNNAMED_SCOPES = ("jobs", "touched")
 """In any other scope, a check also names which one it means: `probe.NAME.max`."""
-Unit = Literal["share", "seconds", "number"]
+Unit = Literal["share", "seconds", "number", "dollars"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ _KINDS = (
     MetricKind("jobs", "recovery_time", "seconds", live=False, needs_load=False, after_stage=True, own_field=True),
     MetricKind("jobs", "correct_rate", "share", live=False, needs_answer=True, sampled=True, higher_is_better=True),
     MetricKind("jobs", "unacknowledged", "number", live=False, needs_effects=True, only_grows=True, costly=True),
+    MetricKind("jobs", "model_calls_per_job", "number", live=False, costly=True),
+    MetricKind("jobs", "tool_calls_per_job", "number", live=False, costly=True),
+    MetricKind("jobs", "tokens_per_job", "number", live=False, costly=True),
+    MetricKind("jobs", "cost_per_job", "dollars", live=False, costly=True),
     *(replace(kind, scope="touched", own_field=False, live=False, shows_recovery=False) for kind in _OF_JOBS),
     *(replace(kind, scope="tenant", own_field=False) for kind in _OF_JOBS),
     MetricKind("probe", "max", "number", needs_load=False, shows_recovery=True, only_grows=True),

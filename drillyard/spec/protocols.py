@@ -9,7 +9,9 @@ from drillyard.spec.model import Location, Model
 
 Direction = Literal["request", "reply", "both"]
 
-Outcome = Literal["delay", "hold", "pace", "cut", "refuse", "lose", "copy", "reorder", "edit"]
+Outcome = Literal[
+    "delay", "hold", "pace", "cut", "refuse", "lose", "copy", "reorder", "edit", "fail_model", "fail_tool"
+]
 """What a link can do to traffic. A fault asks for an outcome, and the protocol carries it out."""
 
 
@@ -38,6 +40,8 @@ class MatchField:
     """A pattern that starts with one of these also selects the protocol's internal messages."""
     ack_prefixes: tuple[str, ...] = ()
     """A pattern that starts with one of these selects acknowledgements, the replies that a client sends."""
+    shown_as: str = "{}"
+    """How a pattern of this field stands in the name of a call."""
 
 
 BYTE_OUTCOMES: Mapping[Outcome, Support] = {
@@ -63,6 +67,8 @@ class Protocol:
     """Replies come in order, so after one is lost the connection can carry no other."""
     redelivers: bool = False
     """Its server may deliver a message twice, so receivers must expect that."""
+    upstream_is_a_program: bool = False
+    """Its client starts the server, so a link has a name for it and no address."""
     usually_external: bool = False
     """Its upstream is often outside the system, where a repeated write does the most harm."""
 
@@ -72,6 +78,13 @@ class Protocol:
             return ()
         return (*self.own_match_fields, *["header"] * self.has_headers, "body", "jobs")
 
+
+_RPC_FIELDS = {"rpc": MatchField(names_a_write=True), "tool": MatchField(names_a_write=True, shown_as="tool {}")}
+_MODEL_FIELDS = {
+    "model": MatchField(names_a_write=True),
+    "turn": MatchField(names_a_write=True, shown_as="turn {}"),
+    "after_tool": MatchField(names_a_write=True, shown_as="after {}"),
+}
 
 PROTOCOLS: Mapping[str, Protocol] = {
     "tcp": Protocol(BYTE_OUTCOMES, reads_messages=False),
@@ -83,8 +96,15 @@ PROTOCOLS: Mapping[str, Protocol] = {
             "copy": Support("request", only=True),
             "reorder": Support("request", only=True),
             "edit": Support("reply"),
+            "fail_model": Support("reply", only=True),
+            "fail_tool": Support("reply", only=True),
         },
-        own_match_fields={"method": MatchField(ignore_case=True, names_a_write=True), "path": MatchField()},
+        own_match_fields={
+            "method": MatchField(ignore_case=True, names_a_write=True),
+            "path": MatchField(),
+            **_MODEL_FIELDS,
+            **_RPC_FIELDS,
+        },
         has_headers=True,
         https_upstream=True,
         silent_after_lost_reply=True,
@@ -124,7 +144,22 @@ PROTOCOLS: Mapping[str, Protocol] = {
         has_transactions=True,
         silent_after_lost_reply=True,
     ),
+    "mcp-stdio": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("moment",)),
+            "lose": Support("reply", only=True, fields=("reset_after",)),
+            "copy": Support("request", only=True),
+            "reorder": Support("request", only=True),
+            "edit": Support("reply"),
+            "fail_tool": Support("reply", only=True),
+        },
+        own_match_fields=_RPC_FIELDS,
+        upstream_is_a_program=True,
+        usually_external=True,
+    ),
 }
+MATCH_FIELDS = {name: it for protocol in PROTOCOLS.values() for name, it in protocol.own_match_fields.items()}
 
 if TYPE_CHECKING:
     ProtocolName = str

@@ -29,10 +29,22 @@ from drillyard.spec.messages import nearest
 from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, added, digest_of, exactly_one
 from drillyard.spec.protocols import PROTOCOLS, ProtocolName, protocols_with
 from drillyard.spec.sources import AnyEffect, Calls, CallsEffect, Effect, JobSource, Probe, Source, Trace
+from drillyard.spec.spending import Price
 from drillyard.spec.units import Duration, PositiveDuration, Share
 
 LIVE = {"live": True}
 """The validation context of a target whose variables are filled in, and whose secrets therefore stay in place."""
+
+PROGRAM = "stdio:"
+"""Starts the host of a destination that is a program."""
+
+
+def _check_server_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,49}", name):
+        raise ValueError(
+            f"{name!r} is not the name of an MCP server: use lower-case letters, digits and '-', as in `till` for "
+            "`python till.py`. `drillyard mcp` prints the name that it uses"
+        )
 
 
 class Link(Model):
@@ -40,9 +52,9 @@ class Link(Model):
 
     protocol: ProtocolName = "tcp"
     listen: Address | None = None
-    """With `intercept`, it can be left out: connections to `upstream` are then steered to the link."""
+    """With `intercept`, or for `mcp-stdio`, it can be left out: Drillyard then brings the traffic to the link."""
     upstream: str
-    """`host:port`, or `https://host[:port]` on an `http` link."""
+    """`host:port`, or `https://host[:port]` on an `http` link, or the server's name on an `mcp-stdio` link."""
     ca_file: str | None = None
     tenants: dict[Name, Match] = Field(default_factory=dict)
     deadline_header: str = "x-deadline-ms"
@@ -53,6 +65,8 @@ class Link(Model):
 
     @property
     def destination(self) -> tuple[str, int]:
+        if PROTOCOLS[self.protocol].upstream_is_a_program:
+            return f"{PROGRAM}{self.upstream}", 0
         if not self.upstream.startswith("https://"):
             return split(self.upstream)
         url = urlsplit(self.upstream)
@@ -65,7 +79,8 @@ class Link(Model):
             able = protocols_with(lambda each: each.https_upstream)
             raise Misplaced(("upstream",), f"an https:// upstream needs `protocol: {able}`")
         try:
-            (check_url if hosted else check_address)(self.upstream)
+            program = PROTOCOLS[self.protocol].upstream_is_a_program
+            (_check_server_name if program else check_url if hosted else check_address)(self.upstream)
         except ValueError as error:
             raise Misplaced(("upstream",), str(error)) from None
         if hosted and "/" in self.upstream.removeprefix("https://").rstrip("/"):
@@ -232,6 +247,8 @@ class Target(Model):
         Intercept | None, BeforeValidator(_plain_intercept, json_schema_input_type=Intercept | bool | None)
     ] = added(None)
     links: dict[Name, Link] = Field(default_factory=dict)
+    prices: dict[str, Price] = added({})
+    """By a model's name or a glob. They take the place of the prices that Drillyard knows."""
     processes: dict[Name, Process] = Field(default_factory=dict)
     commands: dict[Name, Command] = Field(default_factory=dict)
     job: Job | None = None
@@ -269,7 +286,7 @@ class Target(Model):
         listeners: dict[str, str] = {}
         for name, link in self.links.items():
             if link.listen is None:
-                if not self.intercept:
+                if not (self.intercept or PROTOCOLS[link.protocol].upstream_is_a_program):
                     problem = "is required, unless the target has `intercept`, which steers connections to the link"
                     raise Misplaced(("links", name, "listen"), problem)
             elif listeners.setdefault(link.listen, name) != name and not link.listen.endswith(":0"):

@@ -60,6 +60,15 @@ def parse_byte_rate(text: object) -> float:
     return float(found[1]) * _BYTES[found[2].lower()]
 
 
+def parse_dollars(text: object) -> float:
+    found = isinstance(text, str) and re.fullmatch(rf"\s*\$\s*{_NUMBER}\s*", text)
+    if not found:
+        raise ValueError(
+            f"{text!r} is not an amount of US dollars: write it as in $2 or $0.50, and in a shell, in single quotes"
+        )
+    return float(found[1])
+
+
 def _exactly(value: float, scale: int = 1) -> str:
     return format((Decimal(repr(value)) * scale).normalize(), "f")
 
@@ -91,3 +100,7 @@ Share = Annotated[float, _POSITIVE, BeforeValidator(parse_share), PlainSerialize
 ByteRate = Annotated[
     float, _POSITIVE, BeforeValidator(parse_byte_rate), PlainSerializer(lambda rate: f"{_exactly(rate)}B/s"), _TEXT
 ]
+Dollars = Annotated[
+    float, BeforeValidator(parse_dollars), PlainSerializer(lambda amount: f"${_exactly(amount)}"), _TEXT
+]
+PositiveDollars = Annotated[Dollars, _POSITIVE]

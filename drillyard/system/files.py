@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,6 +39,14 @@ def write(path: Path, text: str) -> None:
     """Replaces a file that only its owner may read."""
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def write_beside(path: Path, text: str) -> Path:
+    """For a file that users edit. If another text is at `path`, a numbered name is taken. Returns the one written."""
+    paths = (path.with_stem(f"{path.stem}{f'-{number}' * (number > 1)}") for number in count(1))
+    free = next(it for it in paths if not it.exists() or it.read_bytes() == text.encode())
+    free.write_text(text, encoding="utf-8")
+    return free
 
 
 def write_even_if_full(path: Path, text: str) -> None:

@@ -14,8 +14,10 @@ from drillyard.spec import faults, target
 from drillyard.spec.addresses import split
 from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.sources import Calls
+from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.faults.link import LINK_FAULTS
 from drillyard.targets.injector.protocols import READERS
+from drillyard.targets.injector.protocols.mcp_stdio import directory
 from drillyard.targets.injector.proxy.authority import Authority
 from drillyard.targets.injector.proxy.calls import CallLog
 from drillyard.targets.injector.proxy.connection import Connection, Origin, Shared, Side
@@ -38,6 +40,7 @@ class Surroundings:
     effects: Mapping[str, Calls] = field(default_factory=dict)
     on_live_key: Callable[[str, str | None], None] | None = None
     """If set, a request that holds a live payment key is not passed on. It is told the host and the job."""
+    models: Models = field(default_factory=Models)
 
 
 class Link:
@@ -46,7 +49,10 @@ class Link:
         self.spec = spec
         self._around, self._protocol = around, PROTOCOLS[spec.protocol]
         upstream = Upstream(name, spec, around.folder, around.also_trusted)
-        self._shared = Shared(upstream, Tap(name, spec.deadline_header), on_live_key=around.on_live_key)
+        self._shared = Shared(
+            upstream, Tap(name, spec.deadline_header), on_live_key=around.on_live_key, models=around.models
+        )
+        self._announced: int | None = None
         self._server: asyncio.Server | None = None
 
     @property
@@ -59,9 +65,9 @@ class Link:
         return len(self._shared.connections)
 
     async def start(self) -> None:
-        if self.spec.listen is None:
+        if self.spec.listen is None and not self._protocol.upstream_is_a_program:
             return
-        host, port = split(self.spec.listen)
+        host, port = split(self.spec.listen) if self.spec.listen else ("127.0.0.1", 0)
         tls = self._serving(host) if self.spec.tls else None
         if tls:
             tls.sni_callback = lambda client, name, _: setattr(client, "context", self._serving(name or host))
@@ -71,6 +77,9 @@ class Link:
             )
         except OSError as error:
             raise Unavailable(f"link {self.name} cannot listen on {self.spec.listen}: {error.strerror}") from error
+        if self.spec.listen is None:
+            self._announced = int(self._server.sockets[0].getsockname()[1])
+            directory.announce(self.spec.upstream, self._announced)
 
     async def take(self, client: socket.socket, origin: Origin, tls_name: str | None) -> None:
         """Takes over a steered connection. If it opens with TLS for that name, a link that reads HTTPS ends the TLS."""
@@ -93,6 +102,8 @@ class Link:
         return self._around.authority.context_for(name)
 
     async def close(self) -> None:
+        if self._announced:
+            directory.withdraw(self.spec.upstream, self._announced)
         if self._server:
             self._server.close()
             self._server = None
@@ -162,9 +173,10 @@ class Link:
         sightings: bool,
         writes: Callable[[Peer], str | None] | None,
         calls_salt: bytes | None = None,
+        every_call: bool = True,
         job_of: Callable[[Peer], str | None] | None = None,
     ) -> None:
-        """With `calls_salt`, every call is recorded, with digests that only the holder of that salt could guess."""
+        """With `calls_salt`, it records every call or only those of agents, with digests that the salt protects."""
         calls = None
         if calls_salt is not None and job_prefix is not None:
             matcher = partial(Matcher, protocol=self._protocol, jobs=Jobs(job_prefix))
@@ -172,7 +184,7 @@ class Link:
             calls = CallLog(
                 Digests(calls_salt, job_prefix), effects, [partial(_is_read, it, matcher(it)) for it in self.spec.reads]
             )
-        self._shared.tap.watch(job_prefix, sightings, writes, calls)
+        self._shared.tap.watch(job_prefix, sightings, writes, calls, every_call)
         self._shared.tap.job_of = job_of
 
     def expect_only(self, job: str | None) -> None:
@@ -186,4 +198,5 @@ class Link:
 
 def _is_read(match: faults.Match, matches: Matcher, message: Message) -> bool:
     """Here `*` stands for one part of a path, or `/orders/*` would hide `/orders/7/pay`."""
-    return matches(message) and (match.path is None or match.path.count("/") == message.on.count("/"))
+    paths = (message.values or {}).get("path", ())
+    return matches(message) and (match.path is None or any(match.path.count("/") == it.count("/") for it in paths))

@@ -56,6 +56,11 @@ class State:
         """The private certificate authority, and what each open target's programs are told."""
         return self.root / "trust"
 
+    @property
+    def recordings(self) -> Path:
+        """One folder for each exploration, with the replies of its models."""
+        return self.root / "recordings"
+
     def launcher_settings(self, target: str) -> Path:
         return self.trust / f"{target}.launcher"
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drillyard.judge.history import attribution, stories
+from drillyard.judge.history import attribution, models, stories
 from drillyard.judge.history.delivery import Delivery, delivery
 from drillyard.judge.history.run import Attempt, History
 from drillyard.judge.history.tallies import Tally, tallies
@@ -14,6 +14,7 @@ from drillyard.judge.metrics.phase import Phase, Recovery, baseline_phase
 from drillyard.judge.metrics.recovery import recovery
 from drillyard.judge.stats.columns import MISSING, Codes, Flags
 from drillyard.spec.drill import Stage
+from drillyard.spec.faults import LinkFault
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,30 @@ class Analysis:
     @cached_property
     def touched_by(self) -> Codes:
         return attribution.touched_by(self.history)
+
+    @cached_property
+    def clean(self) -> Flags:
+        """The jobs that succeeded, and that no fault can have touched."""
+        history, jobs = self.history, self.history.jobs
+        clean = jobs.ok.copy()
+        for attempt in history.attempts:
+            faults = history.drill.stages[attempt.stage].faults
+            confined = all(
+                fault.goes_by_job if isinstance(fault, LinkFault) else history.target.is_job_process(fault.subject)
+                for fault in faults
+            )
+            clean &= ~np.isin(jobs.number, attempt.jobs_hit)
+            if attempt.injected and not confined:
+                clean &= jobs.ended < attempt.injected.at
+        return np.asarray(clean & ~self.capped)
+
+    @cached_property
+    def capped(self) -> Flags:
+        """The jobs of which Drillyard refused a call to a model, because the run had spent all that it may."""
+        jobs = (
+            job for job, calls in models.model_calls_by_job(self.history).items() if job and models.was_capped(calls)
+        )
+        return np.isin(np.arange(len(self.history.jobs)), self.history.positions(jobs))
 
     @cached_property
     def late(self) -> dict[str, Flags]:

@@ -16,7 +16,6 @@ from drillyard.judge.history.run import History
 from drillyard.judge.stats.columns import Flags
 from drillyard.judge.wording import counted, listed, out_of
 from drillyard.records.result import Effects, Harm, Measure
-from drillyard.spec.faults import LinkFault
 
 _MOST_CLEAN_JOBS = 50
 _MEASURES: dict[Measure, str] = {"duplicates": "duplicate", "omissions": "omission"}
@@ -26,7 +25,7 @@ def check(run: Analysis) -> Iterator[Statement]:
     history = run.history
     if not (run.any_injected and history.drill.is_judged_by_calls(history.target)):
         return
-    jobs, ids, clean = history.jobs, history.ids(history.jobs), _clean(run)
+    jobs, ids, clean = history.jobs, history.ids(history.jobs), run.clean
     calls = _judged_calls(history)
     usual = {
         entry: Usual([calls.get(ids[at], []) for at in np.flatnonzero(clean & (jobs.mix == entry))[:_MOST_CLEAN_JOBS]])
@@ -38,7 +37,7 @@ def check(run: Analysis) -> Iterator[Statement]:
         return
     clean_ids = set(history.ids(jobs[clean]))
     differing: defaultdict[tuple[str, Subject], list[tuple[int, Difference]]] = defaultdict(list)
-    exposed = ~clean & (jobs.outcome != UNSENT) & ~(jobs.ended < history.first_fault_at)
+    exposed = ~clean & ~run.capped & (jobs.outcome != UNSENT) & ~(jobs.ended < history.first_fault_at)
     for at in np.flatnonzero(exposed).tolist():
         if jobs.mix[at] in usual:
             succeeded = bool(jobs.outcome[at] == OK or run.late["ok"][at])
@@ -78,22 +77,6 @@ def _judged_calls(history: History) -> dict[str | None, Calls]:
     if not history.target.ledgers:
         return calls
     return {job: [each for each in made if each[1].effect] for job, made in calls.items()}
-
-
-def _clean(run: Analysis) -> Flags:
-    """The jobs that succeeded, and that no fault can have touched."""
-    history, jobs = run.history, run.history.jobs
-    clean = jobs.ok.copy()
-    for attempt in history.attempts:
-        faults = history.drill.stages[attempt.stage].faults
-        confined = all(
-            fault.goes_by_job if isinstance(fault, LinkFault) else history.target.is_job_process(fault.subject)
-            for fault in faults
-        )
-        clean &= ~np.isin(jobs.number, attempt.jobs_hit)
-        if attempt.injected and not confined:
-            clean &= jobs.ended < attempt.injected.at
-    return clean
 
 
 def _was_blocked(history: History, job: str, clean: set[str]) -> bool:

@@ -16,9 +16,11 @@ from drillyard.judge.checkers import (
     interruptions,
     invariants,
     load,
+    model_replies,
     probes,
     recovery,
     settling,
+    spending,
     stages,
     steps,
     stop_conditions,
@@ -45,6 +47,7 @@ class Checker:
 # `reason`.
 CHECKERS: dict[str, Checker] = {
     "interception": Checker(interception.check),
+    "spending": Checker(spending.check),
     "completion": Checker(completion.check),
     "baseline": Checker(baseline.check, in_first_rules=False),
     "probes": Checker(probes.check),
@@ -60,6 +63,7 @@ CHECKERS: dict[str, Checker] = {
     "unmatched_rows": Checker(unmatched_rows.check, ("duplicates",), in_first_rules=False),
     "stuck": Checker(stuck.check, ("omissions",), in_first_rules=False),
     "wrong_answers": Checker(wrong_answers.check),
+    "model_replies": Checker(model_replies.check),
     "steps": Checker(steps.check, ("evidence",)),
     "invariants": Checker(invariants.check, ("state",)),
     "load": Checker(load.check),

@@ -83,6 +83,13 @@ class JobsSent:
     count: int
 
 
+@dataclass(frozen=True)
+class Cost:
+    """What a stage did to a job's use of models."""
+
+    text: str
+
+
 Statement = (
     Finding
     | Doubt
@@ -97,4 +104,5 @@ Statement = (
     | Untested
     | OtherRow
     | JobsSent
+    | Cost
 )

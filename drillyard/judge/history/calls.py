@@ -8,6 +8,7 @@ from drillyard.judge.history.run import History
 from drillyard.records.evidence import Call
 from drillyard.spec.faults import Match
 from drillyard.spec.model import digest_of
+from drillyard.spec.protocols import MATCH_FIELDS
 
 _LONGEST_TITLE = 48
 
@@ -25,7 +26,7 @@ class Operation:
 
     @property
     def what(self) -> str:
-        return " ".join(pattern for _, pattern in self.fields)
+        return " ".join(MATCH_FIELDS[name].shown_as.format(pattern) for name, pattern in self.fields)
 
     def __str__(self) -> str:
         what = self.what
@@ -42,6 +43,6 @@ def calls_by_job(history: History) -> dict[str | None, Calls]:
     found: defaultdict[str | None, Calls] = defaultdict(list)
     for link, traffic in history.traffic.items():
         for call in traffic.calls.values():
-            fields = tuple(call.match.model_dump(exclude_defaults=True).items())
+            fields = tuple((name, str(it)) for name, it in call.match.model_dump(exclude_defaults=True).items())
             found[call.job].append((Operation(link, fields), call))
     return {job: sorted(calls, key=lambda each: each[1].at) for job, calls in found.items()}

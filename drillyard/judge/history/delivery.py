@@ -18,7 +18,7 @@ _UNREAD: dict[Unread, str] = {
     "http2": "was HTTP/2",
     "upgrade": "had switched to another protocol, such as WebSocket",
     "other": "was not in the link's `protocol`",
-    "event_stream": "was an event stream",
+    "event_stream": "was an event stream that began before the stage",
 }
 _NOTICEABLE = 0.02
 """Seconds. A job that waited for a fault is at least this much slower."""
@@ -94,11 +94,9 @@ def _reached_no_job(
 
 def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
     traffic = history.traffic.get(fault.watched_link or "") or LinkTraffic()
-    # A stream is no obstacle to most faults, unless it is all that the link carries.
-    streams_matter = isinstance(fault, LinkFault) and fault.outcome == "edit"
     start, end = attempt.injected.at if attempt.injected else 0.0, attempt.lifted.at if attempt.lifted else np.inf
     in_stage = len(traffic.at) > 0 and traffic.requests_between(start, end) >= 0.5
-    causes = [cause for cause in sorted(traffic.unread) if cause != "event_stream" or streams_matter or not in_stage]
+    causes = [cause for cause in sorted(traffic.unread) if cause != "event_stream" or not in_stage]
     on_bytes = isinstance(fault, LinkFault) and fault.outcome in BYTE_OUTCOMES and not fault.match
     if causes and not (on_bytes and "event_stream" not in causes):
         return (
@@ -120,5 +118,6 @@ def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
             "with `load: {jobs: N, concurrency: 1}`, each call belongs to the one job that is running"
         )
     if fault.is_aimed:
-        return ": the link carried traffic, so check the fault's `match`, `tenant` and `share`"
+        also = f"; it hits only if {fault.hits_only_if}" * fault.outcome.startswith("fail_")
+        return f": the link carried traffic, so check the fault's `match`, `tenant` and `share`{also}"
     return f": the link carried traffic, but this fault hits only if {fault.hits_only_if or 'a request has a reply'}"

@@ -110,6 +110,7 @@ class LinkTraffic:
         self.writes: dict[str, Write] = {}
         self.unread: set[Unread] = set()
         self.calls: dict[tuple[int, int], Call] = {}
+        self.model_calls: dict[tuple[int, int], Call] = {}
         self.calls_dropped = 0
 
     def requests_between(self, start: float, end: float) -> float:
@@ -132,7 +133,9 @@ class LinkTraffic:
             # An injector that restarts counts from 1 again. The estimate of its clock moves by far less than a second.
             second = round(call.at)
             keys = [it for near in (0, -1, 1) if (it := (call.number, second + near)) in self.calls]
-            self.calls[keys[0] if keys else (call.number, second)] = call
+            self.calls[place := keys[0] if keys else (call.number, second)] = call
+            if call.use:
+                self.model_calls[place] = call
         self.calls_dropped += record.calls_dropped
         if before_faults:
             self.trip.extend(record.round_trips)

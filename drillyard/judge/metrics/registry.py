@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from drillyard.judge.metrics import jobs, links, probes
+from drillyard.judge.metrics import jobs, links, models, probes
 from drillyard.judge.metrics.answers import CorrectRate
 from drillyard.judge.metrics.base import Meter, WindowMeter
 from drillyard.judge.metrics.estimates import Estimate
@@ -26,6 +26,10 @@ METERS: dict[tuple[str, str], Meter] = {
     ("jobs", "recovery_time"): RecoveryTime(),
     ("jobs", "correct_rate"): CorrectRate(),
     ("jobs", "unacknowledged"): Unacknowledged(),
+    ("jobs", "model_calls_per_job"): models.PerJob(models.model_calls),
+    ("jobs", "tool_calls_per_job"): models.PerJob(models.tool_calls, of_tools=True),
+    ("jobs", "tokens_per_job"): models.PerJob(models.tokens),
+    ("jobs", "cost_per_job"): models.PerJob(models.dollars),
     ("probe", "max"): probes.Max(),
     ("probe", "min"): probes.Min(),
     ("probe", "mean"): probes.Mean(),

@@ -55,6 +55,9 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
             f"done. Consider {_IDEMPOTENCY_KEY}.",
             "duplicate": "This usually happens when a message is delivered twice and its receiver acts on both "
             f"copies. Consider having the receiver check {_IDEMPOTENCY_KEY}.",
+            "model": "This usually happens when a failed call to the model starts the whole task again, with the "
+            "tools that had already run. Consider having the tool send an idempotency key made from the job's id, "
+            "since a new try has a new tool call id.",
             "pause": "This usually happens when a frozen process resumes a job that another process has since taken "
             f"over. Consider a fencing token, or {_IDEMPOTENCY_KEY}.",
         },
@@ -83,6 +86,11 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
         {
             "kill": "This usually happens when a process acknowledges a job and then dies before finishing it. "
             "Consider acknowledging only after the effect is stored, and redelivering unacknowledged jobs.",
+            **dict.fromkeys(
+                ("model", "tool"),
+                "An agent's run ends normally even when its tool failed or was never called. Consider checking that "
+                "the tool did its work before the job reports success.",
+            ),
         },
         from_ledgers=True,
     ),
@@ -91,11 +99,25 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
         "The system accepted the job and then dropped it half way. Consider redelivering work that is not "
         "acknowledged in time, or a periodic task that resumes jobs that have stood still. Make each step safe to "
         "repeat first.",
+        {
+            "model": "A client's timeout applies to each read, and every keep-alive starts it anew. Consider a limit "
+            "on the time of the whole call, such as asyncio.timeout. If the job has one that is longer than the "
+            "drill's deadline, raise that deadline.",
+        },
     ),
     "wrong_answer": FindingKind(
         "wrong answer",
         "The job reported success although a step had failed or had given only part of its result. Consider checking "
         "each reply before using it, and failing the job instead of falling back on a default.",
+        {
+            "model": "The SDKs raise nothing when a reply is cut short or empty. Consider checking its finish reason, "
+            "which a stream that ended early lacks, and that it has any text.",
+        },
+    ),
+    "runaway": FindingKind(
+        "runaway loop",
+        "The job kept calling its model, and every call costs money. Consider a limit on an agent's turns, and on "
+        "the tokens of one job.",
     ),
     "no_recovery": FindingKind(
         "no recovery",

@@ -25,12 +25,22 @@ class Match(Model):
     body: str | None = None
     jobs: Literal["own"] | None = None
     """With `own`, only traffic that holds the id of one of this run's jobs."""
+    model: str | None = added(None)
+    """Calls to a model of this name."""
+    turn: PositiveInt | None = added(None)
+    """Calls to a model that ask for this turn of their conversation, counting from 1."""
+    after_tool: str | None = added(None)
+    """Calls to a model that hand it the result of this tool."""
+    rpc: str | None = added(None)
+    """JSON-RPC calls of this method, as in MCP and A2A."""
+    tool: str | None = added(None)
+    """MCP calls of this tool."""
 
     def patterns(self, protocol: Protocol) -> Iterator[tuple[str, MatchField, str]]:
         """Each given field that belongs to this protocol: its name, its description and its pattern."""
         for name, field in protocol.own_match_fields.items():
             if (pattern := getattr(self, name)) is not None:
-                yield name, field, pattern
+                yield name, field, str(pattern)
 
 
 class Trigger(Model):

@@ -75,6 +75,7 @@ def application(injector: Injector, tokens: Sequence[str]) -> web.Application:
             _route(wire.OfRun, injector.release),
             _route(wire.Call, injector.call),
             _route(wire.CheckAnswer, injector.check_answer),
+            _route(wire.FindReply, injector.find_reply),
             _route(wire.NextJob, injector.next_job),
             _route(wire.Open, injector.open),
             _route(wire.Halt, injector.halt),

@@ -91,6 +91,10 @@ class InjectorClient:
         request = wire.CheckAnswer(run_id=run_id, answer=answer, variables=dict(variables))
         return await self._ask("check_answer", request, Called, wire.CHECK_SECONDS + _TIMEOUT)
 
+    async def find_reply(self, run_id: str, job: str, answer: str) -> wire.ReplyInAnswer:
+        request = wire.FindReply(run_id=run_id, job=job, answer=answer)
+        return await self._ask("find_reply", request, wire.ReplyInAnswer, _TIMEOUT)
+
     async def next_job(self, run_id: str, alone: str | None) -> None:
         """Returns once the target is ready for a job. `alone` is its id, if no other will run beside it."""
         await self._post("next_job", wire.NextJob(run_id=run_id, alone=alone), _TIMEOUT)

@@ -165,6 +165,9 @@ class Injector:
             raise Refused(f"target {opened.name} declares no function that checks an answer")
         return await opened.answer_check.call(request.variables, wire.CHECK_SECONDS, answer=[request.answer])
 
+    async def find_reply(self, request: wire.FindReply) -> wire.ReplyInAnswer:
+        return self._in_use_by(request.run_id).links.find_reply(request.job, request.answer)
+
     async def next_job(self, request: wire.NextJob) -> wire.Nothing:
         """Waits until each process that is coming back from a fault is ready."""
         opened = self._in_use_by(request.run_id)

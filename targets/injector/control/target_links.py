@@ -11,12 +11,15 @@ from drillyard.spec import target as spec
 from drillyard.spec.drill import Drill
 from drillyard.spec.faults import Match
 from drillyard.spec.registry import Registered
+from drillyard.targets.injector.agents.answers import reply_in_answer
+from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.backends.process.intercepted import needs_launcher
 from drillyard.targets.injector.backends.process.launching import Launch
 from drillyard.targets.injector.intercept import trust
 from drillyard.targets.injector.intercept.interception import Interception
 from drillyard.targets.injector.link import Link, Surroundings
 from drillyard.targets.injector.proxy.authority import authority_in
+from drillyard.targets.injector.proxy.digests import Digests
 from drillyard.targets.injector.proxy.matching import MAX_LABEL
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.state import State
@@ -36,6 +39,7 @@ class TargetLinks:
         self._interception: Interception | None = None
         self._ticket: wire.Ticket | None = None
         self._sole_job: str | None = None
+        self._models = Models(target.live.prices, folder.recordings)
 
     def __getitem__(self, name: str) -> Link:
         return self._links[name]
@@ -50,7 +54,9 @@ class TargetLinks:
         authority = authority_in(self._folder.trust)
         trusted = trust.own_bundles(environment, folder) if rules else []
         trusted += [folder / rules.ca_file] if rules and rules.ca_file else []
-        self._around = Surroundings(folder, authority, trusted, live.call_effects, self._on_live_key if rules else None)
+        self._around = Surroundings(
+            folder, authority, trusted, live.call_effects, self._on_live_key if rules else None, self._models
+        )
         for name, link in live.links.items():
             await _listening(self._add(name, link))
         if needs_launcher(self._target):
@@ -69,6 +75,7 @@ class TargetLinks:
     def watch(self, ticket: wire.Ticket | None) -> None:
         """Begins to record for a run, or with None stops."""
         self._ticket, self._sole_job = ticket, None
+        self._models.begin_run(ticket)
         if self._interception and ticket:
             self._interception.begin_run()
         for link in self._links.values():
@@ -79,6 +86,12 @@ class TargetLinks:
         self._sole_job = job
         for link in self._links.values():
             link.expect_only(job)
+
+    def find_reply(self, job: str, answer: str) -> wire.ReplyInAnswer:
+        reply = self._models.last_replies.pop(job, None)
+        if reply is None or self._ticket is None:
+            return wire.ReplyInAnswer()
+        return reply_in_answer(reply, answer, Digests(self._folder.salt(), self._ticket.job_prefix).of)
 
     def drain(self) -> tuple[list[Traffic], Intercepted | None]:
         news = self._interception.drain() if self._interception else None
@@ -97,7 +110,8 @@ class TargetLinks:
             ticket.job_prefix,
             sightings=calls or link.name in _links_named(ticket.drill),
             writes=self._process_of if ticket.learn_writes else None,
-            calls_salt=self._folder.salt() if calls else None,
+            calls_salt=self._folder.salt(),
+            every_call=calls,
             job_of=self._job_of,
         )
         return link.expect_only(self._sole_job)
@@ -119,7 +133,9 @@ class TargetLinks:
     def _scrubbed_match(self, match: Match) -> Match:
         """*** is a pattern too, so the match still selects its calls."""
         texts = match.model_dump(exclude_defaults=True).items() if self._target.secrets else ()
-        return match.model_copy(update={name: self._target.scrub(text) for name, text in texts})
+        return match.model_copy(
+            update={name: self._target.scrub(text) for name, text in texts if isinstance(text, str)}
+        )
 
 
 async def _listening(link: Link) -> None:

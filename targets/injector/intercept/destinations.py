@@ -41,6 +41,8 @@ class Destinations:
     def known(self, host: str, port: int) -> Link | None:
         """The link of a connection whose first bytes need not be looked at. HTTP's may name another host."""
         link = self._by_address.get(_key(host, port))
+        if host.startswith(target.PROGRAM):
+            return link or self._new_server(host)
         return link if link and link.spec.protocol != "http" and self._rules.allows(*link.spec.destination) else None
 
     async def may_dial(self, address: str, port: int) -> bool:
@@ -68,6 +70,15 @@ class Destinations:
             link = link or self._by_address.get(_key(host, port)) or await self._new_link(host, port, opening)
         if link and not opening.host:
             self._by_address[_key(address, port)] = link
+        return link
+
+    def _new_server(self, host: str) -> Link | None:
+        if len(self.found) >= _MOST_LINKS:
+            return None
+        server = host.removeprefix(target.PROGRAM)
+        name = server if server not in self._links else f"{server}-stdio"
+        link = self._by_address[_key(host, 0)] = self._add(name, target.Link(protocol="mcp-stdio", upstream=server))
+        self.found[name] = FoundLink(link=link.spec)
         return link
 
     async def _new_link(self, host: str, port: int, opening: Opening) -> Link | None:

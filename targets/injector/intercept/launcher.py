@@ -2,6 +2,7 @@
 
 The program runs under a seccomp filter, which stops each `connect` and asks this process. This process takes the
 program's socket, connects it to the injector's entrance, and writes a greeting there that says where it wanted to go.
+It also stops each `execve`, to find MCP servers.
 When the injector dies, this process ends the program with all its descendants.
 
 It starts once for every job, so it is one file, and imports only what starts fast. With no arguments, it exits 0 if
@@ -23,10 +24,10 @@ from collections import namedtuple
 
 GREETING_BYTES = 256
 """`HOST PORT PROCESS JOB`, filled up with spaces. A greeting of spaces alone only keeps watch on the injector."""
-_Numbers = namedtuple("_Numbers", "architecture seccomp connect listen sendto sendmsg sendmmsg")
+_Numbers = namedtuple("_Numbers", "architecture seccomp connect listen sendto sendmsg sendmmsg execve")
 _NUMBERS = {
-    "x86_64": _Numbers(0xC000003E, 317, 42, 50, 44, 46, 307),
-    "aarch64": _Numbers(0xC00000B7, 277, 203, 201, 206, 211, 269),
+    "x86_64": _Numbers(0xC000003E, 317, 42, 50, 44, 46, 307, 59),
+    "aarch64": _Numbers(0xC00000B7, 277, 203, 201, 206, 211, 269, 221),
 }
 _IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD = 425, 434, 438
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
@@ -56,10 +57,11 @@ def _install_filter(numbers: _Numbers) -> int:
     # Each jump counts the instructions to skip if its test holds, and if it does not.
     program = [
         (load, 0, 0, 4),
-        (equals, 0, 14, numbers.architecture),
+        (equals, 0, 15, numbers.architecture),
         (load, 0, 0, 0),
-        (at_least, 12, 0, 0x40000000),  # The x32 calls have other numbers.
-        (equals, 11, 0, _IO_URING_SETUP),  # io_uring connects with no system call.
+        (at_least, 13, 0, 0x40000000),  # The x32 calls have other numbers.
+        (equals, 12, 0, _IO_URING_SETUP),  # io_uring connects with no system call.
+        (equals, 10, 0, numbers.execve),
         (equals, 9, 0, numbers.connect),
         (equals, 8, 0, numbers.listen),
         (equals, 7, 0, numbers.sendmsg),
@@ -130,7 +132,9 @@ class _Steering:
             return
         number, thread, _, call, _, _, *arguments = struct.unpack("QIIiIQ6Q", asked)
         try:
-            error = self._decide(thread, call, arguments)
+            if call == self._numbers.execve:
+                self._relay(number, thread, arguments[1])
+            error = _PROCEED if call == self._numbers.execve else self._decide(thread, call, arguments)
         except OSError as problem:
             error = problem.errno or errno.EPERM
         try:  # noqa: SIM105
@@ -142,6 +146,22 @@ class _Steering:
             self._greeted.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
             self._greeted.close()
             self._greeted = None
+
+    def _relay(self, number: int, child: int, command: int) -> None:
+        """Whatever goes wrong here, the child must start."""
+        try:
+            if os.readlink(f"/proc/{child}/fd/0").startswith(("pipe:", "socket:")):
+                if (root := __file__.rsplit(os.sep, 5)[0]) not in sys.path:
+                    sys.path.append(root)
+                from drillyard.targets.injector.intercept.spawned_servers import interpose
+
+                take, greeting = (lambda it: _descriptor_of(child, it)), (lambda it: self._greeting(f"stdio:{it}", 0))
+                interpose(self.listener, number, child, command, take, greeting, self._entrance)
+        except (OSError, ValueError, struct.error):
+            pass
+
+    def _greeting(self, host: str, port: int) -> bytes:
+        return f"{host} {port} {self._origin}".encode().ljust(GREETING_BYTES)[:GREETING_BYTES]
 
     def _decide(self, thread: int, call: int, arguments: list[int]) -> int | None:
         """The call's error number, which is 0 for a success, or `_PROCEED` to let the kernel carry it out."""
@@ -187,9 +207,7 @@ class _Steering:
             elif error:
                 return error
             name = socket.inet_ntop(socket.AF_INET if len(host) == 4 else socket.AF_INET6, host)
-            theirs.send(
-                f"{name} {port} {self._origin}".encode().ljust(GREETING_BYTES)[:GREETING_BYTES], socket.MSG_MORE
-            )
+            theirs.send(self._greeting(name, port), socket.MSG_MORE)
             self._greeted = theirs
             return 0
         finally:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 from drillyard.records.evidence import Unread
+from drillyard.targets.injector.agents.models import Models
+from drillyard.targets.injector.agents.rpc_call import Annotations
 from drillyard.targets.injector.proxy.fault import AnyFault
 from drillyard.targets.injector.proxy.message import Message, Passage, Peer, Wait, Way
 from drillyard.targets.injector.proxy.outlet import Backlog, Ending, Outlet
@@ -18,7 +20,7 @@ from drillyard.targets.injector.proxy.tap import Tap
 from drillyard.targets.injector.proxy.trigger import Trigger
 from drillyard.targets.injector.proxy.upstream import Upstream
 
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS = _KEEP_ALIVE_SECONDS = 1.0
 _RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
 
 
@@ -33,6 +35,8 @@ class Shared:
     connections: set["Connection"] = field(default_factory=set)
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     on_live_key: Callable[[str, str | None], None] | None = None
+    models: Models = field(default_factory=Models)
+    annotations: Annotations = field(default_factory=dict)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -110,6 +114,8 @@ class Connection:
         self._owner, self._job = (origin.process, origin.job) if origin else (None, None)
         self._owner_known = self._job_known = self._owner is not None
         self._kept_waiting: Message | None = None
+        self.destination: tuple[str, int] | None = shared.upstream.address
+        """None until the client has said where its server is."""
         self.reader = reader(self)
 
     @property
@@ -135,9 +141,9 @@ class Connection:
         tap = self.shared.tap
         message.job = self.job
         tap.sight(message)
-        if tap.calls and operation:
+        if (calls := tap.agent_calls if message.agent else tap.calls) and operation:
             tie = {"job": message.job, "guessed": message.guessed, "process": self.process, "replica": self.replica}
-            message.call = tap.calls.begin(message, match=operation, **tie)
+            message.call = calls.begin(message, match=operation, **tie)
 
     def joined(self, way: Way) -> None:
         if way == "request" and (client := self.up.source):
@@ -155,8 +161,8 @@ class Connection:
         faults = rules.on_opaque if self.opaque else rules.on_wire
         if faults != self._faults:
             self._faults, self._turn = faults, None
-        if self._dialling is None and self.up.source and not self._closed and not self._blocked():
-            self._dialling = self.shared.spawn(self._dial())
+        if self._dialling is None and self.up.source and self.destination and not (self._closed or self._blocked()):
+            self._dialling = self.shared.spawn(self._dial(self.destination))
         self.up.rewire(bool(faults))
         self.down.rewire(bool(faults))
         if not rules.intercepting:
@@ -194,6 +200,13 @@ class Connection:
         self._kept_waiting = lost.message
         wait = Wait(lost.lost, lost.reset_after, fatal=True)
         self.down.send(b"", Passage(Message(""), "reply", waits=[wait]))
+
+    async def keep_alive(self, sign: bytes) -> None:
+        """Sends `sign` now and then on a connection that has fallen silent."""
+        while not self._closed:
+            if self.down.will_reset() and (client := self.down.sink) and not client.is_closing():
+                client.write(sign)
+            await asyncio.sleep(_KEEP_ALIVE_SECONDS)
 
     def end(self, outlet: Outlet, ending: Ending) -> None:
         """The sender has no more to say."""
@@ -241,8 +254,8 @@ class Connection:
         opening = Message("a new connection", memory=self.memory)
         return any(fault.blocks_connection(opening) for fault in self._faults)
 
-    async def _dial(self) -> None:
-        if await self.shared.upstream.connect(lambda: Side(self, "reply")) is None:
+    async def _dial(self, address: tuple[str, int]) -> None:
+        if await self.shared.upstream.connect(lambda: Side(self, "reply"), address) is None:
             self.up.discard()
             self.end(self.down, "reset")
 

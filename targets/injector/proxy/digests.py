@@ -82,6 +82,11 @@ def _kind_of_id(path: str, where: str) -> Literal["own", "other", "perhaps", "no
     return "other" if named else "perhaps" if name and name.lower() in place else "none"
 
 
+def ids_in(answer: Fields, where: str) -> list[str]:
+    """Those in the answer to a call to `where` that may name a resource."""
+    return [value for path, value in answer if _kind_of_id(path, where) != "none"]
+
+
 def _is_the_time(value: str) -> bool:
     if not value[:4].isdigit() or len(value) < 10:
         return False

@@ -35,7 +35,7 @@ class Fault(ABC, Generic[Spec]):
         self.matchers = context.matchers
         self.active = True
         self.on_bytes = spec.outcome in BYTE_OUTCOMES
-        self.edits = spec.outcome == "edit"
+        self.edits = spec.outcome in ("edit", "fail_model", "fail_tool")
         direction = spec.direction or spec.default_direction(context.protocol)
         self.ways = ("request", "reply") if direction == "both" else (direction,)
         self.whole_link = not self.matchers and not spec.is_rationed

@@ -83,7 +83,7 @@ class Matcher:
         if message.internal and not self._selects_internal:
             return False
         for field, glob in self._own.items():
-            if not (message.values and any(map(glob.match, message.values[field]))):
+            if not (message.values and any(map(glob.match, message.values.get(field, ())))):
                 return False
         for name, wanted in self._headers.items():
             found = message.header(name)

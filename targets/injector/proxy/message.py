@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from drillyard.spec.faults import Error
+from drillyard.targets.injector.agents.forged import Forged
+from drillyard.targets.injector.agents.model_call import ModelCall
+from drillyard.targets.injector.agents.rpc_call import RpcCall
 
 Way = Literal["request", "reply"]
 MAX_BODY = 1 << 20
@@ -91,6 +94,8 @@ class Message:
     guessed: bool = False
     """`job` was merely the only one running."""
     call: OpenCall | None = None
+    agent: ModelCall | RpcCall | None = None
+    """What it is to an agent, if the link knows its API."""
     places: dict[object, int] = field(default_factory=dict)
     """For each fault that counts a job's calls: which of them this is."""
     picks: dict[object, bool] = field(default_factory=dict)
@@ -124,6 +129,8 @@ class Passage:
     """How long the connection stays silent after it is lost."""
     refusal: Error | None = None
     edited: bool = False
+    forged: tuple[Forged, Owner] | None = None
+    """Given to the caller in place of the upstream's reply."""
     passed: list[Callable[[], None]] = field(default_factory=list)
     """Called once the receiver has it."""
 

@@ -57,10 +57,10 @@ class Rules:
                     rule.offer(passage)
         return passage
 
-    def edits(self, message: Message, way: Way) -> bool:
-        """Whether a fault may want the whole body."""
+    def editors(self, message: Message, way: Way) -> list[AnyFault]:
+        """The faults that will want its body."""
         faults = [*self._on_messages, *(it for it in self._of_jobs([message]) if not isinstance(it, Trigger))]
-        return any(f.edits and way in f.ways and not f.spent and f.matches(message) for f in faults)
+        return [f for f in faults if f.edits and way in f.ways and f.matches(message) and f.picks(message)]
 
     def triggered(self, moment: Moment, messages: Sequence[Message]) -> list[tuple[Trigger, Message]]:
         triggers = [*self._triggers, *(it for it in self._of_jobs(messages) if isinstance(it, Trigger))]

@@ -30,6 +30,10 @@ class Tap:
         """Finds the command job that owns a connection."""
         self.sole_job: str | None = None
         self.calls: CallLog | None = None
+        """Set if every call is recorded."""
+        self.agent_calls: CallLog | None = None
+        """Calls to models and tools are recorded in every run."""
+        self._sighting = False
         self.unread: set[Unread] = set()
         self._link = link
         self._deadline_header = deadline_header.lower().encode()
@@ -44,12 +48,13 @@ class Tap:
         sightings: bool,
         writes: Callable[[Peer], str | None] | None,
         calls: CallLog | None,
+        every_call: bool,
     ) -> None:
         self._watched = self.timing = job_prefix is not None
-        self.calls, self.sole_job = calls, None
-        self._jobs = Jobs(job_prefix) if sightings and job_prefix is not None else None
-        self.owner_of = writes
-        self.reading = self._jobs is not None or writes is not None
+        self.calls, self.agent_calls, self.sole_job = calls if every_call else None, calls, None
+        self._jobs = None if job_prefix is None else Jobs(job_prefix)
+        self.owner_of, self._sighting = writes, sightings and self._watched
+        self.reading = self._sighting or writes is not None
 
     @property
     def may_ask(self) -> bool:
@@ -68,13 +73,13 @@ class Tap:
             self.timing = len(self._round_trips) < MAX_ROUND_TRIPS
 
     def sight(self, message: Message) -> None:
-        job = self._jobs.find(message) if self._jobs else None
+        job = self._jobs.find(message) if self._jobs and (self._sighting or message.agent) else None
         if job is None:
             if self.sole_job:
                 message.job, message.guessed = self.sole_job, True
             return
         message.job = job
-        if message.internal:
+        if message.internal or not self._sighting:
             return
         if len(self._sightings) >= MAX_SIGHTINGS:
             self._dropped += 1
@@ -90,7 +95,7 @@ class Tap:
             self._writes.setdefault(key, Counter())[process] += 1
 
     def drain(self) -> Traffic:
-        calls, calls_dropped = self.calls.drain() if self.calls else ([], 0)
+        calls, calls_dropped = self.agent_calls.drain() if self.agent_calls else ([], 0)
         traffic = Traffic(
             at=time.time(),
             link=self._link,

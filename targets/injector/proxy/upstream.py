@@ -19,6 +19,7 @@ class Upstream:
         self._problem = ""
         self.tls: ssl.SSLContext | None = None
         self.host, self.port = spec.destination
+        self.address = spec.destination if self.port else None
         self.authority = spec.upstream.removeprefix("https://").rstrip("/")
         if not spec.upstream.startswith("https://"):
             return
@@ -33,18 +34,24 @@ class Upstream:
         self.tls.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
         self.tls.set_alpn_protocols(["http/1.1"])
 
+    @property
+    def url(self) -> str:
+        return f"http{'s' * bool(self.tls)}://{self.authority}"
+
     async def probe(self) -> None:
         """Raises what a connection would meet."""
         loop = asyncio.get_running_loop()
         transport, _ = await loop.create_connection(asyncio.Protocol, self.host, self.port, ssl=self.tls)
         transport.close()
 
-    async def connect(self, protocol: Callable[[], asyncio.Protocol]) -> asyncio.Transport | None:
+    async def connect(
+        self, protocol: Callable[[], asyncio.Protocol], address: tuple[str, int] | None = None
+    ) -> asyncio.Transport | None:
         """None if it cannot be reached. Clients learn only of a reset, so each new cause is logged."""
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 loop = asyncio.get_running_loop()
-                transport, _ = await loop.create_connection(protocol, self.host, self.port, ssl=self.tls)
+                transport, _ = await loop.create_connection(protocol, *address or (self.host, self.port), ssl=self.tls)
         except OSError as error:
             problem = str(error) or "no answer"
             if problem != self._problem:

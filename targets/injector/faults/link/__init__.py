@@ -9,11 +9,13 @@ from drillyard.targets.injector.faults.link import (  # noqa: F401
     duplicate,
     error,
     latency,
+    model,
     partition,
     reorder,
     reset,
     rewrite,
     slice,
+    tool,
 )
 from drillyard.targets.injector.faults.link.registry import LINK_FAULTS
 

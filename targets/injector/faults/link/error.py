@@ -16,7 +16,7 @@ class Error(Fault[link.Error]):
         self._filled = monotonic()
 
     def apply(self, passage: Passage, message: Message) -> None:
-        if passage.refusable and passage.refusal is None and not self._admits():
+        if passage.refusable and not (passage.refusal or passage.forged) and not self._admits():
             passage.refusal = self.spec
             self.hit(message)
 

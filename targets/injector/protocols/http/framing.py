@@ -11,11 +11,13 @@ import zlib
 from http import HTTPStatus
 
 from drillyard.spec.faults import Error
+from drillyard.targets.injector.agents.forged import Forged
 from drillyard.targets.injector.proxy.message import MAX_BODY, header
 
 MAX_HEAD = 64 << 10
 CHUNKED = -1
 UNTIL_CLOSE = -2
+EVENT_STREAM = b"text/event-stream"
 
 REQUEST_LINE = re.compile(rb"(?:\r\n)?([A-Z-]+) ([^ \r\n]+) HTTP/1\.[01]\r\n").match
 STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d\d\d)[ \r]").match
@@ -135,10 +137,22 @@ def asks_to_close(head: bytes) -> bool:
     return b"close" in connection or (b" HTTP/1.0\r\n" in head and b"keep-alive" not in connection)
 
 
-def could_be_json(head: bytes, length: int) -> bool:
+def content_type(head: bytes) -> bytes:
+    return (header(head, b"content-type") or b"").lower().partition(b";")[0].strip()
+
+
+def could_be_json(kind: bytes, length: int) -> bool:
     """Whether it is worth waiting for the whole body. A stream may never end."""
-    kind = (header(head, b"content-type") or b"").lower().partition(b";")[0].strip()
-    return kind.endswith((b"/json", b"+json")) or (0 < length <= MAX_BODY and kind != b"text/event-stream")
+    return kind.endswith((b"/json", b"+json")) or (0 < length <= MAX_BODY and kind != EVENT_STREAM)
+
+
+def is_compressed(head: bytes) -> bool:
+    return (header(head, b"content-encoding") or b"identity").lower() != b"identity"
+
+
+def chunk(data: bytes) -> bytes:
+    """An empty one ends a body."""
+    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def decode(head: bytes, payload: bytes) -> bytes | None:
@@ -174,14 +188,27 @@ def uncacheable(head: bytes) -> bytes:
     return with_headers(head, {**stale, b"Cache-Control": b"no-store"})
 
 
-def refusal(error: Error, *, head_only: bool, closing: bool) -> bytes:
+def refusal(error: Error) -> Forged:
     status = error.status or (429 if error.above else 503)
-    phrase = next((known.phrase for known in HTTPStatus if known == status), "Error")
-    body = json.dumps({"error": {"message": f"{phrase} (injected by Drillyard)", "code": status}})
-    lines = [f"HTTP/1.1 {status} {phrase}", "Content-Type: application/json", f"Content-Length: {len(body)}"]
+    body = json.dumps({"error": {"message": f"{_phrase(status)} (injected by Drillyard)", "code": status}})
+    # The header takes whole seconds only.
+    wait = {} if error.retry_after is None else {"Retry-After": str(math.ceil(error.retry_after))}
+    return Forged(body.encode(), status, headers=wait)
+
+
+def _phrase(status: int) -> str:
+    return next((known.phrase for known in HTTPStatus if known == status), "Error")
+
+
+def rendered(reply: Forged, *, head_only: bool = False, closing: bool = False) -> bytes:
+    if reply.ending == "silence":
+        return b""
+    whole, body = reply.ending == "whole", reply.body
+    if reply.streamed:
+        length, body = "Transfer-Encoding: chunked", chunk(body) * bool(body) + chunk(b"") * whole
+    else:
+        length = f"Content-Length: {len(body) * (1 if whole else 2)}"
+    lines = [f"HTTP/1.1 {reply.status} {_phrase(reply.status)}", f"Content-Type: {reply.content_type}", length]
     lines.append("Cache-Control: no-store")  # a 404 or a 410 may otherwise be cached
-    if error.retry_after is not None:
-        lines.append(f"Retry-After: {math.ceil(error.retry_after)}")  # the header takes whole seconds only
-    if closing:
-        lines.append("Connection: close")
-    return "\r\n".join([*lines, "", "" if head_only else body]).encode()
+    lines += [f"{name}: {value}" for name, value in reply.headers.items()] + ["Connection: close"] * closing
+    return "\r\n".join([*lines, "", ""]).encode() + (b"" if head_only else body)

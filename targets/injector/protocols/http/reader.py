@@ -1,22 +1,30 @@
 """HTTP/1.1. With no fault on and nobody watching, it only follows where each message ends."""
 
-import re
+import asyncio
 from collections import deque
 from time import monotonic
 
 from drillyard.spec import addresses
-from drillyard.targets.injector.protocols.http import framing
+from drillyard.spec.faults import ModelFault
+from drillyard.targets.injector.agents.model_call import ModelCall
+from drillyard.targets.injector.agents.providers import is_model_path
+from drillyard.targets.injector.protocols.http import framing, requests
 from drillyard.targets.injector.protocols.http.copy import send_copy
 from drillyard.targets.injector.protocols.http.exchange import Exchange, Transit
-from drillyard.targets.injector.protocols.http.framing import REQUEST_LINE, STATUS_LINE, Body, Unreadable, body_length
-from drillyard.targets.injector.protocols.http.writes import Write, holds_live_key
+from drillyard.targets.injector.protocols.http.framing import (
+    EVENT_STREAM,
+    REQUEST_LINE,
+    STATUS_LINE,
+    Body,
+    Unreadable,
+    body_length,
+)
+from drillyard.targets.injector.protocols.http.replies import Replies
+from drillyard.targets.injector.protocols.http.writes import holds_live_key
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
-from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage, Way, header, text
-from drillyard.targets.injector.proxy.patterns import generalise
+from drillyard.targets.injector.proxy.message import Passage, Way, header
 
-_READS = ("GET", "HEAD", "OPTIONS", "TRACE", "CONNECT")
-_PATH = re.compile(rb"(?:[a-z]+://[^/?#]*)?([^?#]*)")
 _UNREAD = Exchange()
 """Stands for every request that nobody asked about."""
 
@@ -34,6 +42,7 @@ class Http(Tcp):
         self._request: Transit | None = None
         self._reply: Transit | None = None
         self._request_head, self._reply_head = Partial(), Partial()
+        self._replies = Replies(connection)
 
     def from_client(self, data: bytes) -> None:
         if self.opaque:
@@ -63,6 +72,7 @@ class Http(Tcp):
                     length = body_length(head, 0)
                     tap.requests += 1
                     unasked = not (self.rules.active or tap.reading or tap.timing or self._host)
+                    unasked = unasked and not (line[1] == b"POST" and _may_be_an_agents(head, line[2]))
                     if unasked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
                         self._pending.append(_UNREAD)
                         self.up.write(data[at : end + length])
@@ -121,31 +131,36 @@ class Http(Tcp):
         transit, head, outlet = self._request, self._request_head, self.up
         if way == "reply":
             transit, head, outlet = self._reply, self._reply_head, self.down
-            if transit and transit.payload is not None and not self.opaque:
-                self._apply_to_reply(transit, whole=transit.body.until_close)
+            if transit and not self.opaque:
+                self._replies.upstream_ended(transit)
         if transit:
             transit.forward(outlet)
         if head.parts:
             outlet.write(head.take())
 
     def release_collected(self) -> None:
-        for transit, outlet in (self._request, self.up), (self._reply, self.down):
-            if transit and transit.holding:
-                transit.forward(outlet)
+        if self._request and self._request.holding and not self._request.of_a_model:
+            self._request.forward(self.up)
+        if self._reply and self._reply.holding:
+            self._reply.forward(self.down)
 
     def idle(self) -> bool:
         return self.opaque or not self._pending
 
     def _begin_request(self, head: bytes, method: bytes, target: bytes, length: int) -> Transit:
         exchange = Exchange(method, target, monotonic())
-        exchange.host, holding = header(head, b"host") if self._host else None, self.rules.intercepting
+        exchange.host = header(head, b"host") if self._host else None
+        agents = method == b"POST" and _may_be_an_agents(head, target)
+        to_model = agents and is_model_path(target) is not None
+        # A recording or a cap may answer a call to a model, so the provider must not hear of it too early.
+        holding = self.rules.intercepting or (to_model and self.tap.agent_calls is not None)
         # A fault may need the body, which this client sends only when told to.
         if holding and not self._pending and (header(head, b"expect") or b"").lower() == b"100-continue":
             exchange.continued = True
             self.down.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._pending.append(exchange)
-        payload: list[bytes] | None = [] if self.rules.active or self.tap.reading else None
-        return Transit(exchange, head, Body(length), payload, holding, [self._addressed(head)])
+        payload: list[bytes] | None = [] if self.rules.active or self.tap.reading or agents else None
+        return Transit(exchange, head, Body(length), payload, holding, [self._addressed(head)], of_a_model=to_model)
 
     def _addressed(self, head: bytes) -> bytes:
         return framing.with_headers(head, {b"Host": self._host}) if self._host else head
@@ -157,9 +172,7 @@ class Http(Tcp):
         host, port = client.get_extra_info("sockname")[:2]
         named = exchange.host or addresses.join(host, port).encode()
         link = (b"http://" if client.can_write_eof() else b"https://") + named
-        return framing.with_location_on_link(
-            head, f"http{'s' * bool(upstream.tls)}://{upstream.authority}".encode(), link
-        )
+        return framing.with_location_on_link(head, upstream.url.encode(), link)
 
     def _carry_request(self, request: Transit, data: bytes, at: int) -> int:
         end = request.take(data, at)
@@ -173,52 +186,49 @@ class Http(Tcp):
 
     def _apply_to_request(self, request: Transit) -> None:
         payload, request.payload = b"".join(request.payload or ()), None
-        message = self._read(request, payload)
+        message = requests.read(self.connection, request, payload)
         passage = request.exchange.passage = Passage(message, "request", refusable=True)
         if request.holding:
             request.passage = passage
             if request.body.done:
                 message.raw = b"".join(request.unsent)
                 passage.resend = self._send_copy
-                passage.body = framing.decode(request.head, payload) if self.rules.edits(message, "request") else None
+                passage.body = framing.decode(request.head, payload) if self.rules.editors(message, "request") else None
             self.rules.apply(passage)
-            if passage.refusal:
+            if passage.refusal or passage.forged:
                 return self._refuse(request, passage)
+            if message.header(b"accept-encoding") not in (None, b"identity"):
+                if isinstance(message.agent, ModelCall):
+                    request.unsent[0] = framing.with_headers(request.unsent[0], {b"Accept-Encoding": b"identity"})
+                elif self.rules.editors(message, "reply"):
+                    request.unsent[0] = framing.with_readable_encodings(request.unsent[0])
             if passage.edited and passage.body is not None:
                 request.unsent = [framing.with_body(request.unsent[0], passage.body)]
-            elif self.rules.edits(message, "reply") and message.header(b"accept-encoding") not in (None, b"identity"):
-                request.unsent[0] = framing.with_readable_encodings(request.unsent[0])
             for trigger, write in self.rules.triggered("before_write", [message]):
                 passage.waits.append(self.connection.fire(trigger, write))
+            if isinstance(message.agent, ModelCall) and len(self._pending) == 1:
+                self._stand_in(request, passage, message.agent)
         return request.forward(self.up)
 
-    def _read(self, request: Transit, payload: bytes) -> Message:
-        method, found = text(request.exchange.method), _PATH.match(request.exchange.target)
-        path = text(found[1] if found else b"") or "/"
-        values = {"method": (method,), "path": (path,)}
-        message = Message(f"{method} {path}", request.head, values, request.head, write=method not in _READS)
-        message.body = framing.decode(request.head, payload) or payload
-        self.connection.about = message
-        operation = {"method": method, "path": generalise(path, "/")} if self.tap.calls else {}
-        query = text(request.exchange.target.partition(b"?")[2])
-        write = Write(method, path, query, message) if self.tap.calls else None
-        message.only_reads = write is not None and write.only_reads
-        self.connection.saw(message, **operation)
-        if write and self.tap.calls and message.call and message.call.write:
-            message.call.amend(**write.sent(self.tap.calls.digests))
-            request.exchange.write = write
-        if message.write and self.tap.owner_of:
-            self.tap.learn(self.connection.process, method=method, path=generalise(path, "/"))
-        return message
+    def _stand_in(self, request: Transit, passage: Passage, call: ModelCall) -> None:
+        """Such a reply enters where the upstream's would, so that every fault can still act on it."""
+        editors = self.rules.editors(passage.message, "reply")
+        coming = [fault.spec.does for fault in editors if isinstance(fault.spec, ModelFault)]
+        if reply := call.stand_in(coming, ours=bool(passage.message.job) or self.connection.steered):
+            request.discarded, loop, data = True, asyncio.get_running_loop(), framing.rendered(reply)
+
+            def arrive() -> None:
+                loop.call_soon(self.from_server, data)
+
+            self.up.send(b"", passage, sent=arrive)
 
     def _refuse(self, request: Transit, passage: Passage) -> None:
-        assert passage.refusal
         exchange, request.discarded, request.unsent, request.holding = request.exchange, True, [], False
         if passage.message.call:
             passage.message.call.amend(outcome="injected")
-        exchange.closing = request.body.done and framing.asks_to_close(request.head)
-        head_only = exchange.method == b"HEAD"
-        exchange.answer = framing.refusal(passage.refusal, head_only=head_only, closing=exchange.closing)
+        if isinstance(passage.message.agent, ModelCall):
+            passage.message.agent.refused()
+        exchange.refused, exchange.closing = True, request.body.done and framing.asks_to_close(request.head)
         self._answer_refused()
 
     def _send_copy(self, request: bytes) -> None:
@@ -228,62 +238,16 @@ class Http(Tcp):
         if exchange.started:
             exchange.status = status
             self.tap.round_trip(exchange.started)
-        reply = Transit(exchange, head, Body(length), None, False, [head])
-        kind = (header(head, b"content-type") or b"").lower() if length < 0 else b""
-        streams = length == framing.CHUNKED or kind.startswith(b"text/event-stream") or length > MAX_BODY
-        if kind.startswith(b"text/event-stream"):
+        if length < 0 and framing.content_type(head) == EVENT_STREAM:
             self.note_unread("event_stream")
-        if exchange.passage:
-            exchange.passage.report_passed()
-            if call := exchange.passage.message.call:
-                call.amend(outcome="accepted" if status < 400 else "refused")
-            # A fault may close the connection, so the answer to a write is read before the faults have their say.
-            wanted = exchange.write or self.rules.edits(exchange.passage.message, "reply")
-            if wanted and (framing.could_be_json(head, length) or (exchange.write and not streams)):
-                reply.payload, reply.holding = [], True
-            else:
-                self._apply_to_reply(reply, whole=False)
-        return reply
+        return self._replies.begin(exchange, head, length)
 
     def _carry_reply(self, reply: Transit, data: bytes, at: int) -> int:
-        end = reply.take(data, at)
-        if reply.collected():
-            self._apply_to_reply(reply, whole=reply.body.done)
-        if not reply.holding:
-            reply.forward(self.down)
+        end = self._replies.carry(reply, data, at)
         if reply.body.done:
             self._reply = self.connection.unread = None
             self._answered()
         return end
-
-    def _apply_to_reply(self, reply: Transit, *, whole: bool) -> None:
-        assert reply.exchange.passage
-        message = reply.exchange.passage.message
-        body = framing.decode(reply.head, b"".join(reply.payload or ())) if whole and reply.holding else None
-        reply.payload, reply.holding = None, False
-        if (write := reply.exchange.write) and message.call and self.tap.calls and reply.exchange.status < 400:
-            message.call.amend(**write.answered(self.tap.calls.digests, reply.head, body or b""))
-        if not self.rules.intercepting:
-            return
-        passage = reply.passage = self.rules.apply(
-            Passage(message, "reply", body=body, refusable=reply.exchange.status < 400)
-        )
-        if reply.exchange.status < 400:
-            for trigger, made in self.rules.triggered("after_write", [message]):
-                passage.waits.append(self.connection.fire(trigger, made))
-        if message.call and (passage.lost or passage.refusal or passage.waits):
-            message.call.amend(unheard=True)
-        if passage.lost:
-            reply.discarded = True
-            self.connection.fall_silent(passage)
-        elif passage.refusal:
-            reply.discarded = True
-            closing = reply.body.until_close or framing.asks_to_close(reply.head) or reply.head.startswith(b"HTTP/1.0")
-            self.down.send(
-                framing.refusal(passage.refusal, head_only=reply.exchange.method == b"HEAD", closing=closing), passage
-            )
-        elif passage.edited and passage.body is not None:
-            reply.unsent = [framing.with_body(framing.uncacheable(reply.head), passage.body)]
 
     def _answered(self) -> None:
         self._pending.popleft()
@@ -296,8 +260,12 @@ class Http(Tcp):
 
     def _answer_refused(self) -> None:
         """Answers keep the order of their requests."""
-        while self._pending and self._pending[0].answer:
+        while self._pending and self._pending[0].refused:
             exchange = self._pending.popleft()
-            self.down.send(exchange.answer, exchange.passage)
-            if exchange.closing:
-                self.down.end("close")
+            assert exchange.passage
+            self._replies.answer(exchange.passage, head_only=exchange.method == b"HEAD", closing=exchange.closing)
+
+
+def _may_be_an_agents(head: bytes, target: bytes) -> bool:
+    """Every POST of MCP accepts an event stream."""
+    return EVENT_STREAM in head or is_model_path(target) is not None

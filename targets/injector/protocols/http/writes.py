@@ -6,7 +6,8 @@ from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from drillyard.spec.interception import LIVE_KEY
-from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of
+from drillyard.targets.injector.agents.models import Models
+from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of, ids_in
 from drillyard.targets.injector.proxy.message import Message, header
 
 _IDEMPOTENT = ("PUT", "DELETE")
@@ -20,7 +21,6 @@ _MODEL_ONLY_PATH = re.compile(
 _LIVE_KEY = re.compile(LIVE_KEY.pattern.encode())
 _BASIC_AUTHORIZATION = re.compile(rb": [Bb]asic ([\w+/=]+)\r")
 _GRAPHQL_QUERY = re.compile(r"\s*(?:query\b|\{)")
-_MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|notifications/.*|\w+/(?:list|read|get)")
 
 
 class Write:
@@ -28,35 +28,33 @@ class Write:
         self._method, self._path, self._message = method, path, message
         in_query = [(f"?.{name}", value) for name, value in parse_qsl(query, keep_blank_values=True)]
         body = fields_of(message.body, message.header(b"content-type") or b"")
-        self._fields: Fields = [("/", path), *in_query, *_without_envelope(body)]
+        self._fields: Fields = [("/", path), *in_query, *body]
         self._named = dict(body)
 
     @property
     def only_reads(self) -> bool:
-        """Calls to a model, GraphQL queries, requests for an OAuth token, and MCP's calls other than of a tool."""
+        """Calls to a model, GraphQL queries, and requests for an OAuth token."""
         named, path = self._named, self._path
         return bool(
             _MODEL_ONLY_PATH.search(path)
             or ("model" in named and _MODEL_PATH.search(path))
             or ("graphql" in path.lower() and _GRAPHQL_QUERY.match(named.get("query", "x")))
             or "grant_type" in named
-            or ("jsonrpc" in named and _MCP_HOUSEKEEPING.fullmatch(named.get("method", "")))
         )
 
     def sent(self, digests: Digests) -> dict[str, object]:
-        key = next(filter(None, map(self._message.header, _KEY_HEADERS)), None)
         repeat = "harmless" if self._method in _IDEMPOTENT else "unknown"
-        return {**digests.of_write(self._fields, key), "repeat": repeat}
+        return {**digests.of_write(self._fields, idempotency_key(self._message)), "repeat": repeat}
 
-    def answered(self, digests: Digests, head: bytes, body: bytes) -> dict[str, object]:
-        answer = _without_envelope(fields_of(body, header(head, b"content-type") or b""))
+    def answered(self, digests: Digests, models: Models, head: bytes, body: bytes) -> dict[str, object]:
+        answer = fields_of(body, header(head, b"content-type") or b"")
+        models.note_resources(ids_in(answer, self._path))
         location = header(head, b"location") if head[9:12] == b"201" else None
         return digests.of_answer(answer, self._fields, self._path, location)
 
 
-def _without_envelope(fields: Fields) -> Fields:
-    """JSON-RPC's `id` only pairs a request with its answer."""
-    return [field for field in fields if field[0] != "id"] if ("jsonrpc", "2.0") in fields else fields
+def idempotency_key(message: Message) -> bytes | None:
+    return next(filter(None, map(message.header, _KEY_HEADERS)), None)
 
 
 def holds_live_key(data: bytes) -> bool:

@@ -1,0 +1,1 @@
+"""Understands the calls of agents, to models and to tools, whichever link carries them."""

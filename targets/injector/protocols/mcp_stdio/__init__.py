@@ -1,0 +1,1 @@
+"""MCP between a program and a server that it starts."""
