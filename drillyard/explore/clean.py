@@ -45,6 +45,11 @@ class Clean:
     def slow(self) -> bool:
         return self.seconds >= _SLOW
 
+    @property
+    def mostly_waits(self) -> bool:
+        """Then one more round costs more time than many more jobs do."""
+        return self.slow and self.seconds > self.every * _STALLED_FOR_EACH_BUSY
+
     @staticmethod
     def of(history: History) -> "Clean":
         assert history.baseline and history.baseline_span and history.load

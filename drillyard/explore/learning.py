@@ -42,7 +42,7 @@ class Learner:
                 continue
             if cases.can_stay_silent and self._wants_silence(site):
                 yield cases.silence(_LONG_SILENCE if self._clean.slow else SHORT_SILENCE, self._deadline)
-            if self._clean.slow and site.protocol.usually_external:
+            if self._clean.mostly_waits and site.protocol.usually_external:
                 yield from cases.lasting()
 
     def cases_after(self, trial: Trial, *, held: bool) -> Iterator[Case]:
