@@ -62,7 +62,7 @@ async def verify(at: Step) -> Literal["recovered", "lost_sight", "harmed"]:
     # Counted from now, so that time in which Drillyard itself was down is not held against the system.
     limit = run.now() + run.drill.recover_within + run.drill.recovery_span + _time_for_two_jobs(run)
     while (recovered := live.recovered_at(run.history, at.stage, at.attempt, run.history.through)) is None:
-        if run.history.through > limit:
+        if run.history.through > limit or models.overspent(run.history):
             break
         await run.tick(0.1)
     await run.record(Verified(at=run.now(), stage=at.stage, attempt=at.attempt), f"{at.stage}-{at.attempt}-verified")

@@ -14,6 +14,7 @@ pytest_plugins = [
     "support.files",
     "support.bank",
     "support.exploring",
+    "support.agents",
 ]
 
 

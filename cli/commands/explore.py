@@ -58,7 +58,7 @@ def explore(
     max_spend: Annotated[
         str | None,
         typer.Option(
-            metavar="'$N'", help="Stop once calls to models have cost this much. The default is $1 or 500 calls."
+            metavar="'$N'", help="Stop once calls to models have cost this much. Without --drill, the default is $1."
         ),
     ] = None,
     live: Annotated[

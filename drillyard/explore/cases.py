@@ -155,6 +155,11 @@ class Cases:
             told = f"every try got {self._refusal}"
             yield self._case("every try refused", "every try refused at {}", told, self._refuse(MOST_TRIES))
 
+    def every_answer_an_error(self) -> Case:
+        told = f"{self._did_it} each time, and the caller got status 500 each time"
+        fault = self._fault("error", MOST_TRIES, moment="after_write", status=500)
+        return self._case("every reply lost", "error 500 after every {}", told, fault)
+
     def retries_refused(self) -> Case:
         told = f"{self._did_it}, its reply was lost, and every retry got {self._refusal}"
         retries = self._refuse(MOST_TRIES, nth=self._site.nth + 1)

@@ -58,6 +58,8 @@ class Learner:
             yield from (lasting for lasting in cases.lasting() if lasting.failure == wanted)
             if case.failure == "lost reply" and site.write and cases.can_refuse:
                 yield cases.retries_refused()
+        if retried and case.failure == "error after":
+            yield cases.every_answer_an_error()
         if case.failure == "every try refused" and 1 < (burst := _first_burst(trial)) < MOST_TRIES:
             yield cases.retries_exhausted(burst)
         if case.failure in ("silence", "long silence") and tries:

@@ -15,7 +15,7 @@ from drillyard.judge.wording import seconds
 from drillyard.records.exploration import Search, Setting
 from drillyard.records.result import Coverage, Result
 from drillyard.spec import units
-from drillyard.spec.drill import Drill
+from drillyard.spec.drill import Drill, Load
 from drillyard.spec.messages import explain
 from drillyard.spec.model import dotted
 
@@ -73,6 +73,7 @@ class Levels:
         self._runs: defaultdict[float, list[Result]] = defaultdict(list)
         self._longest = 0.0
         self._refusal = ""
+        self._dollars_left = pattern.load.max_spend if isinstance(pattern.load, Load) else None
 
     def needs_history(self, member: Member) -> bool:
         return False
@@ -86,12 +87,20 @@ class Levels:
         elif not member.cut_off:
             self._runs[level].append(member.result)
         self._longest = max(self._longest, member.took)
+        if self._dollars_left and (used := member.result.model_calls):
+            # Where the cost is unknown, the run may have spent all that it was allowed.
+            self._dollars_left = 0 if used.dollars is None else max(round(self._dollars_left - used.dollars, 6), 0)
 
     def next(self, left: float) -> Drill | None:
         new, unconfirmed = self._new_level(), self._unconfirmed()
         # A new level needs time for its own run and for one rerun.
         level = new if new is not None and (unconfirmed is None or left >= 2 * self._longest) else unconfirmed
-        return None if level is None or self._refusal or left < self._longest else self._drill(level)
+        if level is None or self._refusal or left < self._longest or self._dollars_left == 0:
+            return None
+        drill = self._drill(level)
+        if self._dollars_left and isinstance(drill.load, Load):
+            return drill.model_copy(update={"load": drill.load.model_copy(update={"max_spend": self._dollars_left})})
+        return drill
 
     def conclude(self) -> Conclusion:
         setting, (holds, fails) = self._search.setting, self._bracket()
@@ -119,6 +128,7 @@ class Levels:
             else f"the drill passed with {setting} {_label(setting, holds)}"
         )
         doubts = [self._refusal] if self._refusal else []
+        doubts += ["the calls to models used up the cap; raise --max-spend"] * (self._dollars_left == 0)
         if fails is None or len(self._runs[fails]) < 2:
             if holds != self._search.harsh:
                 failed = (

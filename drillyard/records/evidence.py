@@ -204,7 +204,12 @@ class ModelUse(Model):
         uncounted = [self.model] if self.took is not None and self.tokens is None else []
         unpriced = [self.model] if self.tokens is not None and self.dollars is None else []
         return Spent(
-            calls=1, tokens=self.tokens or 0, dollars=self.dollars or 0, uncounted=uncounted, unpriced=unpriced
+            calls=1,
+            measured=int(self.tokens is not None),
+            tokens=self.tokens or 0,
+            dollars=self.dollars or 0,
+            uncounted=uncounted,
+            unpriced=unpriced,
         )
 
 

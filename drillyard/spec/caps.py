@@ -5,6 +5,8 @@ from drillyard.spec.spending import Spent
 
 DEFAULT_DOLLARS, DEFAULT_CALLS = 1.0, 500
 """Of an exploration that sets no cap. The second also holds where the price is unknown."""
+_MOST_UNMEASURED = 100
+"""Calls that are under way, or whose streams were left before their usage came."""
 
 
 def has_caps(drill: Drill) -> bool:
@@ -33,6 +35,11 @@ def cap_reached(drill: Drill, own: Spent) -> str:
         return (
             f"the cap on spending cannot be kept, because the replies of model {spent.uncounted[0]} give no usage "
             f"(an OpenAI stream needs stream_options.include_usage); cap the calls with {how.format('max_model_calls')}"
+        )
+    if (load.max_spend or load.max_tokens) and spent.calls - spent.measured > max(_MOST_UNMEASURED, spent.measured):
+        return (
+            "the cap on spending cannot be kept, because most calls to models ended before they gave their usage; "
+            f"cap the calls with {how.format('max_model_calls')}"
         )
     if spent.unpriced and load.max_spend:
         return (

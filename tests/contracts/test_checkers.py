@@ -51,9 +51,16 @@ def broken():
     script.add(r.Sample(at=script.now, probe="queue", value=None, error="refused"))
     script.add(r.Note(at=script.now, about="interruption", text="the worker was restarted"))
     script.add(r.Intercepted(at=script.now, by="proxy_variables"))
-    script.baseline(latency=lambda place: 3 if place < 40 else 0.05, late=0.5)
+    said = {r.AROUND_REPLY: "the same"}
+    script.baseline(values=said, latency=lambda place: 3 if place < 40 else 0.05, late=0.5)
     script.inject(hits=0)
-    script.jobs(100, failing(2))
+    script.jobs(100, failing(2), values=said)
+    for number, (job, fault) in enumerate([(0, None), *[(100, "truncated")] * 100]):
+        use = r.ModelUse(model="m", streamed=False, has_text=True, fault=fault)
+        call = r.Call(
+            at=script.now, number=number, job=script.ids[job], match={}, write=False, outcome="accepted", use=use
+        )
+        script.add(r.Traffic(at=script.now, link="llm", requests=1, calls=[call]))
     script.lift()
     script.verify(150, "failed")
     script.inject(stage=1)

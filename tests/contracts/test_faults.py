@@ -35,6 +35,8 @@ EXAMPLES = {
     "duplicate": {"link": "it"},
     "reorder": {"link": "it"},
     "rewrite": {"link": "it", "set": {"amount": 0}},
+    "model": {"link": "it", "does": "overloaded"},
+    "tool": {"link": "it", "does": "error"},
     "kill": {"process": "worker"},
     "pause": {"process": "worker"},
     "command": {"name": "freeze"},
@@ -47,6 +49,14 @@ POSSIBLE = [
     (name, kind) for name in PROTOCOLS for kind in LINK_KINDS if FAULTS[kind].outcome in PROTOCOLS[name].outcomes
 ]
 BODY = b'{"amount": 12}'
+TOOL_CALL = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "tools/call",
+    "params": {"name": "pay", "arguments": json.loads(BODY)},
+}
+MODEL_CALL = {"model": "m", "messages": [{"role": "assistant"}, {"role": "tool", "name": "pay"}]}
+OF_A_TOOL = {"rpc": "tools/call", "tool": "pay"}
 
 
 @contextlib.asynccontextmanager
@@ -70,13 +80,19 @@ async def http_example(_servers):
         return web.json_response(await request.json())
 
     async def call(address):
-        async with aiohttp.ClientSession() as client, client.post(f"http://{address}/pay", data=BODY) as reply:
-            return await reply.read()
+        async with aiohttp.ClientSession(f"http://{address}") as client:
+            for path, body in ("/chat/completions", MODEL_CALL), ("/mcp", TOOL_CALL), ("/pay", json.loads(BODY)):
+                answer = await (await client.post(path, json=body)).read()
+            return answer
 
     runner = web.ServerRunner(web.Server(echo, access_log=None), shutdown_timeout=0.01)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    yield f"127.0.0.1:{runner.addresses[0][1]}", call, {"method": "POST", "path": "/pay"}
+    yield (
+        f"127.0.0.1:{runner.addresses[0][1]}",
+        call,
+        {"method": "POST", "path": "/pay", "model": "m", "turn": 2, "after_tool": "pay", **OF_A_TOOL},
+    )
     await runner.cleanup()
 
 
@@ -120,7 +136,33 @@ async def postgres_example(servers):
     yield postgres.address, call, {"sql": "select*"}
 
 
-CLIENTS = {"tcp": tcp_example, "http": http_example, "nats": nats_example, "postgres": postgres_example}
+@contextlib.asynccontextmanager
+async def mcp_stdio_example(_servers):
+    async def echo(reader, writer):
+        await reader.readline()
+        async for line in reader:
+            request = json.loads(line)
+            writer.write(
+                json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": request["params"]}).encode() + b"\n"
+            )
+
+    async def call(address):
+        reader, writer = await asyncio.open_connection(*address.split(":"))
+        with contextlib.closing(writer):
+            writer.write(f"drillyard-mcp {server.partition(':')[2]} password\n{json.dumps(TOOL_CALL)}\n".encode())
+            return json.dumps(json.loads(await reader.readline())["result"]["arguments"])
+
+    async with serving(echo) as server:
+        yield "till", call, OF_A_TOOL
+
+
+CLIENTS = {
+    "mcp-stdio": mcp_stdio_example,
+    "tcp": tcp_example,
+    "http": http_example,
+    "nats": nats_example,
+    "postgres": postgres_example,
+}
 """Each gives a real upstream, a call that has BODY echoed through an address, and a match on each own field."""
 
 
@@ -131,7 +173,13 @@ def example(kind):
 def target(protocol="http", **more):
     return Target(
         name="shop",
-        links={"it": {"protocol": protocol, "listen": "127.0.0.1:1", "upstream": "127.0.0.1:2"}},
+        links={
+            "it": {
+                "protocol": protocol,
+                "listen": "127.0.0.1:1",
+                "upstream": "till" if protocol == "mcp-stdio" else "127.0.0.1:2",
+            }
+        },
         processes={"worker": {"command": ["true"]}},
         commands={"freeze": {"inject": ["true"], "undo": ["true"]}},
         **more,
@@ -230,7 +278,7 @@ async def test_a_link_fault_hits_a_real_client_and_leaves_nothing_behind(name, k
 async def test_a_match_field_selects_what_it_names_and_nothing_else(name, field, servers):
     async with linked(name, servers) as (rig, call, match):
         rig.add("latency", key="named", delay="1ms", match={field: match[field]})
-        rig.add("latency", key="other", delay="1ms", match={field: "other"})
+        rig.add("latency", key="other", delay="1ms", match={field: "9"})
 
         await call(rig.address)
 

@@ -18,8 +18,8 @@ from drillyard.spec.metrics import METRICS, Metric, Scope
 from support.scripts import JOB, SOURCE, Script, drill, failing, shop
 
 NAMES = {"jobs": "", "touched": "", "tenant": "acme", "probe": "queue", "step": "pay", "link": "bank"}
-LIMITS = {"share": "100%", "seconds": "1h", "number": "1000"}
-ZERO = {"share": "0%", "seconds": "0s", "number": "0"}
+LIMITS = {"share": "100%", "seconds": "1h", "number": "1000", "dollars": "$10"}
+ZERO = {"share": "0%", "seconds": "0s", "number": "0", "dollars": "$0"}
 TARGET = shop(
     job={**JOB, "mix": [{"tenant": "acme"}], "answer": {"matches": "paid"}},
     probes={"queue": {"command": ["depth"]}},
@@ -47,7 +47,9 @@ def with_data(**fields):
         start = script.now
         ids = script.jobs(count, *args, mix=0, values=lambda place: {r.ANSWER_IS: "right"}, **how)
         seen = [r.Sighting(at=start + n / 10, job=job, on="POST /", deadline=60) for n, job in enumerate(ids)]
-        script.add(r.Traffic(at=script.now, link="bank", requests=count, sightings=seen))
+        use = r.ModelUse(model="m", streamed=False, input_tokens=9, output_tokens=1, dollars=0.1)
+        calls = [r.Call(at=it.at, number=id(it.job), job=it.job, match={}, write=False, use=use) for it in seen]
+        script.add(r.Traffic(at=script.now, link="bank", requests=count, sightings=seen, calls=calls))
         script.add(*(r.Sample(at=start + n / 2 + 0.1, probe="queue", value=start % 100 + n) for n in range(count // 5)))
         return ids
 

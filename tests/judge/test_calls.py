@@ -9,6 +9,7 @@ import pytest
 
 from drillyard.records import evidence as r
 from drillyard.spec.faults import Match
+from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.protocols.http.writes import Write
 from drillyard.targets.injector.proxy.digests import Digests
 from drillyard.targets.injector.proxy.message import Message
@@ -27,7 +28,7 @@ def call(answer=None, body=None, key=None, method="POST", path="/charges", **fie
         write = Write(
             method, path, "", Message("", headers=head, body=json.dumps({"order": job, **(body or {})}).encode())
         )
-        said = write.answered(DIGESTS, b"HTTP/1.1 200 OK\r\n", json.dumps(answer or {}).encode())
+        said = write.answered(DIGESTS, Models(), b"HTTP/1.1 200 OK\r\n", json.dumps(answer or {}).encode())
         known = {"job": job, "match": Match(method=method, path=path), "write": not write.only_reads}
         return {"outcome": "accepted", **known, **write.sent(DIGESTS), **said, **fields}
 

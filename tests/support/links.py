@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from drillyard.spec import faults, target
+from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.link import Link, Surroundings
 from support.servers import free_port
 
@@ -17,11 +18,13 @@ PREFIX = "run7"
 
 
 class Rig:
-    def __init__(self, protocol, upstream, **spec):
+    def __init__(self, protocol, upstream, models=None, **spec):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.link = Link(
-            "it", target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec), Surroundings(Path())
+            "it",
+            target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec),
+            Surroundings(Path(), models=models or Models()),
         )
         self.hits = defaultdict(list)
 
@@ -33,6 +36,16 @@ class Rig:
     def trigger(self, moment, fire, *, client="unknown", **match):
         at = faults.Trigger(link="it", moment=moment, match=faults.Match(**match) if match else None)
         self.link.add_trigger("trigger", at, job_prefix=PREFIX, fire=fire, client=client)
+
+    def record_calls(self):
+        self._calls = {}
+        self.link.watch(PREFIX, sightings=False, writes=None, calls_salt=b"salt")
+
+    @property
+    def calls(self):
+        """All since `record_calls`."""
+        self._calls |= {call.number: call for call in self.link.drain().calls}
+        return [self._calls[number] for number in sorted(self._calls)]
 
     def remove(self, kind):
         self.link.remove(kind)

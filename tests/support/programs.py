@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -59,3 +60,8 @@ if __name__ == "__main__":
     # Fetches everything ahead, so that no test's time limit includes a download.
     for each in ("temporal", "postgres", "nats-server", *_CONDA, *_DEBIAN):
         program(each)
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from support.environments import python_with
+
+    for each in ("sdks", "mcp-1", "autogen"):
+        python_with(each)

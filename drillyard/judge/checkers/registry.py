@@ -29,6 +29,7 @@ from drillyard.judge.checkers import (
     wrong_answers,
 )
 from drillyard.judge.checkers.analysis import Analysis
+from drillyard.judge.checkers.cap_refusals import excuse_the_cap
 from drillyard.judge.checkers.statements import Doubt, Measured, Statement, Untested, worst
 from drillyard.records.result import CheckOutcome, Measure
 
@@ -99,7 +100,8 @@ class Statements:
 
 def run_checkers(run: Analysis) -> Statements:
     chosen = {name: it for name, it in CHECKERS.items() if it.in_first_rules or not run.history.first_rules}
-    return Statements(tuple(it for name, checker in chosen.items() for it in _guarded(name, checker, run)))
+    said = (it for name, checker in chosen.items() for it in _guarded(name, checker, run))
+    return Statements(tuple(excuse_the_cap(run, said)))
 
 
 def _guarded(name: str, checker: Checker, run: Analysis) -> Iterator[Statement]:

@@ -46,7 +46,7 @@ class Used:
 
 
 def spent(history: History) -> Spent:
-    return sum((use.spent for use in uses(model_calls(history))), Spent())
+    return sum((traffic.spent for traffic in history.traffic.values()), Spent())
 
 
 def totals(history: History) -> ModelCalls | None:
@@ -63,7 +63,7 @@ def overspent(history: History) -> str:
     """Why the run must stop, or an empty text. An exploration goes on for as long as its recording answers."""
     if not (has_caps(history.drill) and any(traffic.model_calls for traffic in history.traffic.values())):
         return ""
-    refused = was_capped(model_calls(history))
+    refused = any(traffic.capped for traffic in history.traffic.values())
     if history.drill.exploring and not refused:
         return ""
     return cap_reached(history.drill, spent(history)) or "the calls to models reached the run's cap" * refused

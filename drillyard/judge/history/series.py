@@ -20,6 +20,7 @@ from drillyard.records.evidence import (
     Verified,
     Write,
 )
+from drillyard.spec.spending import Spent
 
 NumberOf = Callable[[str | None], int]
 _TIME_COLUMNS = ("at", "started", "ended")
@@ -111,6 +112,7 @@ class LinkTraffic:
         self.unread: set[Unread] = set()
         self.calls: dict[tuple[int, int], Call] = {}
         self.model_calls: dict[tuple[int, int], Call] = {}
+        self.spent, self.capped = Spent(), False
         self.calls_dropped = 0
 
     def requests_between(self, start: float, end: float) -> float:
@@ -135,7 +137,9 @@ class LinkTraffic:
             keys = [it for near in (0, -1, 1) if (it := (call.number, second + near)) in self.calls]
             self.calls[place := keys[0] if keys else (call.number, second)] = call
             if call.use:
-                self.model_calls[place] = call
+                earlier, self.model_calls[place] = self.model_calls.get(place), call
+                self.spent += call.use.spent - (earlier.use.spent if earlier and earlier.use else Spent())
+                self.capped |= call.use.answered_by == "cap"
         self.calls_dropped += record.calls_dropped
         if before_faults:
             self.trip.extend(record.round_trips)

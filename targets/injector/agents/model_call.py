@@ -47,6 +47,7 @@ class ModelCall:
         """Of a reply that is no stream. None while no reply is being read."""
         self._reply: Document = {}
         self._content: Content | None = None
+        self._charged = Spent()
         self._began, self._size = monotonic(), 0
 
     def _read_conversation(self) -> None:
@@ -88,7 +89,10 @@ class ModelCall:
             if api.continues:
                 recording.turn_off()
             self._entry = recording.entry(
-                self._url + self._path, self._body, lambda word: word in self._call_ids or word in models.resources
+                self._url + self._path,
+                self._body,
+                self._job,
+                lambda word: word in self._call_ids or word in models.resources,
             )
         with unless_malformed():
             if self._entry and (reply := self._entry.read(api.new_call_id)):
@@ -103,12 +107,15 @@ class ModelCall:
             self._entry = None
             self._note(answered_by="fault")
             return model_faults.as_sent(api, reply)
-        if ours and models.capped:
+        if ours and (why := models.cap_reached):
             self._note(answered_by="cap")
-            refusal = model_faults.error(api, "rate_limit")
-            return Forged(refusal.body, refusal.status, headers={"X-Should-Retry": "false"})
-        models.spent += Spent(calls=1)
+            return model_faults.cap_refusal(why)
+        self._charge()
         return None
+
+    def _charge(self) -> None:
+        spent, earlier = self._use.spent, self._charged
+        self._models.spent, self._charged = self._models.spent + (spent - earlier), spent
 
     def refused(self) -> None:
         """A fault kept it from the provider."""
@@ -116,10 +123,13 @@ class ModelCall:
 
     def begin_reply(self, status: int, content_type: bytes) -> None:
         if status >= 300:
-            return self._note(**_NOTHING_USED)
-        self._parts = []
-        if self.api.streams or b"event-stream" in content_type:
-            self._events = Events(lines=b"event-stream" not in content_type)
+            self._note(**_NOTHING_USED)
+            return self._charge()
+        self._parts, sent_as_events = [], b"event-stream" in content_type
+        if sent_as_events or (self.api.streams and self.api.stream_type != "text/event-stream"):
+            self._events = Events(lines=not sent_as_events)
+        if self.api.streams != (self._events is not None):
+            self._entry = None  # The server ignored `stream`, which a recording would not.
         return None
 
     def add_to_reply(self, data: bytes, *, last: bool) -> None:
@@ -166,7 +176,7 @@ class ModelCall:
                 self._count()
         if self._content or self._events is None:
             self._note(took=round(monotonic() - self._began, 6))
-        self._models.spent += self._use.spent.model_copy(update={"calls": 0})
+        self._charge()
         if self._content:
             self._delivered(self._content)
         if self._content and self._entry:

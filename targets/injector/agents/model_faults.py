@@ -79,3 +79,8 @@ def _cut(text: str) -> str:
         return text[: amount.end() - 2]
     inside = re.compile(r"(?<=\w)(?=\w)").search(text, len(text) // 2)
     return text[: inside.start() if inside else len(text) // 2]
+
+
+def cap_refusal(why: str) -> Forged:
+    """No provider's error, since the user must not look for the cause there. No client retries this status."""
+    return Forged(orjson.dumps({"error": {"code": 402, "message": f"Drillyard refused this call, because {why}"}}), 402)

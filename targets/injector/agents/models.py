@@ -48,8 +48,8 @@ class Models:
         return bool(self._drill and self._drill.exploring)
 
     @property
-    def capped(self) -> bool:
-        return self._drill is not None and bool(cap_reached(self._drill, self.spent))
+    def cap_reached(self) -> str:
+        return cap_reached(self._drill, self.spent) if self._drill else ""
 
     def note_resources(self, ids: Iterable[str]) -> None:
         """A plain number may stand for an amount elsewhere in a request, so it is not taken for an id."""

@@ -7,6 +7,7 @@ import hashlib
 import re
 import shutil
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,7 @@ class Recording:
         self._folder, self._prefix = folder, job_prefix.encode()
         self._job = re.compile(re.escape(self._prefix) + rb"-\d+-\d+")
         self._off = folder / "off"
+        self._times: Counter[tuple[str | None, str]] = Counter()
         with suppress(OSError):
             folder.parent.mkdir(mode=0o700, exist_ok=True)
             folder.mkdir(mode=0o700, exist_ok=True)
@@ -42,7 +44,7 @@ class Recording:
         with suppress(OSError):
             self._off.touch(0o600)
 
-    def entry(self, address: str, request: bytes, is_id: Callable[[bytes], bool]) -> "Entry | None":
+    def entry(self, address: str, request: bytes, job: str | None, is_id: Callable[[bytes], bool]) -> "Entry | None":
         """`is_id` picks the words that differ from job to job without changing what is asked."""
         if self._off.exists():
             return None
@@ -53,7 +55,9 @@ class Recording:
 
         general = self._general(request, is_id, place)
         name = hashlib.sha256(address.encode() + b"\0" + general).hexdigest()
-        return Entry(self, self._folder / name, places)
+        # A job that asks the same again wants another sample, as after a reply that it could not use.
+        self._times[job, name] += job is not None
+        return Entry(self, self._folder / f"{name}-{self._times[job, name] or 1}", places)
 
     def without_ids(self, reply: bytes, places: dict[bytes, bytes]) -> bytes | None:
         """None if it names its job in a way that cannot be carried over to another, as in capitals."""

@@ -16,6 +16,8 @@ from drillyard.targets.injector.agents.providers.base import Document
 
 Annotations = dict[str, Document]
 """What a server said about each of its tools, by name."""
+ID_IN_TEXT = "named_id"
+"""Stands for the name of a field, where a tool's result is plain text."""
 _LONGEST_NAME = 200
 _OVERSIZED_BYTES = 1 << 20
 _INTERNAL_ERROR = -32603
@@ -28,7 +30,7 @@ _A2A_READS = (
 )
 _ONLY_READS = re.compile(f"{_MCP_READS}|{_A2A_READS}")
 _A2A_MESSAGES = ("SendMessage", "SendStreamingMessage", "message/send", "message/stream")
-_ID_IN_TEXT = re.compile(
+_LOOKS_LIKE_AN_ID = re.compile(
     r"(?<![\w-])(?!(?i:req|request|trace|span)[_-])"
     r"(?:[A-Za-z]{1,12}[_-](?=[A-Za-z]*\d)[A-Za-z0-9]+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?![\w-])"
 )
@@ -144,7 +146,7 @@ def _of_text(result: Document, asked: str) -> Iterator[Any]:
         if isinstance(document, dict | list):
             yield document
         else:
-            yield from ({"named_id": word} for word in _ID_IN_TEXT.findall(text) if word not in asked)
+            yield from ({ID_IN_TEXT: word} for word in _LOOKS_LIKE_AN_ID.findall(text) if word not in asked)
 
 
 def _garbled(value: Any) -> Any:

@@ -25,7 +25,7 @@ def server_name(command: Sequence[str]) -> str:
     """That of its script, module or package, or else of its program."""
     named = (it for before, it in pairwise(command) if before == "-m" or _SCRIPT.fullmatch(it))
     word = next((it for it in named if not it.startswith("-")), command[0] if command else "")
-    stem = re.sub(r"@.*|\.\w{1,3}$", "", PurePath(word).name)
+    stem = re.sub(r"@.*|\.(?:py|[mc]?[jt]s|jar|rb|php|sh|dll)$", "", PurePath(word).name)
     return re.sub(r"[^a-z0-9]+", "-", stem.lower())[:50].strip("-") or "server"
 
 

@@ -5,7 +5,7 @@ import orjson
 from drillyard.targets.injector.agents.events import parsed
 from drillyard.targets.injector.agents.rpc_call import RpcCall
 from drillyard.targets.injector.proxy.connection import Shared
-from drillyard.targets.injector.proxy.digests import Fields, fields_of, ids_in
+from drillyard.targets.injector.proxy.digests import Fields, fields_of, made_ids
 from drillyard.targets.injector.proxy.message import Message
 
 
@@ -30,5 +30,5 @@ def record_answer(shared: Shared, message: Message, rpc: RpcCall, body: bytes) -
         if call.write and outcome == "accepted" and rpc.is_answered_by(answer):
             made, where = fields_of(orjson.dumps(rpc.what_it_made(answer))), rpc.tool or rpc.method
             call.amend(**log.digests.of_answer(made, _asked(rpc), where))
-            shared.models.note_resources(ids_in(made, where))
+            shared.models.note_resources(made_ids(made, _asked(rpc), where))
     return outcome == "accepted"

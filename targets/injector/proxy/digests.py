@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 import orjson
 
 from drillyard.records.evidence import FREE_TEXT
+from drillyard.targets.injector.agents.rpc_call import ID_IN_TEXT
 
 Fields = list[tuple[str, str]]
 _MOST_FIELDS = 40
@@ -82,9 +83,11 @@ def _kind_of_id(path: str, where: str) -> Literal["own", "other", "perhaps", "no
     return "other" if named else "perhaps" if name and name.lower() in place else "none"
 
 
-def ids_in(answer: Fields, where: str) -> list[str]:
-    """Those in the answer to a call to `where` that may name a resource."""
-    return [value for path, value in answer if _kind_of_id(path, where) != "none"]
+def made_ids(answer: Fields, asked: Fields, where: str) -> list[str]:
+    """Those that name what a call to `where` made. Another id, such as a product's, says what the job is about."""
+    echoes = {value for _, value in asked}
+    own = (value for path, value in answer if _kind_of_id(path, where) == "own" or _last(path) == ID_IN_TEXT)
+    return [value for value in own if value not in echoes]
 
 
 def _is_the_time(value: str) -> bool:

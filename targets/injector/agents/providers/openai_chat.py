@@ -142,8 +142,16 @@ def _at(items: list[Document], index: int, fresh: Document) -> Document:
 def _merge(into: Document, delta: Document) -> None:
     for name, value in delta.items():
         if name == "tool_calls":
-            for place, call in enumerate(value or ()):
-                _merge(_at(into.setdefault(name, []), call.get("index", place), {}), call)
+            for call in value or ():
+                calls = into.setdefault(name, [])
+                # Some servers number no call, or give each the number 0.
+                same = [
+                    it
+                    for it in calls
+                    if it.get("index") == call.get("index") and call.get("id") in (None, "", it.get("id"))
+                ]
+                calls += [] if same else [{"index": call.get("index")}]
+                _merge((same or calls)[-1], call)
         elif isinstance(value, dict):
             _merge(into.setdefault(name, {}), value)
         elif isinstance(value, str) and name not in _SENT_WHOLE:

@@ -153,7 +153,7 @@ class Http(Tcp):
         agents = method == b"POST" and _may_be_an_agents(head, target)
         to_model = agents and is_model_path(target) is not None
         # A recording or a cap may answer a call to a model, so the provider must not hear of it too early.
-        holding = self.rules.intercepting or (to_model and self.tap.agent_calls is not None)
+        holding = self.rules.intercepting or (agents and self.tap.agent_calls is not None)
         # A fault may need the body, which this client sends only when told to.
         if holding and not self._pending and (header(head, b"expect") or b"").lower() == b"100-continue":
             exchange.continued = True
@@ -198,7 +198,7 @@ class Http(Tcp):
             if passage.refusal or passage.forged:
                 return self._refuse(request, passage)
             if message.header(b"accept-encoding") not in (None, b"identity"):
-                if isinstance(message.agent, ModelCall):
+                if message.agent:
                     request.unsent[0] = framing.with_headers(request.unsent[0], {b"Accept-Encoding": b"identity"})
                 elif self.rules.editors(message, "reply"):
                     request.unsent[0] = framing.with_readable_encodings(request.unsent[0])

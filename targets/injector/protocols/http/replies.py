@@ -50,7 +50,7 @@ class Replies:
             self._decide(reply, None)
         # A fault may close the connection, so the answer to a write is read before the faults have their say.
         elif (
-            answers_rpc
+            (answers_rpc and kind != EVENT_STREAM)
             or (exchange.write and not streams)
             or ((exchange.write or editors) and framing.could_be_json(kind, length))
         ):

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 from drillyard.spec.interception import LIVE_KEY
 from drillyard.targets.injector.agents.models import Models
-from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of, ids_in
+from drillyard.targets.injector.proxy.digests import Digests, Fields, fields_of, made_ids
 from drillyard.targets.injector.proxy.message import Message, header
 
 _IDEMPOTENT = ("PUT", "DELETE")
@@ -48,7 +48,7 @@ class Write:
 
     def answered(self, digests: Digests, models: Models, head: bytes, body: bytes) -> dict[str, object]:
         answer = fields_of(body, header(head, b"content-type") or b"")
-        models.note_resources(ids_in(answer, self._path))
+        models.note_resources(made_ids(answer, self._fields, self._path))
         location = header(head, b"location") if head[9:12] == b"201" else None
         return digests.of_answer(answer, self._fields, self._path, location)
 

@@ -34,7 +34,7 @@ class McpStdio(Tcp):
         self._requests, self._replies = Events(lines=True), Events(lines=True)
         self._waiting: dict[str, tuple[Message, float]] = {}
         """By request id, with the time at which it was sent."""
-        self._kept_waiting: dict[str, Message] = {}
+        self._kept_waiting: dict[str, Passage] = {}
 
     def from_client(self, data: bytes) -> None:
         for line in self._requests.add(data):
@@ -64,6 +64,13 @@ class McpStdio(Tcp):
         for named in list(self._kept_waiting) if way == "request" else ():
             self._gave_up(named)
         return None
+
+    def release_collected(self) -> None:
+        """Frees a client that still waits for a lost answer. A reset would take its server from it for good."""
+        waiting, self._kept_waiting = self._kept_waiting, {}
+        for call in (passage.message.agent for passage in waiting.values()):
+            if isinstance(call, RpcCall):
+                self.down.write(call.error() + b"\n")
 
     def _greeted(self, line: bytes) -> None:
         greeting = _GREETING.fullmatch(line)
@@ -103,7 +110,7 @@ class McpStdio(Tcp):
         if message.call and (passage.lost or passage.refusal or passage.waits or passage.edited):
             message.call.amend(unheard=True)
         if passage.lost:
-            remember(self._kept_waiting, named, message)
+            remember(self._kept_waiting, named, passage)
             if math.isfinite(passage.reset_after):
                 asyncio.get_running_loop().call_later(passage.reset_after, self._reset, passage.lost, named)
         else:
@@ -116,8 +123,8 @@ class McpStdio(Tcp):
             self.connection.close(reset=True)
 
     def _gave_up(self, named: str) -> None:
-        if (message := self._kept_waiting.pop(named, None)) and message.call:
-            message.call.amend(gave_up_at=time.time())
+        if (passage := self._kept_waiting.pop(named, None)) and passage.message.call:
+            passage.message.call.amend(gave_up_at=time.time())
 
     def _send_copy(self, call: RpcCall, _: bytes) -> None:
         """Under an id of its own, so that the client never hears the second answer."""
