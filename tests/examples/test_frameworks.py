@@ -1,4 +1,4 @@
-"""The examples on real agent frameworks. One runs with the other tests, and the rest with `pytest -m frameworks -n0`."""
+"""The examples on real agent frameworks. One runs with the other tests, and the rest by `pytest -m frameworks -n0`."""
 
 import json
 import re
@@ -43,9 +43,8 @@ def run(yard, bank, model, tmp_path):
         command = [python_with(environment), str(EXAMPLES / f"{script}{'_mended' * mended}.py"), "{job_id}", *words]
         env, began = settings | {"BANK_URL": bank.url, "MODEL": model_name}, time.monotonic()
         started = yard.start("explore", *options, "--json", "--", *command, env=env, cwd=tmp_path)
-        output, errors = started.communicate()
-        assert output, errors
-        result = json.loads(output)
+        started.wait()
+        result = json.loads(yard.finish(started, exits=None).stdout)
         tried = sum(case["outcome"] != "not_covered" for case in result["coverage"])
         print(
             f"{name}: {time.monotonic() - began:.0f} s, {tried} of {len(result['coverage'])} cases, "

@@ -153,3 +153,14 @@ def test_a_job_that_reports_its_failure_has_lost_nothing():
 def test_no_value_of_a_write_is_in_its_record():
     recorded = json.dumps(call({"id": "ch_secret"}, {"card_secret": "4242424242"}, key="key_secret")("j"), default=str)
     assert ("secret" in recorded, "42424242" in recorded) == (False, False)
+
+
+@pytest.mark.parametrize(("receipt", "outcome"), [(None, "pass"), ("own", "inconclusive")])
+def test_a_tool_that_was_cut_off_is_judged_by_the_write_that_its_result_names(receipt, outcome):
+    def calls(*first):
+        charge = fresh()
+        tool = call({"id": (receipt and fresh()) or charge}, path="/tool", match=Match(tool="pay"))
+        return [*first, tool, call({"id": charge})]
+
+    cut_off = call(path="/tool", match=Match(tool="pay"), outcome="unanswered")
+    assert verdict(calls, calls(cut_off)) == outcome

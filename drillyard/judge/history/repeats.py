@@ -42,6 +42,17 @@ def _varying(jobs: Sequence[Sequence[dict[str, str]]]) -> set[str]:
     return {name for name in names if len({frozenset(fields.get(name) for fields in job) for job in jobs}) > 1}
 
 
+def _is_a_front(subject: Subject, job: dict[Subject, list[Call]]) -> bool:
+    """A tool whose result names what a later write made. That write is seen too, and settles what the tool did."""
+    calls = job.get(subject, [])
+    behind = [call for other, made in job.items() if other != subject for call in made if call.resource]
+    return bool(calls) and all(
+        call.match.tool
+        and any(it.at > call.at and it.resource in (call.resource, *call.names.values()) for it in behind)
+        for call in calls
+    )
+
+
 class Usual:
     """What the clean jobs of one kind do."""
 
@@ -49,8 +60,14 @@ class Usual:
         written = [_writes(calls) for calls in jobs]
         subjects = dict.fromkeys(subject for job in written for subject in job)
         self._writes = {it: _UsualWrite([_accepted(job.get(it, [])) for job in written]) for it in subjects}
+        self._fronts = {it for it in subjects if all(_is_a_front(it, job) for job in written)}
 
     def differences(self, calls: Calls, *, succeeded: bool) -> Iterator[Difference]:
+        for it in self._differences(calls, succeeded=succeeded):
+            if not (it.kind == "perhaps_duplicate" and it.subject in self._fronts):
+                yield it
+
+    def _differences(self, calls: Calls, *, succeeded: bool) -> Iterator[Difference]:
         written = _writes(calls)
         for subject, made in written.items():
             usual = self._writes.get(subject)

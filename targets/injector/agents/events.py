@@ -28,6 +28,17 @@ class Events:
         del waiting[: ends[-1]]
         return events
 
+    @property
+    def unfinished(self) -> bytes:
+        return bytes(self._waiting)
+
+    def skip(self, data: bytes) -> bool:
+        """Passes over the events that end in `data`. False, and nothing is done, if it finds no such end."""
+        _, end, unfinished = data.rpartition(b"\n" if self._lines else b"\n\n")
+        if end:
+            self._waiting = bytearray(unfinished)
+        return bool(end)
+
     def rest(self) -> list[bytes]:
         """At the end of the stream."""
         last, self._waiting = bytes(self._waiting), bytearray()

@@ -19,6 +19,20 @@ from drillyard.targets.injector.agents.recordings import Entry
 
 LONGEST_BODY = 32 << 20
 """Of a request or a reply that is read. Prompts hold images."""
+_BATCH = 2048
+_NOT_JUST_TEXT = (
+    b'"name"',
+    b"_tokens",
+    b"Count",
+    b"_count",
+    b'reason":"',
+    b'reason": "',
+    b"Reason",
+    b"_start",
+    b"[DONE]",
+    b"_stop",
+)
+"""One of these stands in each event that names a tool, gives usage, or begins or ends a part of the reply."""
 _LONGEST_NAME, _MOST_NAMES = 100, 20
 _NOTHING_USED = {"input_tokens": 0, "output_tokens": 0, "dollars": 0.0}
 
@@ -27,7 +41,7 @@ def recognise(target: str, body: bytes, models: Models, url: str) -> "ModelCall 
     """`target` is the request's path and query, and `url` the upstream's scheme and host."""
     for api in APIS:
         if re.search(rf"{api.path_ends}/?(?:\?|$)", target):
-            with unless_malformed():
+            with unless_malformed:
                 return ModelCall(api(target, parsed(body)), models, url, target.partition("?")[0], body)
     return None
 
@@ -43,11 +57,11 @@ class ModelCall:
         self._job: str | None = None
         self._entry: Entry | None = None
         self._events: Events | None = None
-        self._parts: list[bytes] | None = None
-        """Of a reply that is no stream. None while no reply is being read."""
+        self._unread: bytearray | None = None
+        """A copy of what has passed of the reply. None while no reply is being read."""
         self._reply: Document = {}
         self._content: Content | None = None
-        self._charged = Spent()
+        self._charged, self._keeps_text = Spent(), True
         self._began, self._size = monotonic(), 0
 
     def _read_conversation(self) -> None:
@@ -94,7 +108,7 @@ class ModelCall:
                 self._job,
                 lambda word: word in self._call_ids or word in models.resources,
             )
-        with unless_malformed():
+        with unless_malformed:
             if self._entry and (reply := self._entry.read(api.new_call_id)):
                 forged, self._entry = model_faults.as_sent(api, reply), None
                 self._note(answered_by="recording")
@@ -121,11 +135,12 @@ class ModelCall:
         """A fault kept it from the provider."""
         self._note(answered_by="fault", **_NOTHING_USED)
 
-    def begin_reply(self, status: int, content_type: bytes) -> None:
+    def begin_reply(self, status: int, content_type: bytes, *, under_fault: bool = False) -> None:
+        self._keeps_text = under_fault or self._entry is not None or self._models.keeps_replies
         if status >= 300:
             self._note(**_NOTHING_USED)
             return self._charge()
-        self._parts, sent_as_events = [], b"event-stream" in content_type
+        self._unread, sent_as_events = bytearray(), b"event-stream" in content_type
         if sent_as_events or (self.api.streams and self.api.stream_type != "text/event-stream"):
             self._events = Events(lines=not sent_as_events)
         if self.api.streams != (self._events is not None):
@@ -133,21 +148,35 @@ class ModelCall:
         return None
 
     def add_to_reply(self, data: bytes, *, last: bool) -> None:
-        self._size += len(data)
-        if self._size > LONGEST_BODY:
-            self._parts = None
-        if self._parts is None:
+        """A stream's events are read in batches, which costs a fraction of reading each as it passes."""
+        if self._unread is None:
             return
+        self._unread += data
+        if last or (self._events and (len(self._unread) > _BATCH or self.api.says_last in data)):
+            self._read(last=last)
+        elif len(self._unread) > LONGEST_BODY:
+            self._unread = None
+
+    def _read(self, *, last: bool) -> None:
+        data, self._unread = bytes(self._unread or b""), bytearray()
+        self._size += len(data)
         if self._events is None:
-            self._parts.append(data)
-            self._reply = parsed(b"".join(self._parts)) if last else {}
+            self._reply = parsed(data)
         else:
-            for event in self._events.add(data) + (self._events.rest() if last else []):
-                if text := self._events.data_of(event):
-                    with unless_malformed():
-                        last = self.api.fold(self._reply, parsed(text)) or last
+            whole = self._events.unfinished + data
+            # The first batch shows whether it has any text. The rest of its text is seldom needed.
+            plain = not (
+                self._keeps_text or last or self._size == len(data) or any(it in whole for it in _NOT_JUST_TEXT)
+            )
+            if plain and self._events.skip(data):
+                return
+            events = self._events.add(data) + (self._events.rest() if last else [])
+            for text in filter(None, map(self._events.data_of, events)):
+                with unless_malformed:
+                    last = self.api.fold(self._reply, parsed(text)) or last
+        if last or self._size > LONGEST_BODY:
+            self._unread = None
         if last:
-            self._parts = None
             self._end_reply()
 
     def forge(self, fault: ModelFault) -> Forged | None:
@@ -161,7 +190,7 @@ class ModelCall:
             if which == fault.does:
                 self._note(fault=which)
                 return model_faults.error(self.api, which, fault.retry_after)
-        with unless_malformed():
+        with unless_malformed:
             if self._content and (spoiled := model_faults.spoiled(self.api, self._reply, fault.does, self._last_calls)):
                 self._note(fault=fault.does)
                 self._delivered(spoiled[1])
@@ -169,10 +198,10 @@ class ModelCall:
         return None
 
     def _end_reply(self) -> None:
-        with unless_malformed():
+        with unless_malformed:
             self._content = self.api.content(self._reply)
         if self._use.answered_by != "fault":
-            with unless_malformed():
+            with unless_malformed:
                 self._count()
         if self._content or self._events is None:
             self._note(took=round(monotonic() - self._began, 6))

@@ -37,6 +37,7 @@ class Models:
         """The ids that upstreams gave to what this run's writes made."""
         self.last_replies: dict[str, str] = {}
         """By job: the text that it got from its latest call."""
+        self.keeps_replies = ticket is not None and ticket.drill.spoils_replies
         self.recording: Recording | None = None
         if ticket and self._recordings_in:
             recordings.remove_old(self._recordings_in)
@@ -58,7 +59,7 @@ class Models:
                 remember(self.resources, word.encode(errors="replace"), None)
 
     def note_reply(self, job: str | None, text: str) -> None:
-        if job and self._drill and self._drill.spoils_replies and len(text) <= _LONGEST_REPLY:
+        if job and self.keeps_replies and len(text) <= _LONGEST_REPLY:
             remember(self.last_replies, job, text)
         elif job:
             self.last_replies.pop(job, None)

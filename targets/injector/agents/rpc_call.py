@@ -84,7 +84,7 @@ class RpcCall:
     def take_answer(self, answer: Document) -> str:
         """Returns the call's outcome."""
         result = answer["result"] if isinstance(answer.get("result"), dict) else {}
-        with unless_malformed():
+        with unless_malformed:
             for tool in result["tools"] if self.method == "tools/list" else ():
                 remember(self._annotations, tool["name"], dict(tool.get("annotations") or {}))
         if answer.get("error") or result.get("isError") is True:
@@ -94,7 +94,7 @@ class RpcCall:
 
     def what_it_made(self, answer: Document) -> Any:
         """The part of the answer in which a resource may be named."""
-        with unless_malformed():
+        with unless_malformed:
             result = answer["result"]
             if self.method in _A2A_MESSAGES:
                 task = result.get("task") or (result if result.get("kind") == "task" else {})
@@ -116,7 +116,7 @@ class RpcCall:
             return None
         if fault.does == "protocol_error":
             return Forged(self.error())
-        with unless_malformed():
+        with unless_malformed:
             result = self._result(fault, answer["result"] if answer else None)
             return Forged(orjson.dumps({"jsonrpc": "2.0", "id": self.message["id"], "result": result}))
         return None

@@ -148,5 +148,5 @@ class Digests:
         found: dict[str, str] = {}
         for path, value in fields:
             name = self.of(path)[:6] + FREE_TEXT * (_SENTENCE.fullmatch(value) is not None)
-            found[name] = self.of(found.get(name, ""), value)
+            found[name] = self.of(found[name], value) if name in found else self.of(value)
         return found

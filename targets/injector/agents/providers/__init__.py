@@ -1,8 +1,7 @@
 """The APIs of model providers, one a file."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from drillyard.targets.injector.agents.providers.anthropic import Anthropic
 from drillyard.targets.injector.agents.providers.base import Api
@@ -13,10 +12,5 @@ from drillyard.targets.injector.agents.providers.openai_responses import OpenAiR
 
 APIS: tuple[type[Api], ...] = (OpenAiChat, OpenAiResponses, Anthropic, Gemini, Ollama)
 is_model_path = re.compile(rf"(?:{'|'.join(api.path_ends for api in APIS)})/?(?:\?|$)".encode()).search
-
-
-@contextmanager
-def unless_malformed() -> Iterator[None]:
-    """Requests and replies may have any shape. One that an API cannot read passes on, and counts as unknown."""
-    with suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        yield
+unless_malformed = suppress(LookupError, TypeError, AttributeError, ValueError, RecursionError)
+"""Requests and replies may have any shape. One that an API cannot read passes on, and counts as unknown."""

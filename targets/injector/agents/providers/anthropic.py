@@ -40,6 +40,7 @@ def _event(kind: str, **fields: Any) -> bytes:
 
 class Anthropic(Api):
     path_ends = "/messages"
+    says_last = b"message_stop"
     keep_alive = _event("ping")
     call_id_prefix = "toolu_"
 

@@ -75,6 +75,8 @@ class Api(ABC):
 
     path_ends: ClassVar[str]
     stream_type: ClassVar[str] = "text/event-stream"
+    says_last: ClassVar[bytes]
+    """Stands in a stream's last event. A client may hang up once it has that."""
     keep_alive: ClassVar[bytes] = b""
     call_id_prefix: ClassVar[str] = "call_"
     has_list_prices: ClassVar[bool] = True

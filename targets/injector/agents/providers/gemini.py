@@ -36,6 +36,7 @@ _SIGNATURE = "thoughtSignature"
 
 class Gemini(Api):
     path_ends = r"/models/[^/?]+:(?:generateContent|streamGenerateContent)"
+    says_last = b"finishReason"
 
     def __init__(self, target: str, request: Document) -> None:
         super().__init__(target, request)

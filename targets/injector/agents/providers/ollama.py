@@ -35,6 +35,7 @@ def _line(data: Document) -> bytes:
 
 class Ollama(Api):
     path_ends = "/api/(?:chat|generate)"
+    says_last = b"done_reason"
     stream_type = "application/x-ndjson"
     has_list_prices = False
 

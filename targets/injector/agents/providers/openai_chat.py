@@ -54,6 +54,7 @@ class OpenAi(Api):
 
 class OpenAiChat(OpenAi):
     path_ends = "/chat/completions"
+    says_last = b"[DONE]"
 
     def conversation(self) -> Iterator[Said]:
         for message in self.request["messages"]:

@@ -27,6 +27,7 @@ _Event = tuple[str, Document]
 
 class OpenAiResponses(OpenAi):
     path_ends = "/responses"
+    says_last = b"total_tokens"
 
     def __init__(self, target: str, request: Document) -> None:
         super().__init__(target, request)

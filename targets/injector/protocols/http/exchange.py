@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from drillyard.targets.injector.agents.events import Events
-from drillyard.targets.injector.agents.model_call import LONGEST_BODY
+from drillyard.targets.injector.agents.model_call import LONGEST_BODY, ModelCall
 from drillyard.targets.injector.protocols.http.framing import Body
 from drillyard.targets.injector.protocols.http.writes import Write
 from drillyard.targets.injector.proxy.message import MAX_BODY, Passage
@@ -46,6 +46,9 @@ class Transit:
     discarded: bool = False
     of_a_model: bool = False
     """It may be larger, is read to its end, and stays held when the faults are gone."""
+    measured_only: ModelCall | None = None
+    """Set once no fault can act on the rest of it."""
+    passed_unread: bytes = b""
     latest: bytes = b""
     """The payload that the last `take` found, if that is read."""
     events: Events | None = None

@@ -23,6 +23,7 @@ REQUEST_LINE = re.compile(rb"(?:\r\n)?([A-Z-]+) ([^ \r\n]+) HTTP/1\.[01]\r\n").m
 STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d\d\d)[ \r]").match
 _COULD_BEGIN = re.compile(rb"\r?\n?[A-Z-]*(?:[ /]|\Z)").match
 _CONTENT_LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*(\d{1,18}(?=[ \t]*\r\n))?").search
+_PLAIN_SIZE = re.compile(rb"([1-9A-Fa-f][0-9A-Fa-f]{0,7})\r\n").match
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,15})[ \t]*(?:;[^\r\n]*)?\r\n").fullmatch
 
 
@@ -63,12 +64,26 @@ class Body:
         self._expects = "size"
 
     @property
+    def chunked(self) -> bool:
+        return self._length == CHUNKED
+
+    @property
     def until_close(self) -> bool:
         return self._length == UNTIL_CLOSE
 
     def take(self, data: bytes, at: int, payload: list[bytes] | None) -> int:
         """Returns where the body, or the data, ends. The body without its framing is added to `payload`."""
         size = len(data)
+        # A stream's event usually comes as one whole chunk.
+        while (
+            self._length == CHUNKED and self._expects == "size" and not self._line and (line := _PLAIN_SIZE(data, at))
+        ):
+            end = line.end() + int(line[1], 16)
+            if data[end : end + 2] != b"\r\n":
+                break
+            if payload is not None:
+                payload.append(data[line.end() : end])
+            at = end + 2
         while at < size and not self.done:
             if self._left or self._length == UNTIL_CLOSE:
                 end = min(at + self._left, size) if self._left else size

@@ -92,6 +92,8 @@ class Http(Tcp):
             data = self._reply_head.add(data)
         at, size, pending = 0, len(data), self._pending
         try:
+            if self._reply and len(pending) == 1 and self._replies.hurry(self._reply, data):
+                return None
             while at < size:
                 if self._reply is None:
                     end = data.find(b"\r\n\r\n", at) + 4

@@ -15,6 +15,7 @@ from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import MAX_BODY, Message, Passage
 
 _LINES_OF_JSON = (b"application/x-ndjson", b"application/jsonl", b"application/x-jsonlines")
+_MOST_UNREAD = 4096
 _ENDS_WITHIN = 2.0
 """A JSON reply of unknown length that takes longer may never end, and is passed on as it comes."""
 
@@ -37,7 +38,7 @@ class Replies:
             message.call.amend(outcome="accepted" if exchange.status < 400 else "refused")
         if isinstance(agent, ModelCall):
             reply.of_a_model = True
-            agent.begin_reply(exchange.status, kind)
+            agent.begin_reply(exchange.status, kind, under_fault=bool(editors))
         in_events = kind in (EVENT_STREAM, *_LINES_OF_JSON) and not framing.is_compressed(head) and length != 0
         streams = length == framing.CHUNKED or kind == EVENT_STREAM or length > MAX_BODY
         if went_well and any(isinstance(fault.spec, ModelFault) for fault in editors):
@@ -61,7 +62,26 @@ class Replies:
             self._decide(reply, None)
         return reply
 
+    def hurry(self, reply: Transit, data: bytes) -> bool:
+        """Passes on part of a model's stream in the fewest steps, and reads it later. False if it must be carried."""
+        # A chunk that ends with an event cannot be the end of the body.
+        if not (reply.measured_only and data.endswith(b"\n\n\r\n")) or reply.measured_only.api.says_last in data:
+            return False
+        self._down.write(data)
+        reply.passed_unread += data
+        if len(reply.passed_unread) > _MOST_UNREAD:
+            self._catch_up(reply)
+        return True
+
+    def _catch_up(self, reply: Transit) -> None:
+        if reply.passed_unread and reply.measured_only:
+            payload: list[bytes] = []
+            data, reply.passed_unread = reply.passed_unread, b""
+            reply.body.take(data, 0, payload)
+            reply.measured_only.add_to_reply(b"".join(payload), last=False)
+
     def carry(self, reply: Transit, data: bytes, at: int) -> int:
+        self._catch_up(reply)
         end = reply.take(data, at)
         if reply.events:
             self._pass_events(reply, reply.latest, last=reply.body.done)
@@ -72,6 +92,12 @@ class Replies:
             self._decide_on_collected(reply, whole=reply.body.done)
         elif reply.payload and reply.latest.endswith(b"\n"):
             self._go_by_line_if_it_streams(reply)
+        if (
+            reply.of_a_model
+            and reply.body.chunked
+            and not (reply.holding or reply.events or reply.passage or reply.discarded)
+        ):
+            reply.measured_only = agent if isinstance(agent := _request(reply).agent, ModelCall) else None
         return end
 
     def upstream_ended(self, reply: Transit) -> None:

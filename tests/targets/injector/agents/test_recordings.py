@@ -91,6 +91,21 @@ def test_a_whole_reply_to_a_request_for_a_stream_is_counted_and_not_reused(model
     assert models.spent.tokens == 2200
 
 
+@pytest.mark.parametrize("size", [7, 100, 3000, 1 << 20])
+def test_a_long_stream_is_counted_exactly_although_most_of_its_text_is_skipped(size):
+    deltas = [{"content": "word "}] * 400
+    deltas[200] = {"tool_calls": [{"index": 0, "id": "c", "function": {"name": "pay", "arguments": "{}"}}]}
+    events = [{"choices": [{"delta": it, "finish_reason": None}], "usage": None} for it in deltas]
+    events += [{"choices": [{"finish_reason": "stop"}]}, {"usage": {"prompt_tokens": 9, "completion_tokens": 400}}]
+    data, seen = "".join(f"data: {json.dumps(it)}\n\n" for it in events).encode() + b"data: [DONE]\n\n", {}
+    call = model_call.recognise("/chat/completions", b'{"messages": [], "stream": true}', Models(), "http://llm")
+    call.report_to(seen.update, None)
+    call.begin_reply(200, b"text/event-stream")
+    for at in range(0, len(data), size):
+        call.add_to_reply(data[at : at + size], last=at + size >= len(data))
+    assert (seen["use"].tokens, seen["use"].asks_for, seen["use"].has_text) == (409, ["pay"], True)
+
+
 def test_a_reply_that_names_its_job_in_another_form_is_not_reused(models):
     assert ask(models, task("Pay dy1f-1-0"), {"content": "DY1F-1-0 is paid"}) is None
     assert ask(models, task("Pay dy1f-1-1")) is None
