@@ -18,7 +18,7 @@ from pathlib import Path
 
 from mesh_runs import HARDENED, NAIVE, drillyard, stack
 
-WANTED = {NAIVE: {"duplicate", "omission", "partial"}, HARDENED: set()}
+WANTED = {NAIVE: {"duplicate", "partial"}, HARDENED: set()}
 
 
 def decided(result):

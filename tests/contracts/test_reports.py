@@ -63,7 +63,12 @@ def test_remedies_name_only_faults_and_metrics_that_exist():
 @pytest.mark.parametrize("metric", EVERY_METRIC, ids=str)
 def test_a_check_on_each_metric_is_shown_in_its_unit(metric):
     check = CheckResult(stage="slow", check=f"{metric} <= baseline", outcome="fail", value=0.5, threshold=0.25)
-    value, limit = {"share": ("50%", "25%"), "seconds": ("500 ms", "250 ms"), "number": ("0.5", "0.25")}[metric.unit]
+    value, limit = {
+        "share": ("50%", "25%"),
+        "seconds": ("500 ms", "250 ms"),
+        "number": ("0.5", "0.25"),
+        "dollars": ("$0.50", "$0.25"),
+    }[metric.unit]
 
     assert tables.check_detail(check) == f"measured {value}; in this run, the limit is {limit}"
 

@@ -12,7 +12,7 @@ def test_a_link_rests_seven_times_as_long_as_finding_an_owner_took(monkeypatch):
         return "worker"
 
     watcher = tap.Tap("bank", "x-deadline-ms")
-    watcher.watch("run", sightings=False, writes=find_in_a_second, calls=None)
+    watcher.watch("run", sightings=False, writes=find_in_a_second, calls=None, every_call=False)
     assert watcher.may_ask
     assert watcher.ask(None) == "worker"
     clock.now += 6
