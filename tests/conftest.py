@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+# Tests start processes from threads while gRPC is in use, and none of them goes on to use it.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 pytest.register_assert_rewrite("support")
 pytest_plugins = [
     "support.browser",
     "support.servers",
+    "support.brokers",
     "support.yard",
     "support.shop",
     "support.files",

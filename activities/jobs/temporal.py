@@ -1,18 +1,24 @@
 """A job that is a Temporal workflow."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
+from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
+from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.exceptions import TimeoutError as WorkflowTimeout
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender
+from drillyard.activities.jobs.sender import ConnectedSender, Job, LateAnswer, Sender, parse_answer
+from drillyard.activities.jobs.tls import read_files
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
-from drillyard.spec.jobs import TemporalJob
+from drillyard.spec.jobs import ClientTls, TemporalJob
 from drillyard.spec.templates import render, render_text
 
 _REFUSALS = (
@@ -23,15 +29,26 @@ _REFUSALS = (
 )
 
 
+class _AnyPayloads(DefaultPayloadConverter):
+    """A result may be encrypted, or of a protobuf type that only the system knows. Such a one has no fields."""
+
+    def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
+        return [parse_answer(it.data) if it.metadata["encoding"].startswith(b"json/") else None for it in payloads]
+
+
 class TemporalSender(ConnectedSender[Client]):
-    def __init__(self, spec: TemporalJob) -> None:
+    def __init__(self, spec: TemporalJob, folder: Path) -> None:
         super().__init__()
-        self._spec = spec
+        self._spec, self._folder = spec, folder
 
     async def _connect(self) -> Client:
+        spec, converter = self._spec, DataConverter(payload_converter_class=_AnyPayloads)
         try:
-            return await Client.connect(self._spec.address, namespace=self._spec.namespace, api_key=self._spec.api_key)
-        except RuntimeError as error:
+            tls = await asyncio.to_thread(_tls, spec.tls, self._folder) if spec.tls else None
+            return await Client.connect(
+                spec.address, namespace=spec.namespace, api_key=spec.api_key, tls=tls, data_converter=converter
+            )
+        except (RuntimeError, ValueError, OSError) as error:
             raise Unavailable(str(error)) from None
 
     async def _send_over(self, connection: Client, job: Job) -> None:
@@ -76,5 +93,12 @@ class TemporalSender(ConnectedSender[Client]):
         return "unknown" if job.outcome == "unknown" else job.late_answer
 
 
-async def open_sender(spec: TemporalJob, _run: Run) -> Sender:
-    return await TemporalSender(spec).connect_early()
+def _tls(spec: ClientTls, folder: Path) -> TLSConfig:
+    authority, certificate, key = read_files(spec, folder)
+    return TLSConfig(
+        server_root_ca_cert=authority, domain=spec.server_name, client_cert=certificate, client_private_key=key
+    )
+
+
+async def open_sender(spec: TemporalJob, run: Run) -> Sender:
+    return await TemporalSender(spec, Path(run.registered.live.folder or ".")).connect_early()

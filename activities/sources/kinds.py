@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from drillyard.activities.sources import command, file, http, jetstream, prometheus, sql
+from drillyard.activities.sources import command, file, http, jetstream, kafka, prometheus, sql
 from drillyard.activities.sources.client import ProbeClient, SourceClient
 
 SOURCES: dict[str, type[SourceClient[Any]]] = {
@@ -17,4 +17,5 @@ PROBES: dict[str, type[ProbeClient[Any]]] = {
     "command": command.CommandClient,
     "prometheus": prometheus.PrometheusClient,
     "jetstream": jetstream.JetStreamClient,
+    "kafka": kafka.KafkaClient,
 }

@@ -32,6 +32,7 @@ from drillyard.spec import addresses
 from drillyard.spec.caps import cap_reached
 from drillyard.spec.drill import Exploring
 from drillyard.spec.interception import PAYMENT_HOSTS
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.spending import Spent
 from drillyard.stack.connections import retry_unavailable
 from drillyard.stack.notices import Notify
@@ -84,14 +85,18 @@ async def learn(
         exploring = Exploring(role="learn", recording=recording, spent=spent)
         result, history = await _run_once(session, content | {"links": links}, load, exploring, stop, open_view)
         spent += models.spent(history)
-        pinned = {name: {"protocol": "tcp", "upstream": where} for name, where in _not_read(history)}
-        links |= {name: _written(found.link.model_dump()) for name, found in history.found_links.items()} | pinned
+        inside_tls = dict(_found_inside_tls(history))
+        pinned = {
+            name: {"protocol": "tcp", "upstream": it} for name, it in _not_read(history) if name not in inside_tls
+        }
+        links |= {name: _written(found.link.model_dump()) for name, found in history.found_links.items()}
+        links |= pinned | inside_tls
         if hosts := [link["upstream"] for link in pinned.values() if link["upstream"].startswith(PAYMENT_HOSTS)]:
             raise Refused(
                 f"the program does not let Drillyard read its calls to {listed(hosts)}, so Drillyard cannot tell a "
                 "live payment key from a test key. Point the program at a stand-in on this machine."
             )
-        if not pinned or history.jobs.ok.all():
+        if not inside_tls and (not pinned or history.jobs.ok.all()):
             break
     check_first_run(program, result, history)
     effects = {
@@ -142,11 +147,19 @@ async def _run_once(
     return result, await retry_unavailable(partial(session.store.history, result.run_id), RETRY_OUTAGE_FOR)
 
 
+def _found_inside_tls(history: History) -> Iterator[tuple[str, dict[str, str]]]:
+    """A client that names no protocol in its TLS handshake is first taken to speak HTTP."""
+    for name, found in history.found_links.items():
+        spoken = sorted(history.traffic[name].unread & PROTOCOLS.keys()) if name in history.traffic else []
+        if spoken and found.link.tls_scheme:
+            yield name, {"protocol": spoken[0], "upstream": f"tls://{addresses.join(*found.link.destination)}"}
+
+
 def _not_read(history: History) -> Iterator[tuple[str, str]]:
-    """HTTPS links on which no call was answered. The program pins its certificate, or must show one of its own."""
+    """TLS links on which no call was answered. The program pins its certificate, or must show one of its own."""
     for name, found in history.found_links.items():
         calls = history.traffic[name].calls.values() if name in history.traffic else ()
-        if found.link.upstream.startswith("https://") and all(call.outcome == "unanswered" for call in calls):
+        if found.link.tls_scheme and all(call.outcome == "unanswered" for call in calls):
             host, port = found.link.destination
             if not hosts_refused(history, "live_key"):
                 yield name, addresses.join(host, port)

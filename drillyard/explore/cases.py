@@ -93,16 +93,20 @@ class Cases:
 
     @property
     def can_lose_a_reply(self) -> bool:
-        return DropReply.outcome in self._outcomes and (self._site.expects_answer or self._site.is_ack)
+        site = self._site
+        return DropReply.outcome in self._outcomes and (site.expects_answer or (site.is_ack and not site.delivers))
 
     @property
     def can_refuse(self) -> bool:
-        return Error.outcome in self._outcomes and not self._site.is_ack
+        site, support = self._site, self._outcomes.get(Error.outcome)
+        possible = support is not None and (site.expects_answer or not support.needs_an_answer)
+        return possible and not (site.is_ack or site.delivers)
 
     @property
     def can_stay_silent(self) -> bool:
         """Elsewhere a lost reply is a silence already, since no connection is reset."""
-        return self.can_lose_a_reply and "reset_after" in self._outcomes[DropReply.outcome].fields
+        waits = self.can_lose_a_reply and not self._site.delivers
+        return waits and "reset_after" in self._outcomes[DropReply.outcome].fields
 
     def plain(self) -> Iterator[Case]:
         """The two that every call can meet."""
@@ -126,6 +130,9 @@ class Cases:
                 fault = self._fault("error", 1, moment="after_write", status=status)
                 told = f"{self._did_it}, and the caller got status {status}"
                 yield self._case("error after", f"error {status} after {{}}", told, fault)
+        elif self.can_refuse and site.external and {"code", "moment"} <= set(self._outcomes[Error.outcome].fields):
+            fault = self._fault("error", 1, moment="after_write", code="INTERNAL")
+            yield self._case("error after", "error after {}", f"{self._did_it}, and the caller got INTERNAL", fault)
         # A sender cannot prevent a copy of a request that has no key, and a link does not see what a copy is answered.
         checkable = site.keyed and bool(self._target.ledgers)
         if Duplicate.outcome in self._outcomes and not site.is_ack and (site.protocol.redelivers or checkable):
@@ -156,9 +163,11 @@ class Cases:
             yield self._case("every try refused", "every try refused at {}", told, self._refuse(MOST_TRIES))
 
     def every_answer_an_error(self) -> Case:
-        told = f"{self._did_it} each time, and the caller got status 500 each time"
-        fault = self._fault("error", MOST_TRIES, moment="after_write", status=500)
-        return self._case("every reply lost", "error 500 after every {}", told, fault)
+        has_status = "status" in self._outcomes[Error.outcome].fields
+        error, name = ({"status": 500}, "500") if has_status else ({"code": "INTERNAL"}, "INTERNAL")
+        told = f"{self._did_it} each time, and the caller got status {name} each time"
+        fault = self._fault("error", MOST_TRIES, moment="after_write", **error)
+        return self._case("every reply lost", f"error {name} after every {{}}", told, fault)
 
     def retries_refused(self) -> Case:
         told = f"{self._did_it}, its reply was lost, and every retry got {self._refusal}"

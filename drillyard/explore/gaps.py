@@ -69,6 +69,8 @@ def with_blind_spots(conclusion: Conclusion, clean: Clean, target: Target) -> Co
     ]
     blind = [f"the calls on link {listed(list(clean.unreadable))} could not be read"] * bool(unread)
     blind += ["proxy variables may have missed some connections"] * clean.by_proxy_variables
-    blind += ["no job made a write"] * (not any(site.write for site in clean.sites))
+    blind += ["no job made a write"] * (not any(it.write and not it.operation.runs_a_queue for it in clean.sites))
+    if queues := list(dict.fromkeys(it.operation.link for it in clean.sites if it.operation.runs_a_queue)):
+        blind.append(f"link {listed(queues)} carries a queue, so only what its consumers did elsewhere was checked")
     summary = conclusion.summary + (f" (but {listed(blind)})" if blind else "")
     return replace(conclusion, summary=summary, coverage=conclusion.coverage + unread)

@@ -42,7 +42,7 @@ class Learner:
                 continue
             if cases.can_stay_silent and self._wants_silence(site):
                 yield cases.silence(_LONG_SILENCE if self._clean.slow else SHORT_SILENCE, self._deadline)
-            if self._clean.mostly_waits and site.protocol.usually_external:
+            if self._clean.mostly_waits and site.external:
                 yield from cases.lasting()
 
     def cases_after(self, trial: Trial, *, held: bool) -> Iterator[Case]:
@@ -89,7 +89,7 @@ class Learner:
         """A database's timeout is set for a client and not for each call, so one call of each link is enough."""
         first = site.operation.link not in self._silent_links
         self._silent_links.add(site.operation.link)
-        return first or site.protocol.usually_external
+        return first or site.external
 
     def _at_new_calls(self, trial: Trial) -> Iterator[Case]:
         """Fallbacks and compensations, which no clean job makes."""
@@ -110,7 +110,7 @@ class Learner:
 
     def _pairs_with(self, case: Case) -> Iterator[Case]:
         """Of plain faults that each held, at two calls that leave the system."""
-        if case.failure not in ("lost reply", "error") or not case.site.protocol.usually_external:
+        if case.failure not in ("lost reply", "error") or not case.site.external:
             return
         order = self._clean.sites.index
         for other in self._held:

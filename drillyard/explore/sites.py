@@ -34,15 +34,21 @@ class Site:
     use: ModelUse | None = None
     """Set for a call to a model."""
     after_a_write: bool = False
+    delivers: bool = False
+    """It gives a consumer the job's message, so only its answer can be told to be the job's."""
 
     @property
     def protocol(self) -> Protocol:
         return PROTOCOLS[self.protocol_name]
 
     @property
+    def external(self) -> bool:
+        return self.protocol.usually_external and not self.operation.runs_a_queue
+
+    @property
     def leaves_the_system(self) -> bool:
         """No transaction can undo it."""
-        return self.write and self.protocol.usually_external
+        return self.write and self.external
 
     @property
     def is_housekeeping(self) -> bool:
@@ -66,6 +72,7 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
     wrote = False
     protocols = {name: link.protocol for name, link in target.links.items()}
     external = {link for link, name in protocols.items() if PROTOCOLS[name].usually_external}
+    external -= {operation.link for operation, _ in calls if operation.runs_a_queue}
     any_external = any(call.write and operation.link in external for operation, call in calls)
     places, kept = Counter[Operation](), Counter[tuple[Operation, bool]]()
     # One path may carry both reads and writes, as in GraphQL.
@@ -91,6 +98,7 @@ def sites_of(calls: Calls, entry: int, target: Target) -> Iterator[Site]:
                 call.key is not None,
                 call.use,
                 wrote,
+                call.queue == "delivers",
             )
         wrote = call.write or (wrote and not call.use)
         since_the_last_write.add(kind)
@@ -115,7 +123,7 @@ def learn(jobs: Sequence[tuple[int, Calls]], target: Target) -> list[Site]:
                 found[site.operation, site.place] = replace(known, process=known.process or site.process)
     sites = list(found.values())
     # With no ledger, a write that names no job can be judged only while its job runs alone.
-    alone = not target.ledgers and any(site.guessed and site.write for site in sites)
+    alone = not target.ledgers and any(it.guessed and it.write and not it.operation.runs_a_queue for it in sites)
     return [replace(site, guessed=True) for site in sites] if alone else sites
 
 

@@ -15,8 +15,13 @@ from drillyard.spec.target import Link, Target
 Outcome = Literal["ok", "failed", "unknown", "timeout", "unsent"]
 """`timeout` is the `unknown` of a passed deadline. `unsent` jobs were reserved and certainly never sent."""
 Section = Literal["effects", "invariants", "dispositions", "steps"]
-Unread = Literal["tls", "http2", "upgrade", "other", "event_stream"]
-"""Why a link could not see the requests on a connection. `other` is bytes that are not in the link's protocol."""
+Unread = Literal[
+    "tls", "http2", "upgrade", "other", "event_stream", "redis", "amqp", "kafka", "nats_cluster", "other_servers"
+]
+"""Why a link could not see the requests on a connection. `other` is bytes of no protocol that it knows.
+
+The last two: the server told its client of other addresses, which lead round the link.
+"""
 JOB_COLUMN = " job"
 """In an effect's rows: the job whose id stands somewhere in a row that has no job's key."""
 EXIT_STATUS, OUTPUT, ANSWER_IS = " exit", " output", " answer"
@@ -245,11 +250,15 @@ class Call(Model):
     figures: str | None = None
     """A digest of the numbers in the upstream's answer."""
     names_job: bool = False
-    repeat: Literal["unknown", "harmless", "adds", "changed_nothing"] = "unknown"
+    repeat: Literal["unknown", "harmless", "overwrites", "adds", "changed_nothing"] = "unknown"
     """What the protocol says about doing it twice."""
     unheard: bool = False
     """A fault kept the upstream's answer from the caller."""
     use: ModelUse | None = added(None)
+    queue: Literal["sends", "consumed", "delivers"] | None = added(None)
+    """It put a message on a queue; it did, and the link saw a consumer get it; or it gave one to a consumer."""
+    unnamed: bool = added(False)
+    """The fields of its answer have no names, so a new id in it may be that of the request."""
 
 
 class Traffic(Model):

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault, Trigger
+from drillyard.spec.faults import CommandFault, Error, Fault, LinkFault, ProcessFault, Trigger
 from drillyard.spec.messages import nearest
 from drillyard.spec.problems import Problems, under, unknown_name
 from drillyard.spec.protocols import PROTOCOLS, protocols_with, unmatchable
@@ -57,6 +57,8 @@ def _protocol_problems(fault: LinkFault, protocol: str) -> Problems:
             ("direction",),
             (f"on a link of protocol {protocol}, {fault.kind} acts only on the {usual}: leave `direction` out"),
         )
+    if isinstance(fault, Error) and support.codes and fault.code not in (None, *support.codes):
+        yield ("code",), f"on a link of protocol {protocol}, it must be one of {', '.join(support.codes)}"
     for field in fault.settings:
         owners = [name for name, each in supports.items() if field in each.fields]
         if owners and protocol not in owners:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, model_validator
 
-from drillyard.spec.addresses import Url
+from drillyard.spec.addresses import Address, Url
 from drillyard.spec.kinds import OneOfKinds, RunsOn
 from drillyard.spec.model import Argv, Misplaced, Model, Name, added, exactly_one
 from drillyard.spec.paths import JsonPath
@@ -71,12 +71,30 @@ class HttpJob(Model):
         return self
 
 
+class ClientTls(Model):
+    """Files on the worker's host, in PEM. With none of them, the server is verified by the system's certificates."""
+
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    """With `cert_file`, for a server that wants mutual TLS."""
+    server_name: str | None = None
+    """The name in the server's certificate, if that is not the one in `address`."""
+
+    @model_validator(mode="after")
+    def _a_whole_pair(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise Misplaced(("cert_file" if self.cert_file else "key_file",), "needs both `cert_file` and `key_file`")
+        return self
+
+
 class TemporalJob(Model):
     """A job that starts a Temporal workflow and waits for its result."""
 
     address: str
     namespace: str = "default"
     api_key: str | None = None
+    tls: ClientTls | None = added(None)
     task_queue: str
     workflow: str
     id: str = "{job_id}"
@@ -84,6 +102,23 @@ class TemporalJob(Model):
     task_timeout: PositiveDuration | None = None
     """The workflow task timeout. The default is the Temporal server's."""
     args: list[JsonValue] = Field(default_factory=list)
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
+    """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
+    result: States | None = None
+
+
+class GrpcJob(Model):
+    """A job that is one gRPC call. If the server streams, its last message is the answer."""
+
+    address: Address
+    method: Annotated[str, Field(pattern=r"^[\w.]+/\w+$")]
+    """As in `shop.Orders/Place`."""
+    json_body: dict[str, JsonValue] = Field(default_factory=dict, alias="json")
+    """The request, in the JSON form of its protobuf message."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    descriptor: str | None = None
+    """A file from `protoc --include_imports --descriptor_set_out`. The default is to ask the server by reflection."""
+    tls: ClientTls | None = None
     capture: dict[str, JsonPath] = Field(default_factory=dict)
     """Values to keep from the answer: each variable's name and its JSON path, as in `order_id: $.id`."""
     result: States | None = None
@@ -177,6 +212,7 @@ class Job(OneOfKinds):
     http: Annotated[HttpJob | None, RunsOn.WORKER] = None
     temporal: Annotated[TemporalJob | None, RunsOn.WORKER] = None
     nats: Annotated[NatsJob | None, RunsOn.WORKER] = None
+    grpc: Annotated[GrpcJob | None, RunsOn.WORKER] = added(None)
     python: Annotated[PythonJob | None, RunsOn.INJECTOR] = None
     command: Annotated[
         CommandJob | None,

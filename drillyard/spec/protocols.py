@@ -25,6 +25,10 @@ class Support:
     """No other direction is possible."""
     fields: tuple[str, ...] = ()
     """The fault's settings that have a meaning on this protocol, and not on every one."""
+    codes: tuple[str, ...] = ()
+    """What an error's `code` may be. The first is the default."""
+    needs_an_answer: bool = False
+    """It cannot be done to a message that nothing answers."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,14 @@ class Protocol:
     own_match_fields: Mapping[str, MatchField] = field(default_factory=dict)
     has_headers: bool = False
     has_transactions: bool = False
-    https_upstream: bool = False
-    silent_after_lost_reply: bool = False
-    """Replies come in order, so after one is lost the connection can carry no other."""
+    tls_scheme: Literal["https://", "tls://"] | None = None
+    """How an upstream that speaks TLS is written, if a link can read such traffic."""
+    alpn: tuple[str, ...] = ()
+    """What it is called in a TLS handshake."""
+    asks_for_tls: bool = False
+    """A connection begins in the clear, and the client then asks for TLS."""
+    counts_requests: bool = False
+    """A request may never get a reply, and still has its place among its job's calls."""
     redelivers: bool = False
     """Its server may deliver a message twice, so receivers must expect that."""
     upstream_is_a_program: bool = False
@@ -86,13 +95,26 @@ _MODEL_FIELDS = {
     "after_tool": MatchField(names_a_write=True, shown_as="after {}"),
 }
 
+_LOSE_AND_RESET = Support("reply", only=True, fields=("reset_after",))
+_COMMAND = MatchField(ignore_case=True, names_a_write=True, internal_prefixes=("PING", "ping"))
+_GRPC_CODES = (
+    *("UNAVAILABLE", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS"),
+    *("PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED"),
+    *("INTERNAL", "DATA_LOSS", "UNAUTHENTICATED"),
+)
+_REDIS_CODES = ("LOADING", "OOM", "READONLY", "BUSY", "MASTERDOWN")
+_KAFKA_CODES = (
+    *("REQUEST_TIMED_OUT", "NOT_ENOUGH_REPLICAS", "NOT_LEADER_OR_FOLLOWER", "MESSAGE_TOO_LARGE"),
+    *("TOPIC_AUTHORIZATION_FAILED", "COORDINATOR_NOT_AVAILABLE", "REBALANCE_IN_PROGRESS"),
+)
+
 PROTOCOLS: Mapping[str, Protocol] = {
     "tcp": Protocol(BYTE_OUTCOMES, reads_messages=False),
     "http": Protocol(
         {
             **BYTE_OUTCOMES,
-            "refuse": Support("request", only=True, fields=("status", "retry_after", "moment")),
-            "lose": Support("reply", only=True, fields=("reset_after",)),
+            "refuse": Support("request", only=True, fields=("status", "retry_after", "moment", "body", "headers")),
+            "lose": _LOSE_AND_RESET,
             "copy": Support("request", only=True),
             "reorder": Support("request", only=True),
             "edit": Support("reply"),
@@ -106,8 +128,9 @@ PROTOCOLS: Mapping[str, Protocol] = {
             **_RPC_FIELDS,
         },
         has_headers=True,
-        https_upstream=True,
-        silent_after_lost_reply=True,
+        tls_scheme="https://",
+        alpn=("http/1.1",),
+        counts_requests=True,
         usually_external=True,
     ),
     "nats": Protocol(
@@ -134,7 +157,7 @@ PROTOCOLS: Mapping[str, Protocol] = {
         {
             **BYTE_OUTCOMES,
             "refuse": Support("request", only=True, fields=("sqlstate",)),
-            "lose": Support("reply", only=True, fields=("reset_after",)),
+            "lose": _LOSE_AND_RESET,
         },
         own_match_fields={
             "sql": MatchField(
@@ -142,13 +165,70 @@ PROTOCOLS: Mapping[str, Protocol] = {
             )
         },
         has_transactions=True,
-        silent_after_lost_reply=True,
+        tls_scheme="tls://",
+        asks_for_tls=True,
+        counts_requests=True,
+    ),
+    "grpc": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("code", "retry_after", "moment"), codes=_GRPC_CODES),
+            "lose": Support("reply", fields=("reset_after",)),
+            "copy": Support("request", only=True),
+            "reorder": Support("request", only=True),
+        },
+        own_match_fields={"method": MatchField(ignore_case=True, names_a_write=True), "path": MatchField()},
+        has_headers=True,
+        tls_scheme="https://",
+        alpn=("h2",),
+        counts_requests=True,
+        usually_external=True,
+    ),
+    "redis": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("code",), codes=_REDIS_CODES),
+            "lose": _LOSE_AND_RESET,
+        },
+        own_match_fields={"command": _COMMAND, "key": MatchField()},
+        has_transactions=True,
+        tls_scheme="tls://",
+        counts_requests=True,
+    ),
+    "amqp": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, needs_an_answer=True),
+            "lose": Support("reply", fields=("reset_after",)),
+            "copy": Support("request", only=True),
+            "edit": Support("request"),
+        },
+        own_match_fields={
+            "exchange": MatchField(shown_as="exchange {}"),
+            "routing_key": MatchField(shown_as="publish {}"),
+            "queue": MatchField(ack_prefixes=("",), shown_as="delivery from {}"),
+        },
+        has_headers=True,
+        tls_scheme="tls://",
+        counts_requests=True,
+        redelivers=True,
+    ),
+    "kafka": Protocol(
+        {
+            **BYTE_OUTCOMES,
+            "refuse": Support("request", only=True, fields=("code",), codes=_KAFKA_CODES, needs_an_answer=True),
+            "lose": _LOSE_AND_RESET,
+        },
+        own_match_fields={"command": _COMMAND, "topic": MatchField()},
+        has_headers=True,
+        tls_scheme="tls://",
+        counts_requests=True,
     ),
     "mcp-stdio": Protocol(
         {
             **BYTE_OUTCOMES,
             "refuse": Support("request", only=True, fields=("moment",)),
-            "lose": Support("reply", only=True, fields=("reset_after",)),
+            "lose": _LOSE_AND_RESET,
             "copy": Support("request", only=True),
             "reorder": Support("request", only=True),
             "edit": Support("reply"),

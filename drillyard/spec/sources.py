@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, Tag
 from drillyard.spec.addresses import Url
 from drillyard.spec.faults import Match
 from drillyard.spec.kinds import NotSecret, OneOfKinds, RunsOn
-from drillyard.spec.model import Argv, Model, Name
+from drillyard.spec.model import Argv, Model, Name, added
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
@@ -101,6 +101,15 @@ class Backlog(Model):
     consumer: str
 
 
+class Lag(Model):
+    """The number of a Kafka topic's records that a consumer group has not yet committed."""
+
+    brokers: str
+    """One or more `host:port`, with commas between."""
+    topic: str
+    group: str
+
+
 class Probe(OneOfKinds):
     """A number that is sampled throughout a run, such as a queue's length. Set exactly one kind of probe."""
 
@@ -110,6 +119,7 @@ class Probe(OneOfKinds):
     """A program and its arguments, run on the injector's host. It must print one number and exit with status 0."""
     prometheus: Annotated[Prometheus | None, RunsOn.WORKER] = None
     jetstream: Annotated[Backlog | None, RunsOn.WORKER] = None
+    kafka: Annotated[Lag | None, RunsOn.WORKER] = added(None)
     every: PositiveDuration = 0.5
     """The time between samples. The default is 500ms."""
 

@@ -54,7 +54,7 @@ class Link(Model):
     listen: Address | None = None
     """With `intercept`, or for `mcp-stdio`, it can be left out: Drillyard then brings the traffic to the link."""
     upstream: str
-    """`host:port`, or `https://host[:port]` on an `http` link, or the server's name on an `mcp-stdio` link."""
+    """`host:port`. With TLS it is `https://host[:port]` or `tls://host:port`, and for `mcp-stdio` the server's name."""
     ca_file: str | None = None
     tenants: dict[Name, Match] = Field(default_factory=dict)
     deadline_header: str = "x-deadline-ms"
@@ -64,23 +64,31 @@ class Link(Model):
     """Calls that look like writes but change nothing, such as a search that is sent by POST."""
 
     @property
+    def tls_scheme(self) -> str:
+        """Empty unless the upstream speaks TLS."""
+        return next((it for it in ("https://", "tls://") if self.upstream.startswith(it)), "")
+
+    @property
     def destination(self) -> tuple[str, int]:
         if PROTOCOLS[self.protocol].upstream_is_a_program:
             return f"{PROGRAM}{self.upstream}", 0
         if not self.upstream.startswith("https://"):
-            return split(self.upstream)
+            return split(self.upstream.removeprefix("tls://"))
         url = urlsplit(self.upstream)
         return url.hostname or "", url.port or 443
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> Self:
         hosted = self.upstream.startswith("https://")
-        if hosted and not PROTOCOLS[self.protocol].https_upstream:
-            able = protocols_with(lambda each: each.https_upstream)
-            raise Misplaced(("upstream",), f"an https:// upstream needs `protocol: {able}`")
+        if self.tls_scheme and self.tls_scheme != PROTOCOLS[self.protocol].tls_scheme:
+            able = protocols_with(lambda each: each.tls_scheme == self.tls_scheme)
+            raise Misplaced(
+                ("upstream",), f"{'an' if hosted else 'a'} {self.tls_scheme} upstream needs `protocol: {able}`"
+            )
         try:
             program = PROTOCOLS[self.protocol].upstream_is_a_program
-            (_check_server_name if program else check_url if hosted else check_address)(self.upstream)
+            check = _check_server_name if program else check_url if hosted else check_address
+            check(self.upstream.removeprefix("tls://"))
         except ValueError as error:
             raise Misplaced(("upstream",), str(error)) from None
         if hosted and "/" in self.upstream.removeprefix("https://").rstrip("/"):
@@ -88,10 +96,12 @@ class Link(Model):
                 ("upstream",),
                 "must not have a path, because a link forwards each request with the path that the client sent",
             )
-        if self.ca_file and not hosted and "${" not in self.upstream:
-            raise Misplaced(("ca_file",), "is used only with an https:// upstream, and this link's upstream is not one")
-        if self.tls and not (self.listen and PROTOCOLS[self.protocol].https_upstream):
-            able = protocols_with(lambda each: each.https_upstream)
+        if self.ca_file and not self.tls_scheme and "${" not in self.upstream:
+            raise Misplaced(
+                ("ca_file",), "is used only with an https:// or tls:// upstream, and this link's is neither"
+            )
+        if self.tls and not (self.listen and PROTOCOLS[self.protocol].tls_scheme):
+            able = protocols_with(lambda each: each.tls_scheme)
             raise Misplaced(("tls",), f"needs a `listen` address and `protocol: {able}`")
         if self.upstream == self.listen:
             raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")

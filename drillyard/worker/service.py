@@ -15,6 +15,7 @@ import uvloop
 from aiohttp import web
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConnectConfig
 from temporalio.runtime import (
@@ -160,7 +161,10 @@ async def _health(address: str, worker: Worker, client: Client, store: Store) ->
     async def ready(_request: web.Request) -> web.Response:
         problems = [] if worker.is_running and not draining() else ["the worker is not polling"]
         try:
-            await client.service_client.check_health(timeout=timedelta(seconds=_HEALTH_TIMEOUT))
+            # Temporal Cloud refuses gRPC's own health call to an API key.
+            await client.workflow_service.get_system_info(
+                GetSystemInfoRequest(), timeout=timedelta(seconds=_HEALTH_TIMEOUT)
+            )
         except RPCError:
             problems.append("Temporal does not answer")
         try:

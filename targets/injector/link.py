@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,12 @@ from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.sources import Calls
 from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.faults.link import LINK_FAULTS
-from drillyard.targets.injector.protocols import READERS
+from drillyard.targets.injector.protocols import reader_of
 from drillyard.targets.injector.protocols.mcp_stdio import directory
+from drillyard.targets.injector.protocols.postgres.negotiation import Negotiation
 from drillyard.targets.injector.proxy.authority import Authority
 from drillyard.targets.injector.proxy.calls import CallLog
+from drillyard.targets.injector.proxy.cluster import Address
 from drillyard.targets.injector.proxy.connection import Connection, Origin, Shared, Side
 from drillyard.targets.injector.proxy.digests import Digests
 from drillyard.targets.injector.proxy.fault import LinkContext
@@ -48,6 +50,7 @@ class Link:
         self.name = name
         self.spec = spec
         self._around, self._protocol = around, PROTOCOLS[spec.protocol]
+        self._reader = reader_of(spec.protocol)
         upstream = Upstream(name, spec, around.folder, around.also_trusted)
         self._shared = Shared(
             upstream, Tap(name, spec.deadline_header), on_live_key=around.on_live_key, models=around.models
@@ -71,39 +74,60 @@ class Link:
         tls = self._serving(host) if self.spec.tls else None
         if tls:
             tls.sni_callback = lambda client, name, _: setattr(client, "context", self._serving(name or host))
+        accept: Callable[[], asyncio.Protocol] = partial(self._accept, None, None)
+        if self._negotiates:
+            accept, tls = partial(Negotiation, self._shared, partial(self._accept, None, None), tls), None
+        self._shared.cluster.listen_on(host, partial(self._accept, None), tls)
         try:
-            self._server = await asyncio.get_running_loop().create_server(
-                partial(self._accept, None), host, port, backlog=4096, ssl=tls
-            )
+            self._server = await asyncio.get_running_loop().create_server(accept, host, port, backlog=4096, ssl=tls)
         except OSError as error:
             raise Unavailable(f"link {self.name} cannot listen on {self.spec.listen}: {error.strerror}") from error
         if self.spec.listen is None:
             self._announced = int(self._server.sockets[0].getsockname()[1])
             directory.announce(self.spec.upstream, self._announced)
 
-    async def take(self, client: socket.socket, origin: Origin, tls_name: str | None) -> None:
-        """Takes over a steered connection. If it opens with TLS for that name, a link that reads HTTPS ends the TLS."""
+    async def take(
+        self, client: socket.socket, origin: Origin, tls_name: str | None, server: Address | None = None
+    ) -> None:
+        """Takes over a steered connection. If it opens with TLS for that name, a link that reads TLS ends it.
+
+        `server` is one of `other_servers`, if that is where the connection was going.
+        """
         readable = tls_name and (self._shared.upstream.tls or self.spec.tls)
         tls = self._serving(tls_name) if tls_name and readable else None
+        side = partial(self._accept, origin, server)
+        accept: Callable[[], asyncio.Protocol] = side
+        if self._negotiates:
+            accept, tls = partial(Negotiation, self._shared, side, self._serving(self.spec.destination[0])), None
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            await asyncio.get_running_loop().connect_accepted_socket(partial(self._accept, origin), client, ssl=tls)
+            await asyncio.get_running_loop().connect_accepted_socket(accept, client, ssl=tls)
         except OSError:
             self._shared.tap.unread.add("tls")  # It does not trust the authority.
+
+    @property
+    def other_servers(self) -> Iterable[Address]:
+        """Those that the upstream has named as its cluster."""
+        return self._shared.cluster.servers
+
+    @property
+    def _negotiates(self) -> bool:
+        return self._protocol.asks_for_tls and bool(self.spec.tls or self.spec.tls_scheme)
 
     async def probe(self) -> None:
         await self._shared.upstream.probe()
 
-    def _accept(self, origin: Origin | None) -> Side:
-        return Side(Connection(self._shared, READERS[self.spec.protocol], origin), "request")
+    def _accept(self, origin: Origin | None, server: Address | None) -> Side:
+        return Side(Connection(self._shared, self._reader, origin, server), "request")
 
     def _serving(self, name: str) -> ssl.SSLContext:
         assert self._around.authority
-        return self._around.authority.context_for(name)
+        return self._around.authority.context_for(name, self._protocol.alpn)
 
     async def close(self) -> None:
         if self._announced:
             directory.withdraw(self.spec.upstream, self._announced)
+        await self._shared.cluster.close()
         if self._server:
             self._server.close()
             self._server = None

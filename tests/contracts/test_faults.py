@@ -4,12 +4,17 @@ import asyncio
 import contextlib
 import json
 import uuid
+from functools import partial
 from pathlib import Path
 
 import aiohttp
+import aiokafka
 import asyncpg
+import grpc
 import nats as nats_client
+import pika
 import pytest
+import redis.asyncio as redis
 from aiohttp import web
 from pydantic import TypeAdapter
 
@@ -21,8 +26,9 @@ from drillyard.spec.protocols import BYTE_OUTCOMES, PROTOCOLS
 from drillyard.spec.target import Target
 from drillyard.targets.injector.faults.host import HOST_FAULTS
 from drillyard.targets.injector.faults.link import LINK_FAULTS
-from drillyard.targets.injector.protocols import READERS
+from drillyard.targets.injector.protocols import READERS, reader_of
 from support.links import Rig, eventually, serving
+from support.till import OPTIONS, Note, method, running_till
 
 EXAMPLES = {
     "latency": {"link": "it", "delay": "1ms"},
@@ -156,7 +162,60 @@ async def mcp_stdio_example(_servers):
         yield "till", call, OF_A_TOOL
 
 
+@contextlib.asynccontextmanager
+async def grpc_example(_servers):
+    def call(address):
+        with grpc.insecure_channel(address, OPTIONS) as channel:
+            return method(channel, "GetEcho")(Note(text=BODY), 60).text
+
+    with running_till() as till:
+        yield till.address, partial(asyncio.to_thread, call), {"method": "shop.Till/*", "path": "/shop.Till/GetEcho"}
+
+
+@contextlib.asynccontextmanager
+async def redis_example(servers):
+    async def call(address):
+        async with redis.from_url(f"redis://{address}", socket_timeout=60) as client:
+            await client.set("pay", BODY)
+            return await client.get("pay")
+
+    yield servers("redis_server").address, call, {"command": "get", "key": "pay"}
+
+
+@contextlib.asynccontextmanager
+async def amqp_example(servers):
+    def call(address):
+        with pika.BlockingConnection(pika.URLParameters(f"amqp://{address}")) as connection:
+            channel, queue = connection.channel(), f"pay.{uuid.uuid4().hex}"
+            channel.confirm_delivery()
+            channel.queue_declare(queue, exclusive=True)
+            channel.queue_bind(queue, "amq.direct")
+            channel.basic_publish("amq.direct", queue, BODY)
+            return channel.basic_get(queue, auto_ack=True)[2]
+
+    match = {"exchange": "amq.direct", "routing_key": "pay.*", "queue": "pay.*"}
+    yield servers("rabbitmq").address, partial(asyncio.to_thread, call), match
+
+
+@contextlib.asynccontextmanager
+async def kafka_example(servers):
+    async def call(address):
+        topic = f"pay.{uuid.uuid4().hex}"
+        async with aiokafka.AIOKafkaProducer(bootstrap_servers=address) as producer:
+            await producer.send_and_wait(topic, BODY)
+        async with aiokafka.AIOKafkaConsumer(
+            topic, bootstrap_servers=address, auto_offset_reset="earliest"
+        ) as consumer:
+            return (await consumer.getone()).value
+
+    yield servers("kafka").address, call, {"command": "fetch", "topic": "pay.*"}
+
+
 CLIENTS = {
+    "grpc": grpc_example,
+    "redis": redis_example,
+    "amqp": amqp_example,
+    "kafka": kafka_example,
     "mcp-stdio": mcp_stdio_example,
     "tcp": tcp_example,
     "http": http_example,
@@ -187,8 +246,8 @@ def target(protocol="http", **more):
 
 
 @pytest.fixture
-def servers(nats, postgres):
-    return {"nats": nats, "postgres": postgres}.__getitem__
+def servers(request):
+    return request.getfixturevalue
 
 
 def test_every_described_kind_is_implemented_and_has_an_example():
@@ -205,7 +264,7 @@ def test_every_match_field_belongs_to_a_protocol():
 @pytest.mark.parametrize("name", PROTOCOLS)
 def test_a_protocol_takes_the_faults_on_bytes(name):
     assert BYTE_OUTCOMES.keys() <= PROTOCOLS[name].outcomes.keys()
-    assert READERS[name].opaque != PROTOCOLS[name].reads_messages
+    assert reader_of(name).opaque != PROTOCOLS[name].reads_messages
 
 
 @pytest.mark.parametrize("kind", FAULTS)

@@ -23,6 +23,7 @@ from drillyard.spec.registry import Registry
 from support.injector import flag_command
 from support.kinds import Setup
 from support.servers import free_port
+from support.till import running_till
 
 BODY = {"job_id": "{job_id}"}
 
@@ -68,6 +69,10 @@ async def nats_echo(setup):
     return {"url": url, "subject": subject, "json": BODY}
 
 
+async def grpc_echo(setup):
+    return {"address": setup.stack.enter_context(running_till()).address, "method": "shop.Till/GetEcho", "json": BODY}
+
+
 async def python_echo(setup):
     (setup.folder / "shop.py").write_text("def echo(variables):\n    return variables\n")
     return {"call": "shop:echo"}
@@ -81,6 +86,7 @@ EXAMPLES = {
     "http": Example(http_echo, lambda address: {"url": f"http://{address}/"}),
     "temporal": Example(temporal_echo, lambda address: {"address": address, "task_queue": "q", "workflow": "Echo"}),
     "nats": Example(nats_echo, lambda address: {"url": f"nats://{address}", "subject": "orders"}),
+    "grpc": Example(grpc_echo, lambda address: {"address": address, "method": "shop.Till/GetEcho"}),
     "command": Example(command_echo, lambda _: {"run": ["true"]}),
     "python": Example(python_echo, lambda _: {"call": "shop:echo"}),
 }

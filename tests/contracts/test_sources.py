@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import aiokafka
 import nats
 import pytest
 from aiohttp import web
@@ -78,7 +79,19 @@ async def jetstream_backlog(setup):
     return {"url": url, "stream": name, "consumer": "workers"}
 
 
+async def kafka_lag(setup):
+    address, name = setup.fixture("kafka").address, uuid.uuid4().hex
+    async with aiokafka.AIOKafkaProducer(bootstrap_servers=address) as producer:
+        for partition in *[0] * VALUE, 1:
+            await producer.send_and_wait(name, b"order", partition=partition)
+    async with aiokafka.AIOKafkaConsumer(bootstrap_servers=address, group_id=name, enable_auto_commit=False) as group:
+        group.assign([first := aiokafka.TopicPartition(name, 0)])
+        await group.commit({first: 1})
+    return {"brokers": address, "topic": name, "group": name}
+
+
 EXAMPLES = {
+    (Probe, "kafka"): Example(kafka_lag, lambda address: {"brokers": address, "topic": "orders", "group": "workers"}),
     (Source, "file"): Example(file_rows, lambda _: "absent.csv"),
     (Source, "sql"): sql("""select unnest(array['a', 'b']) as "order" """),
     (Source, "http"): http(ROWS),

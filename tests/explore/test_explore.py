@@ -41,7 +41,7 @@ def test_the_budget_stops_a_drill_that_would_outlast_it(yard, shop, tmp_path):
     ("change", "asked", "message"),
     [
         ({"environment": "production"}, {}, "explore a staging copy"),
-        ({"links": {}}, {}, "needs a link whose protocol is http, nats or postgres"),
+        ({"links": {}}, {}, "needs a link whose protocol is http, nats, postgres, "),
         ({}, {"budget": "600"}, "--budget: '600' is not a duration"),
         ({}, {"overrides": ["target.settle=1s"]}, "could not repeat that"),
         ({}, {"vary": "dealy=1s..2s"}, "delay"),

@@ -18,13 +18,13 @@ PREFIX = "run7"
 
 
 class Rig:
-    def __init__(self, protocol, upstream, models=None, **spec):
+    def __init__(self, protocol, upstream, models=None, authority=None, **spec):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.link = Link(
             "it",
             target.Link(protocol=protocol, listen=self.address, upstream=upstream, **spec),
-            Surroundings(Path(), models=models or Models()),
+            Surroundings(Path(), authority, models=models or Models()),
         )
         self.hits = defaultdict(list)
 
@@ -39,7 +39,7 @@ class Rig:
 
     def record_calls(self):
         self._calls = {}
-        self.link.watch(PREFIX, sightings=False, writes=None, calls_salt=b"salt")
+        self.link.watch(PREFIX, sightings=True, writes=None, calls_salt=b"salt")
 
     @property
     def calls(self):
@@ -100,7 +100,7 @@ async def output_of(*command, stdin=b""):
 
 
 @contextlib.asynccontextmanager
-async def serving(handle):
+async def serving(handle, **how):
     """Gives the address of a TCP server."""
     writers = []
 
@@ -110,7 +110,7 @@ async def serving(handle):
         with contextlib.suppress(ConnectionError, EOFError, RuntimeError), contextlib.closing(writer):
             await handle(reader, writer)
 
-    server = await asyncio.start_server(guarded, "127.0.0.1", 0)
+    server = await asyncio.start_server(guarded, "127.0.0.1", 0, **how)
     try:
         yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
     finally:

@@ -14,15 +14,20 @@ _WITH_POSTGRES = {"postgres", "psql", "pgbench", "pg_dump", "pg_isready", "opens
 _CONDA = {
     "actionlint": "actionlint",
     "docker-compose": "docker-compose",
+    "grpcurl": "grpcurl",
     "prometheus": "prometheus",
+    "rabbitmq-server": "rabbitmq-server",
     "redis-cli": "redis-server",
     "redis-server": "redis-server",
 }
 _DEBIAN = {
+    "amqp-publish": "amqp-tools",
+    "amqp-consume": "amqp-tools",
     "chromium": "chromium",
     "curl": "curl",
     "gcc": "build-essential",
     "ip": "iproute2",
+    "kcat": "kcat",
     "nsenter": "util-linux",
     "spin": "spin",
     "unshare": "util-linux",

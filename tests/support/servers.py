@@ -1,7 +1,9 @@
 """A pytest plugin: real PostgreSQL, NATS and Temporal servers, each started once for a test process."""
 
 import contextlib
+import os
 import secrets
+import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +14,7 @@ import pytest
 from drillyard.stack import ports, servers
 from drillyard.stack.cache import cache_folder
 from support.programs import program
+from support.waiting import until
 
 
 def free_port():
@@ -79,6 +82,25 @@ def running_postgres(folder):
         return _succeeds(program("pg_isready"), "-d", server.dsn)
 
     with _running(launch, ready, signal.SIGQUIT):
+        yield server
+
+
+@contextlib.contextmanager
+def running_postgres_with_tls(folder, certificate, key):
+    with running_postgres(folder) as server:
+
+        def ask(*statements, settings=""):
+            words = [word for it in statements for word in ("-c", it)]
+            return subprocess.run(
+                [program("psql"), "-XAt", server.dsn + settings, *words], capture_output=True, text=True
+            )
+
+        data = folder / "postgres"
+        for source, name in (certificate, "server.crt"), (key, "server.key"):
+            os.chown(copy := shutil.copy(source, data / name), data.stat().st_uid, -1)
+            os.chmod(copy, 0o600)
+        ask("alter system set ssl = on", "select pg_reload_conf()")
+        until(lambda: ask("select 1", settings="?sslmode=require").returncode == 0, "PostgreSQL to offer TLS")
         yield server
 
 

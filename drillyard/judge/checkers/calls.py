@@ -32,7 +32,7 @@ def check(run: Analysis) -> Iterator[Statement]:
         for entry in np.unique(jobs.mix[clean]).tolist()
     }
     doubts = list(_blind_spots(history, calls))
-    if not (doubts or any(call.write for job in ids for _, call in calls.get(job, []))):
+    if not (doubts or any(call.write and not it.runs_a_queue for job in ids for it, call in calls.get(job, []))):
         yield Caveat("no job made a write, so there was no effect to check")
         return
     clean_ids = set(history.ids(jobs[clean]))
@@ -58,7 +58,11 @@ def check(run: Analysis) -> Iterator[Statement]:
         proved = run.settled and not doubts and not flagged[f"perhaps_{kind}"].any()
         yield Measured.of(measure, failed=bool(flagged[kind].any()), proved=proved)
     wrote = np.array(
-        [any(it.write and it.outcome == "accepted" for _, it in calls.get(job, [])) for job in ids], np.bool_
+        [
+            any(call.write and call.outcome == "accepted" and not it.runs_a_queue for it, call in calls.get(job, []))
+            for job in ids
+        ],
+        np.bool_,
     )
     kinds = {
         "duplicates": flagged["duplicate"],

@@ -1,7 +1,7 @@
 """Each job's calls, in order, over all links."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from drillyard.judge.history.run import History
@@ -19,6 +19,8 @@ class Operation:
 
     link: str
     fields: tuple[tuple[str, str], ...]
+    runs_a_queue: bool = field(default=False, compare=False)
+    """It hands work on, or keeps a queue's books. What the consumer then does shows whether any harm came of it."""
 
     @cached_property
     def match(self) -> Match:
@@ -42,7 +44,22 @@ def calls_by_job(history: History) -> dict[str | None, Calls]:
     """Calls that are tied to no job are under None."""
     found: defaultdict[str | None, Calls] = defaultdict(list)
     for link, traffic in history.traffic.items():
-        for call in traffic.calls.values():
-            fields = tuple((name, str(it)) for name, it in call.match.model_dump(exclude_defaults=True).items())
-            found[call.job].append((Operation(link, fields), call))
+        calls = traffic.calls.values()
+        has_queue = any(call.queue == "delivers" for call in calls)
+        consumed = {_fields(call) for call in calls if call.queue == "consumed"}
+        for call in calls:
+            fields = _fields(call)
+            stands_alone = call.effect or call.repeat == "adds" or (call.queue == "sends" and fields not in consumed)
+            operation = Operation(link, fields, has_queue and not stands_alone)
+            # A queue's polls and heartbeats are no job's.
+            if not (operation.runs_a_queue and (call.job is None or (call.guessed and not call.queue))):
+                found[call.job].append((operation, call))
     return {job: sorted(calls, key=lambda each: each[1].at) for job, calls in found.items()}
+
+
+def _fields(call: Call) -> tuple[tuple[str, str], ...]:
+    return tuple((name, str(it)) for name, it in call.match.model_dump(exclude_defaults=True).items())
+
+
+def links_with_queues(history: History) -> list[str]:
+    return [link for link, it in history.traffic.items() if any(call.queue == "delivers" for call in it.calls.values())]

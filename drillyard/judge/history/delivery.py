@@ -19,6 +19,11 @@ _UNREAD: dict[Unread, str] = {
     "upgrade": "had switched to another protocol, such as WebSocket",
     "other": "was not in the link's `protocol`",
     "event_stream": "was an event stream that began before the stage",
+    "redis": "was Redis",
+    "amqp": "was AMQP",
+    "kafka": "was Kafka",
+    "other_servers": "named other servers, to which its clients may have moved",
+    "nats_cluster": "was NATS, whose clients may have moved to another server of the cluster",
 }
 _NOTICEABLE = 0.02
 """Seconds. A job that waited for a fault is at least this much slower."""
@@ -102,6 +107,8 @@ def _why_no_hit(history: History, attempt: Attempt, fault: Fault) -> str:
         return (
             f": the link carried traffic that {listed([_UNREAD[cause] for cause in causes], 'or')}, and this fault "
             "cannot act on such traffic; `partition`, `bandwidth` and `reset` with no `match` can"
+            + "; to have the link read TLS, see the section on TLS in docs/protocols.md"
+            * ("tls" in causes)
         )
     if not isinstance(fault, LinkFault):
         if attempt.lifted and attempt.completed and attempt.lifted.detail:

@@ -27,7 +27,7 @@ class Difference:
 def _writes(calls: Calls) -> dict[Subject, list[Call]]:
     found: defaultdict[Subject, list[Call]] = defaultdict(list)
     for operation, call in calls:
-        if call.write and call.outcome in ("accepted", "unanswered"):
+        if call.write and call.outcome in ("accepted", "unanswered") and not operation.runs_a_queue:
             found[call.effect or operation].append(call)
     return dict(found)
 
@@ -89,6 +89,8 @@ class Usual:
                 yield Difference("perhaps_omission", subject, "the upstream never answered it")
             elif others:
                 yield Difference("perhaps_omission", subject, f"it made {others[0]}, which may stand in for it")
+            elif usual.may_be_a_cache and not isinstance(subject, str):
+                yield Difference("perhaps_omission", subject, "the job went on without it, which is right for a cache")
             else:
                 yield Difference("omission", subject, "")
 
@@ -113,6 +115,7 @@ class _UsualWrite:
         names = [[call.names for call in calls] for calls in makers]
         self._resource_names = _varying(names) if len(makers) > 1 else None
         every = [call for calls in makers for call in calls]
+        self.may_be_a_cache = all(call.repeat == "overwrites" for call in every)
         unlike = self._volatile or any(call.names_job for call in every) or len({it.figures for it in every}) > 1
         shared = [{call.resource for call in calls} for calls in makers]
         self._not_resources = set.intersection(*shared) if len(makers) > 1 and unlike else set()
@@ -174,9 +177,12 @@ class _UsualWrite:
             keys = "different idempotency keys" if any(call.key for call in accepted) else "no idempotency key"
             proof = f"the upstream accepted it {len(accepted)} times, with {keys}"
         elif len(accepted) > allowed and all(call.repeat == "adds" for call in accepted):
-            proof = f"the database committed it {len(accepted)} times, and each time it changed a row"
-        elif all(call.repeat == "harmless" for call in calls) and not isinstance(subject, str):
+            changed = "the value" if calls[0].match.command else "a row"
+            proof = f"the database committed it {len(accepted)} times, and each time it changed {changed}"
+        elif all(call.repeat in ("harmless", "overwrites") for call in calls) and not isinstance(subject, str):
             return
+        if any(call.unnamed for call in calls) and not isinstance(subject, str):
+            proof = ""
         # Under one key, only the resource's own id is proof. Another id may be that of the request.
         if proof and sure and (all(call.resource for call in accepted) or _under_distinct_keys(calls) > allowed):
             yield Difference("duplicate", subject, proof)

@@ -35,6 +35,18 @@ class Match(Model):
     """JSON-RPC calls of this method, as in MCP and A2A."""
     tool: str | None = added(None)
     """MCP calls of this tool."""
+    command: str | None = added(None)
+    """A Redis command, or on Kafka `produce`, `fetch` or `commit`."""
+    key: str | None = added(None)
+    """A Redis key, or a channel of pub/sub."""
+    exchange: str | None = added(None)
+    """AMQP publishes to this exchange."""
+    routing_key: str | None = added(None)
+    """AMQP publishes with this routing key."""
+    queue: str | None = added(None)
+    """AMQP deliveries from this queue, and their acknowledgements."""
+    topic: str | None = added(None)
+    """A Kafka topic."""
 
     def patterns(self, protocol: Protocol) -> Iterator[tuple[str, MatchField, str]]:
         """Each given field that belongs to this protocol: its name, its description and its pattern."""

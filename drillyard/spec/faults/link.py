@@ -1,5 +1,6 @@
 """The faults that act on a link's traffic."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
@@ -91,6 +92,20 @@ class Error(LinkFault):
     """Makes it a rate limit: only the requests above this rate get the error."""
     moment: Moment = added("before_write")
     """With `after_write`, the upstream does the work, and the error takes the place of its reply."""
+    body: JsonValue = added(None)
+    """Text is sent as it is, and any other value as JSON."""
+    headers: dict[str, str | int] = added({})
+    code: str | None = added(None)
+    """The name of the error on gRPC, Redis or Kafka, such as UNAVAILABLE."""
+
+    @model_validator(mode="after")
+    def _headers_can_be_sent(self) -> Self:
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not str(value).isprintable():
+                raise Misplaced(("headers", name), "needs a name with no space or colon, and a value of one line")
+            if name.lower() in ("content-length", "transfer-encoding", "connection"):
+                raise Misplaced(("headers", name), "is set by the link itself")
+        return self
 
     def default_direction(self, protocol: Protocol) -> Direction:
         return "reply" if self.moment == "after_write" else super().default_direction(protocol)

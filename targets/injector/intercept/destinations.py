@@ -12,9 +12,11 @@ from drillyard.records.evidence import FoundLink, Refusal
 from drillyard.spec import addresses, target
 from drillyard.spec.interception import Intercept, is_loopback
 from drillyard.spec.model import digest_of
+from drillyard.spec.protocols import PROTOCOLS
 from drillyard.targets.injector.intercept.recognising import Opening
 from drillyard.targets.injector.link import Link
 from drillyard.targets.injector.proxy.connection import Origin
+from drillyard.targets.injector.proxy.upstream import NoTlsOffered
 
 _MOST_LINKS = 200
 _MOST_REFUSALS = 1000
@@ -39,11 +41,19 @@ class Destinations:
             self.refusals[refusal] = None
 
     def known(self, host: str, port: int) -> Link | None:
-        """The link of a connection whose first bytes need not be looked at. HTTP's may name another host."""
+        """The link of a connection whose first bytes need not be looked at. HTTP's and TLS's may name another host."""
         link = self._by_address.get(_key(host, port))
         if host.startswith(target.PROGRAM):
             return link or self._new_server(host)
-        return link if link and link.spec.protocol != "http" and self._rules.allows(*link.spec.destination) else None
+        if link is None or link.spec.protocol == "http" or link.spec.tls or link.spec.tls_scheme:
+            return None
+        return link if self._rules.allows(*link.spec.destination) else None
+
+    def of_a_cluster(self, host: str, port: int) -> tuple[Link, tuple[str, int]] | None:
+        """The link whose upstream named this server as one of its own, and the server as it was named."""
+        wanted = _key(host, port)
+        servers = ((link, it) for link in self._links.values() for it in link.other_servers if _key(*it) == wanted)
+        return next((each for each in servers if self._rules.allows(*each[1])), None)
 
     async def may_dial(self, address: str, port: int) -> bool:
         return bool(port) and self._rules.allows(await self._name_of(address, port), port)
@@ -86,7 +96,8 @@ class Destinations:
             return None
         name, authority = _link_name(host, port), addresses.join(host, port)
         name = name if name not in self._links else f"{name[:56]}-{digest_of(authority)[:6]}"
-        upstream = f"https://{authority.removesuffix(':443')}" if opening.tls else authority
+        scheme = PROTOCOLS[opening.protocol].tls_scheme if opening.tls else None
+        upstream = f"{scheme}{authority.removesuffix(':443' * (scheme == 'https://'))}" if scheme else authority
         link, unreadable = (
             self._add(name, target.Link(protocol=opening.protocol, upstream=upstream)),
             opening.unreadable,
@@ -99,6 +110,8 @@ class Destinations:
                 link = self._add(name, target.Link(upstream=authority))
                 why = getattr(error, "verify_message", None) or error.reason
                 unreadable = f"Drillyard cannot verify its certificate ({why}); name its authority with --ca-file"
+            except NoTlsOffered:
+                link = self._add(name, target.Link(protocol=opening.protocol, upstream=authority))
             except OSError:
                 pass
         self.found[name] = FoundLink(link=link.spec, unreadable=unreadable)

@@ -72,6 +72,9 @@ class Entrance:
         link = self._destinations.known(host, port)
         if link is None:
             opening = await self._opening(client, host, port)
+            if member := self._destinations.of_a_cluster(host, port):
+                await member[0].take(client, origin, (opening.host or host) if opening.tls else None, member[1])
+                return True
             # Whether the proxy is ours or the user's own, what counts is the host behind it.
             if opening.through_proxy:
                 host, port = opening.through_proxy

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from drillyard.targets.injector.protocols.http.framing import REQUEST_LINE
+from drillyard.targets.injector.protocols.tcp.reader import recognise
 from drillyard.targets.injector.proxy.message import header, text
 
 MOST_BYTES = 32 << 10
 _SERVER_NAME, _ALPN = 0, 16
-_POSTGRES_OPENINGS = (b"\0\3", b"\x04\xd2")
+_ASKS_FOR_ENCRYPTION = b"\x04\xd2"
+_POSTGRES_OPENINGS = (b"\0\3", _ASKS_FOR_ENCRYPTION)
 _BEGINS_A_REQUEST = re.compile(rb"[A-Z]{3,7} [/*\w]\S* HTTP/1\.[01]\r\n|(?:GET|POST|PUT|PATCH|DELETE) /\S*$").match
 _HOST_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,253}").fullmatch
 
@@ -33,12 +35,12 @@ def of_client(data: bytes) -> Opening | None:
     if data.startswith(b"\x16\x03"):
         complete = len(data) >= 5 + int.from_bytes(data[3:5]) and len(data) > 5
         return _of_tls(data) if complete or whole else None
-    if data.startswith(b"PRI * HTTP/2"):
-        return Opening("tcp", unreadable="it speaks HTTP/2")
+    if (spoken := recognise(data)) != "other":
+        return Opening("grpc" if spoken == "http2" else spoken)
     if _BEGINS_A_REQUEST(data):
         return _of_http(data) if b"\r\n\r\n" in data or whole else None
     if data.startswith(b"\0\0") and data[4:6] in _POSTGRES_OPENINGS:
-        return Opening("postgres")
+        return Opening("postgres", tls=data[4:6] == _ASKS_FOR_ENCRYPTION)
     return _UNKNOWN
 
 
@@ -73,9 +75,12 @@ def _of_tls(data: bytes) -> Opening:
         end = at + 4 + int.from_bytes(data[at + 2 : at + 4])
         extensions[int.from_bytes(data[at : at + 2])], at = data[at + 4 : end], end
     host = _name(text(extensions.get(_SERVER_NAME, b"")[5:]))
-    if b"http/1." not in extensions.get(_ALPN, b"http/1.1"):
-        return Opening("tcp", host, unreadable="it speaks HTTP/2, or another protocol, inside TLS")
-    return Opening("http", host, tls=True)
+    offered = extensions.get(_ALPN, b"http/1.1")
+    if b"http/1." in offered:
+        return Opening("http", host, tls=True)
+    if b"\2h2" in offered:
+        return Opening("grpc", host, tls=True)
+    return Opening("tcp", host, unreadable="it speaks a protocol inside TLS that Drillyard does not know")
 
 
 def _name(host: str | None) -> str | None:

@@ -41,6 +41,8 @@ def trusting_variables(
     files.write(bundle, "\n".join(parts))
     return {
         **dict.fromkeys(_BUNDLE_VARIABLES, str(bundle)),
+        # libpq would otherwise tell the server that it could have bound its login to the certificate, and be refused.
+        "PGCHANNELBINDING": environment.get("PGCHANNELBINDING", "disable"),
         "DRILLYARD_AUTHORITY": str(authority.certificate_file),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_PYTHON_HOOK), environment.get("PYTHONPATH")])),
     }

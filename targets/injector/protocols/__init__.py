@@ -1,15 +1,23 @@
 """The protocols that a link can read, one folder each. `spec/protocols.py` describes what each can do."""
 
-from drillyard.targets.injector.protocols.http.reader import Http
-from drillyard.targets.injector.protocols.mcp_stdio.reader import McpStdio
-from drillyard.targets.injector.protocols.nats.reader import Nats
-from drillyard.targets.injector.protocols.postgres.reader import Postgres
+from pkgutil import resolve_name
+
 from drillyard.targets.injector.protocols.tcp.reader import Tcp
 
-READERS: dict[str, type[Tcp]] = {
-    "tcp": Tcp,
-    "http": Http,
-    "nats": Nats,
-    "postgres": Postgres,
-    "mcp-stdio": McpStdio,
+READERS = {
+    "tcp": "tcp.reader:Tcp",
+    "http": "http.reader:Http",
+    "nats": "nats.reader:Nats",
+    "postgres": "postgres.reader:Postgres",
+    "grpc": "http2.reader:Http2",
+    "redis": "redis.reader:Redis",
+    "amqp": "amqp.reader:Amqp",
+    "kafka": "kafka.reader:Kafka",
+    "mcp-stdio": "mcp_stdio.reader:McpStdio",
 }
+
+
+def reader_of(protocol: str) -> type[Tcp]:
+    """It is imported only now, because some codecs take long to load."""
+    reader: type[Tcp] = resolve_name(f"{__name__}.{READERS[protocol]}")
+    return reader

@@ -29,7 +29,7 @@ class Authority:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._contexts: dict[str, ssl.SSLContext] = {}
+        self._contexts: dict[tuple[str, tuple[str, ...]], ssl.SSLContext] = {}
 
     @property
     def certificate_file(self) -> Path:
@@ -38,9 +38,9 @@ class Authority:
             files.write(path, text)
         return path
 
-    def context_for(self, host: str) -> ssl.SSLContext:
+    def context_for(self, host: str, alpn: tuple[str, ...] = ("http/1.1",)) -> ssl.SSLContext:
         """Serves that name, and this machine's own."""
-        if host not in self._contexts:
+        if (host, alpn) not in self._contexts:
             if len(self._contexts) >= _MOST_CONTEXTS:
                 self._contexts.clear()
             key, context = ec.generate_private_key(ec.SECP256R1()), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -49,9 +49,9 @@ class Authority:
                 file.write(_private_bytes(key) + self._issue(host, key).public_bytes(_PEM))
                 file.flush()
                 context.load_cert_chain(file.name)
-            context.set_alpn_protocols(["http/1.1"])
-            self._contexts[host] = context
-        return self._contexts[host]
+            context.set_alpn_protocols(alpn)
+            self._contexts[host, alpn] = context
+        return self._contexts[host, alpn]
 
     @cached_property
     def _own(self) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate]:

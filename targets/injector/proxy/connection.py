@@ -12,8 +12,9 @@ from typing import Any, Protocol, cast
 from drillyard.records.evidence import Unread
 from drillyard.targets.injector.agents.models import Models
 from drillyard.targets.injector.agents.rpc_call import Annotations
+from drillyard.targets.injector.proxy.cluster import Cluster
 from drillyard.targets.injector.proxy.fault import AnyFault
-from drillyard.targets.injector.proxy.message import Message, Passage, Peer, Wait, Way
+from drillyard.targets.injector.proxy.message import Message, OpenCall, Passage, Peer, Wait, Way
 from drillyard.targets.injector.proxy.outlet import Backlog, Ending, Outlet
 from drillyard.targets.injector.proxy.rules import Rules
 from drillyard.targets.injector.proxy.tap import Tap
@@ -21,6 +22,7 @@ from drillyard.targets.injector.proxy.trigger import Trigger
 from drillyard.targets.injector.proxy.upstream import Upstream
 
 _FLUSH_SECONDS = _KEEP_ALIVE_SECONDS = 1.0
+_DRAIN_SECONDS = 0.02
 _RESET_ON_CLOSE = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
 
 
@@ -37,6 +39,9 @@ class Shared:
     on_live_key: Callable[[str, str | None], None] | None = None
     models: Models = field(default_factory=Models)
     annotations: Annotations = field(default_factory=dict)
+    cluster: Cluster = field(default_factory=Cluster)
+    published: dict[int, OpenCall] = field(default_factory=dict)
+    """The calls that put messages on queues, by a hash of the message."""
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -63,6 +68,7 @@ class Reader(Protocol):
     def flush(self, way: Way) -> None: ...
     def release_collected(self) -> None: ...
     def idle(self) -> bool: ...
+    def drained(self, way: Way) -> bool: ...
 
 
 class Side(asyncio.Protocol):
@@ -77,6 +83,10 @@ class Side(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._out.source = self._in.sink = cast(asyncio.Transport, transport)
         self._connection.joined(self._out.way)
+
+    def abandon(self) -> None:
+        """In place of `connection_made`."""
+        self._connection.close()
 
     def eof_received(self) -> bool:
         self._connection.end(self._out, "eof")
@@ -94,10 +104,18 @@ class Side(asyncio.Protocol):
 
 
 class Connection:
-    def __init__(self, shared: Shared, reader: Callable[["Connection"], Reader], origin: Origin | None = None) -> None:
+    def __init__(
+        self,
+        shared: Shared,
+        reader: Callable[["Connection"], Reader],
+        origin: Origin | None = None,
+        destination: tuple[str, int] | None = None,
+    ) -> None:
         self.shared, self.steered = shared, origin is not None
         self.up = Outlet(self, "request", shared.backlog)
         self.down = Outlet(self, "reply", shared.backlog)
+        self.streams: set[Outlet] = set()
+        """Where a protocol has streams: the outlets of those that a fault has touched."""
         self.opaque = False
         self.unread: Unread | None = None
         """Why the link sees no requests on it at present."""
@@ -114,7 +132,7 @@ class Connection:
         self._owner, self._job = (origin.process, origin.job) if origin else (None, None)
         self._owner_known = self._job_known = self._owner is not None
         self._kept_waiting: Message | None = None
-        self.destination: tuple[str, int] | None = shared.upstream.address
+        self.destination: tuple[str, int] | None = destination or shared.upstream.address
         """None until the client has said where its server is."""
         self.reader = reader(self)
 
@@ -165,6 +183,8 @@ class Connection:
             self._dialling = self.shared.spawn(self._dial(self.destination))
         self.up.rewire(bool(faults))
         self.down.rewire(bool(faults))
+        for stream in list(self.streams):
+            stream.pump()
         if not rules.intercepting:
             self.reader.release_collected()
 
@@ -214,6 +234,9 @@ class Connection:
             if outlet is self.up and self._kept_waiting and self._kept_waiting.call:
                 self._kept_waiting.call.amend(gave_up_at=time.time())
             self.reader.flush(outlet.way)
+            if not (outlet.done or self.reader.drained(outlet.way)):
+                asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self.end, outlet, ending)
+                return
             outlet.end(ending)
             if self.up.ended and self.down.will_reset():
                 self.close(reset=True)
@@ -244,7 +267,7 @@ class Connection:
         self.shared.connections.discard(self)
         if self._dialling and self.down.source is None:
             self._dialling.cancel()
-        for outlet in self.up, self.down:
+        for outlet in *self.streams, self.up, self.down:
             outlet.discard()
             if outlet.source and not outlet.source.is_closing():
                 _reset(outlet.source) if reset else outlet.source.close()

@@ -70,8 +70,7 @@ class Fault(ABC, Generic[Spec]):
         return not message.internal or (self.on_bytes and self.whole_link)
 
     def offer(self, passage: Passage) -> None:
-        # A request that gets no reply still has its place among its job's calls.
-        counts_requests = self.spec.outcome == "lose" or self.context.protocol.silent_after_lost_reply
+        counts_requests = self.spec.outcome == "lose" or self.context.protocol.counts_requests
         if self.context.aim and counts_requests and passage.way == "request" and self.matches(passage.message):
             self.context.aim.count(passage.message)
         if passage.way in self.ways:

@@ -85,6 +85,8 @@ class Message:
     """The protocol's own traffic, such as a PING. Only a fault on the whole link, or one that names it, hits it."""
     silent: bool = False
     """It never counts as a hit."""
+    may_be_a_queues: bool = False
+    """It may be a queue's own poll or bookkeeping, which is no job's."""
     commits: Sequence["Message"] | None = None
     """In a protocol with transactions: the statements that this one makes final."""
     memory: dict[object, object] | None = None

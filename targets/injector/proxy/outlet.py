@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from time import monotonic
 from typing import Literal, Protocol
 
@@ -39,7 +40,7 @@ class Chunk:
     waits: Sequence[Wait] = ()
     paces: Sequence[Pace] = ()
     ending: Ending | None = None
-    sent: Callable[[], None] | None = None
+    sent: Callable[[], object] | None = None
 
     def due(self) -> float:
         due = self.arrived
@@ -88,9 +89,9 @@ class Outlet:
         passage: Passage | None = None,
         *,
         may_overtake: bool = False,
-        sent: Callable[[], None] | None = None,
+        sent: Callable[[], object] | None = None,
     ) -> None:
-        if self.done:
+        if self.done or (self.ended and data):
             return
         chunk = Chunk(data, monotonic(), sent=sent)
         for each in passage, self._ends.wire(self.way, data) if self._wired else None:
@@ -107,6 +108,16 @@ class Outlet:
             self._add(self._held_aside.setdefault(passage.aside, deque()), chunk)
         else:
             self._add(self._queue, chunk)
+
+    def send_ahead(self, data: bytes) -> None:
+        """Overtakes the messages that are held, if there are any, and none of them has begun to go."""
+        begun = any(chunk.paces for chunk in islice(self._queue, 2))
+        if self._queue and not (begun or self._wired) and self.sink and not self.sink.is_closing():
+            self.sink.write(data)
+
+    @property
+    def holding(self) -> bool:
+        return self._size > 0
 
     def end(self, ending: Ending) -> None:
         self.ended = True
@@ -157,7 +168,7 @@ class Outlet:
         if self.done:
             return
         self._wake_at(min(alarm, due))
-        self._direct = None if self._size or self._wired else self.sink
+        self._direct = None if self._size or self._wired or self.ended else self.sink
         blocked = bool(self._queue) and (due == math.inf or bool(self._queue[-1].paces))
         full = self._size > CONNECTION_BYTES and (blocked or self._backlog.size > LINK_BYTES)
         self._throttle(self._stalled or full)

@@ -57,10 +57,25 @@ class Rules:
                     rule.offer(passage)
         return passage
 
+    def slow_down_answer(self, refused: Passage) -> None:
+        """The error that a link gives in the upstream's place is delayed or paced as any other reply would be."""
+        reply = Passage(refused.message, "reply")
+        for fault in self._faults_for(refused.message):
+            if fault.spec.outcome in ("delay", "hold", "pace"):
+                fault.offer(reply)
+        refused.waits, refused.paces = refused.waits + reply.waits, [*refused.paces, *reply.paces]
+        refused.aside = refused.aside or reply.aside
+
     def editors(self, message: Message, way: Way) -> list[AnyFault]:
         """The faults that will want its body."""
-        faults = [*self._on_messages, *(it for it in self._of_jobs([message]) if not isinstance(it, Trigger))]
-        return [f for f in faults if f.edits and way in f.ways and f.matches(message) and f.picks(message)]
+        return [
+            f
+            for f in self._faults_for(message)
+            if f.edits and way in f.ways and f.matches(message) and f.picks(message)
+        ]
+
+    def _faults_for(self, message: Message) -> list[AnyFault]:
+        return [*self._on_messages, *(it for it in self._of_jobs([message]) if not isinstance(it, Trigger))]
 
     def triggered(self, moment: Moment, messages: Sequence[Message]) -> list[tuple[Trigger, Message]]:
         triggers = [*self._triggers, *(it for it in self._of_jobs(messages) if isinstance(it, Trigger))]

@@ -1,5 +1,6 @@
 """What a link records of its traffic. Each kind of record is kept only while it is asked for, and is bounded."""
 
+import re
 import time
 import zlib
 from collections import Counter
@@ -14,6 +15,8 @@ from drillyard.targets.injector.proxy.message import Message, Peer
 MAX_ROUND_TRIPS = 64
 MAX_SIGHTINGS = 20_000
 MAX_WRITES = 200
+_GRPC_TIMEOUT = re.compile(rb"(\d{1,8})([HMSmun])").fullmatch
+_GRPC_UNITS = {b"H": 3600.0, b"M": 60.0, b"S": 1.0, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
 _REST = 7
 """After finding a connection's owner, a link waits this many times as long as that took."""
 
@@ -29,6 +32,8 @@ class Tap:
         self.job_of: Callable[[Peer], str | None] | None = None
         """Finds the command job that owns a connection."""
         self.sole_job: str | None = None
+        self.queue_names_jobs = False
+        """It has delivered a message that holds a job's id, so a queue's call that holds none is no job's."""
         self.calls: CallLog | None = None
         """Set if every call is recorded."""
         self.agent_calls: CallLog | None = None
@@ -72,10 +77,13 @@ class Tap:
             self._round_trips.append(round(time.monotonic() - started, 6))
             self.timing = len(self._round_trips) < MAX_ROUND_TRIPS
 
+    def job_in(self, data: bytes) -> bool:
+        return self._jobs is not None and self._jobs.find(Message("", data)) is not None
+
     def sight(self, message: Message) -> None:
         job = self._jobs.find(message) if self._jobs and (self._sighting or message.agent) else None
         if job is None:
-            if self.sole_job:
+            if self.sole_job and not (message.may_be_a_queues and self.queue_names_jobs):
                 message.job, message.guessed = self.sole_job, True
             return
         message.job = job
@@ -123,6 +131,8 @@ class Tap:
         self._writes: dict[tuple[tuple[str, str], ...], Counter[str | None]] = {}
 
     def _deadline(self, message: Message) -> float | None:
+        if timeout := _GRPC_TIMEOUT(message.header(b"grpc-timeout") or b""):
+            return int(timeout[1]) * _GRPC_UNITS[timeout[2]]
         try:
             milliseconds = float(message.header(self._deadline_header) or b"")
         except ValueError:

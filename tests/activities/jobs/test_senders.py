@@ -2,23 +2,33 @@
 
 import asyncio
 import contextlib
+import dataclasses
+import ssl
 import time
 import uuid
+from pathlib import Path
 
 import nats as nats_client
 import pytest
 from aiohttp import web
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from temporalio import workflow
+from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from drillyard.activities.jobs.grpc import GrpcSender
 from drillyard.activities.jobs.http import HttpSender
 from drillyard.activities.jobs.nats import NatsSender
 from drillyard.activities.jobs.sender import Job
 from drillyard.activities.jobs.temporal import TemporalSender
-from drillyard.spec.jobs import HttpJob, NatsJob, TemporalJob
+from drillyard.spec.jobs import GrpcJob, HttpJob, NatsJob, TemporalJob
+from support.bank import plain_authority
+from support.links import serving
 from support.servers import free_port
+from support.till import FILE, running_till
 
 
 async def send(sender, *variables):
@@ -131,7 +141,7 @@ async def test_a_workflows_result_decides_the_outcome(temporal):
 
     async with Worker(client, task_queue=queue, workflows=[Order], workflow_runner=UnsandboxedWorkflowRunner()):
         jobs = await asyncio.gather(
-            *(send(TemporalSender(spec), {"end": end}) for end in ("paid", "error", "?", "crash"))
+            *(send(TemporalSender(spec, Path()), {"end": end}) for end in ("paid", "error", "?", "crash"))
         )
 
     assert [job.outcome for job in jobs] == ["ok", "failed", "unknown", "failed"]
@@ -159,3 +169,67 @@ async def test_a_nats_service_reports_errors_in_headers_or_in_the_body(nats, hea
         job = await send(NatsSender(NatsJob(url=nats.url, subject=subject, result=states)))
 
     assert job.outcome == outcome
+
+
+class Encrypting(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"binary/encrypted"}, data=it.data[::-1]) for it in payloads]
+
+    async def decode(self, payloads):
+        return list(payloads)
+
+
+async def test_a_workflow_may_have_a_result_that_cannot_be_read(temporal):
+    queue, converter = uuid.uuid4().hex, dataclasses.replace(DataConverter.default, payload_codec=Encrypting())
+    plain = TemporalJob(address=temporal.address, task_queue=queue, workflow="Order", args=["paid"])
+    reading = TemporalJob.model_validate(plain.model_dump() | {"result": {"state": "$.state", "ok": ["paid"]}})
+    client = await Client.connect(temporal.address, data_converter=converter)
+    async with Worker(client, task_queue=queue, workflows=[Order], workflow_runner=UnsandboxedWorkflowRunner()):
+        assert [(await send(TemporalSender(spec, Path()))).outcome for spec in (plain, reading)] == ["ok", "unknown"]
+
+
+async def test_a_workflow_is_started_over_mutual_tls(temporal, tmp_path):
+    authority, certificate, key = plain_authority(tmp_path)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    context.load_verify_locations(authority)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.set_alpn_protocols(["h2"])
+
+    async def carry(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+
+    async def front(reader, writer):
+        from_server, to_server = await asyncio.open_connection(*temporal.address.split(":"))
+        await asyncio.gather(carry(reader, to_server), carry(from_server, writer))
+
+    queue, client = uuid.uuid4().hex, await Client.connect(temporal.address)
+    async with (
+        serving(front, ssl=context) as address,
+        Worker(client, task_queue=queue, workflows=[Order], workflow_runner=UnsandboxedWorkflowRunner()),
+    ):
+        tls = {"ca_file": "ca.pem", "server_name": "localhost", "cert_file": "server.pem", "key_file": "server.key"}
+        spec = TemporalJob(address=address, task_queue=queue, workflow="Order", args=["paid"], tls=tls)
+        assert (await send(TemporalSender(spec, tmp_path))).outcome == "ok"
+        assert "ca.pem" in (await send(TemporalSender(spec, tmp_path / "elsewhere"))).error
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "outcome", "said"),
+    [
+        ("Repeat", {"count": 3}, "ok", "'count': 3"),
+        ("Refuse", {}, "failed", "NOT_FOUND: no such order"),
+        ("Charge", {"amount": 1}, "failed", 'no field named "amount"'),
+        ("Absent", {}, "failed", "has no method shop.Till/Absent"),
+    ],
+)
+async def test_a_grpc_call_is_described_by_a_file_and_ends_by_its_status(tmp_path, name, body, outcome, said):
+    _, *chain = plain_authority(tmp_path)
+    (tmp_path / "till.pb").write_bytes(FileDescriptorSet(file=[FILE]).SerializeToString())
+    with running_till(tls=chain, reflects=False) as till:
+        settings = {"address": till.address, "method": f"shop.Till/{name}", "json": body, "tls": {"ca_file": "ca.pem"}}
+        job = await send(GrpcSender(GrpcJob(**settings, descriptor="till.pb"), tmp_path))
+        assert (job.outcome, said in f"{job.error} {job.answer}") == (outcome, True), job
+        assert "give a `descriptor`" in (await send(GrpcSender(GrpcJob(**settings), tmp_path))).error

@@ -22,7 +22,7 @@ class Rewrite(Fault[link.Rewrite]):
         except (ValueError, RecursionError):
             return
         if after != before:
-            passage.body, passage.edited = after.encode(), True
+            passage.body, passage.edited = after.encode(errors="backslashreplace"), True
             self.hit(message)
 
     def _edit(self, document: Any) -> None:
@@ -55,10 +55,10 @@ class _Number:
 
 def _dump(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{json.dumps(name)}:{_dump(each)}" for name, each in value.items()) + "}"
+        return "{" + ",".join(f"{_dump(name)}:{_dump(each)}" for name, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_dump, value)) + "]"
-    return value.digits if isinstance(value, _Number) else json.dumps(value)
+    return value.digits if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
 def _objects(value: Any, path: list[str], *, create: bool = False) -> list[dict[str, Any]]:

@@ -205,10 +205,18 @@ def uncacheable(head: bytes) -> bytes:
 
 def refusal(error: Error) -> Forged:
     status = error.status or (429 if error.above else 503)
-    body = json.dumps({"error": {"message": f"{_phrase(status)} (injected by Drillyard)", "code": status}})
+    usual = {"error": {"message": f"{_phrase(status)} (injected by Drillyard)", "code": status}}
+    content = usual if error.body is None else error.body
+    body = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    kind = "text/plain; charset=utf-8" if isinstance(content, str) else "application/json"
     # The header takes whole seconds only.
     wait = {} if error.retry_after is None else {"Retry-After": str(math.ceil(error.retry_after))}
-    return Forged(body.encode(), status, headers=wait)
+    return Forged(
+        body.encode(errors="backslashreplace"),
+        status,
+        kind,
+        wait | {name: str(it) for name, it in error.headers.items()},
+    )
 
 
 def _phrase(status: int) -> str:
@@ -223,7 +231,14 @@ def rendered(reply: Forged, *, head_only: bool = False, closing: bool = False) -
         length, body = "Transfer-Encoding: chunked", chunk(body) * bool(body) + chunk(b"") * whole
     else:
         length = f"Content-Length: {len(body) * (1 if whole else 2)}"
-    lines = [f"HTTP/1.1 {reply.status} {_phrase(reply.status)}", f"Content-Type: {reply.content_type}", length]
-    lines.append("Cache-Control: no-store")  # a 404 or a 410 may otherwise be cached
-    lines += [f"{name}: {value}" for name, value in reply.headers.items()] + ["Connection: close"] * closing
+    # A 404 or a 410 may otherwise be cached.
+    headers = {"Content-Type": reply.content_type, "Cache-Control": "no-store"} | {
+        name.title(): it for name, it in reply.headers.items()
+    }
+    lines = [
+        f"HTTP/1.1 {reply.status} {_phrase(reply.status)}",
+        length,
+        *(f"{name}: {it}" for name, it in headers.items()),
+    ]
+    lines += ["Connection: close"] * closing
     return "\r\n".join([*lines, "", ""]).encode() + (b"" if head_only else body)

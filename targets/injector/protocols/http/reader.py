@@ -21,10 +21,12 @@ from drillyard.targets.injector.protocols.http.framing import (
 )
 from drillyard.targets.injector.protocols.http.replies import Replies
 from drillyard.targets.injector.protocols.http.writes import holds_live_key
+from drillyard.targets.injector.protocols.http2.reader import Http2
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Passage, Way, header
 
+_FIRST_SETTINGS = b"\4" + bytes(5)
 _UNREAD = Exchange()
 """Stands for every request that nobody asked about."""
 
@@ -37,16 +39,18 @@ class Http(Tcp):
         upstream = connection.shared.upstream
         # A steered client named the upstream itself, and may have signed that name.
         self._host = upstream.authority.encode() if upstream.tls and not connection.steered else None
+        self._link_as_host: tuple[bytes, bytes] | None = None
         self._on_live_key = connection.shared.on_live_key
         self._pending: deque[Exchange] = deque()
         self._request: Transit | None = None
         self._reply: Transit | None = None
         self._request_head, self._reply_head = Partial(), Partial()
         self._replies = Replies(connection)
+        self._http2: Http2 | None = None
 
     def from_client(self, data: bytes) -> None:
         if self.opaque:
-            return super().from_client(data)
+            return self._http2.from_client(data) if self._http2 else super().from_client(data)
         if self._request_head.parts:
             data = self._request_head.add(data)
         if self._on_live_key and holds_live_key(data):
@@ -75,22 +79,27 @@ class Http(Tcp):
                     unasked = unasked and not (line[1] == b"POST" and _may_be_an_agents(head, line[2]))
                     if unasked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
                         self._pending.append(_UNREAD)
-                        self.up.write(data[at : end + length])
+                        self.up.write(self._addressed(head) + data[end : end + length])
                         at = end + length
                         continue
                     self._request, at = self._begin_request(head, line[1], line[2], length), end
                 at = self._carry_request(self._request, data, at)
         except Unreadable:
-            self.stop_reading(recognise(data[at:]))
+            spoken = recognise(data[at:])
+            if spoken == "http2" and not (self._pending or self.connection.shared.upstream.tls):
+                return self._switch_to_http2().from_client(data[at:])
+            self.stop_reading(spoken)
             self.up.write(data[at:])
         return None
 
     def from_server(self, data: bytes) -> None:
         if self.opaque:
-            return super().from_server(data)
+            return self._http2.from_server(data) if self._http2 else super().from_server(data)
         if self._reply_head.parts:
             data = self._reply_head.add(data)
         at, size, pending = 0, len(data), self._pending
+        if not pending and data[3:9] == _FIRST_SETTINGS and not self.connection.shared.upstream.tls:
+            return self._switch_to_http2().from_server(data)
         try:
             if self._reply and len(pending) == 1 and self._replies.hurry(self._reply, data):
                 return None
@@ -149,9 +158,17 @@ class Http(Tcp):
     def idle(self) -> bool:
         return self.opaque or not self._pending
 
+    def _switch_to_http2(self) -> Http2:
+        """For peers that know beforehand that they both speak it. Either may speak first."""
+        self.opaque = True
+        self.connection.reader = self._http2 = Http2(self.connection)
+        if self._request_head.parts:
+            self._http2.from_client(self._request_head.take())
+        return self._http2
+
     def _begin_request(self, head: bytes, method: bytes, target: bytes, length: int) -> Transit:
         exchange = Exchange(method, target, monotonic())
-        exchange.host = header(head, b"host") if self._host else None
+        exchange.host = header(head, b"host")
         agents = method == b"POST" and _may_be_an_agents(head, target)
         to_model = agents and is_model_path(target) is not None
         # A recording or a cap may answer a call to a model, so the provider must not hear of it too early.
@@ -165,7 +182,15 @@ class Http(Tcp):
         return Transit(exchange, head, Body(length), payload, holding, [self._addressed(head)], of_a_model=to_model)
 
     def _addressed(self, head: bytes) -> bytes:
-        return framing.with_headers(head, {b"Host": self._host}) if self._host else head
+        """A server needs its own name as `Host`. One that the client chose, signed or repeats in `Origin` stays."""
+        if self._host:
+            return framing.with_headers(head, {b"Host": self._host})
+        if self._link_as_host is None or self._link_as_host[0] not in head:
+            host, link = header(head, b"host") or b"", b":%d" % self.connection.peer.local_port
+            if self.connection.steered or not host.endswith(link):
+                return head
+            self._link_as_host = b" %b\r\n" % host, b" %b\r\n" % self.connection.shared.upstream.authority.encode()
+        return head if b"SignedHeaders" in head or b"rigin: " in head else head.replace(*self._link_as_host, 1)
 
     def _leading_back(self, head: bytes, exchange: Exchange) -> bytes:
         upstream, client = self.connection.shared.upstream, self.up.source
@@ -265,6 +290,7 @@ class Http(Tcp):
         while self._pending and self._pending[0].refused:
             exchange = self._pending.popleft()
             assert exchange.passage
+            self.rules.slow_down_answer(exchange.passage)
             self._replies.answer(exchange.passage, head_only=exchange.method == b"HEAD", closing=exchange.closing)
 
 

@@ -1,6 +1,7 @@
 """What an HTTP request is, to the faults that select it and to the record of its call."""
 
 import re
+from urllib.parse import unquote
 
 from drillyard.targets.injector.agents import model_call, rpc_call
 from drillyard.targets.injector.agents.model_call import ModelCall
@@ -20,7 +21,7 @@ def read(connection: Connection, request: Transit, payload: bytes) -> Message:
     shared, exchange = connection.shared, request.exchange
     method, found = text(exchange.method), _PATH.match(exchange.target)
     path, query = text(found[1] if found else b"") or "/", text(exchange.target.partition(b"?")[2])
-    values = {"method": [method], "path": [path]}
+    values = {"method": [method], "path": [path, unquote(path)]}
     message = connection.about = Message(
         f"{method} {path}", request.head, values, request.head, write=method not in _READS
     )

@@ -93,6 +93,7 @@ class McpStdio(Tcp):
         if passage.refusal or passage.forged:
             if message.call:
                 message.call.amend(outcome="injected")
+            self.rules.slow_down_answer(passage)
             answer = passage.forged[0].body if passage.forged else call.error()
             return self.down.send(answer + b"\n", passage, may_overtake=True)
         for trigger, write in self.rules.triggered("before_write", [message]):

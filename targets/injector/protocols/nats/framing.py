@@ -51,22 +51,34 @@ class Frame:
         return self.headers.startswith(b"NATS/1.0 ") and not self.body
 
     @property
+    def is_error(self) -> bool:
+        """From the server, from JetStream, or from a service."""
+        return (
+            self.is_status
+            or self.body.startswith(b'{"error":{"code"')
+            or b"\nnats-service-error" in self.headers.lower()
+        )
+
+    @property
     def is_ack(self) -> bool:
         return self.subject.startswith(ACK) and (not self.body or self.body.startswith(b"+ACK"))
 
     def message(self, verb: str) -> Message:
         subject = text(self.subject)
         internal = self.subject.startswith(INTERNAL_PREFIXES) or self.is_status
-        return Message(
-            f"{verb} {subject}", self.raw, {"subject": (subject,)}, self.headers, body=self.body, internal=internal
-        )
+        subjects = {"subject": (subject, self._short_subject())}
+        return Message(f"{verb} {subject}", self.raw, subjects, self.headers, body=self.body, internal=internal)
 
     def pattern(self) -> str:
         if not self.is_ack:
             return generalise(text(self.subject), ".")
-        # $JS.ACK.stream.consumer and five numbers; a longer form has a domain and an account before the stream.
-        tokens = text(self.subject).split(".")
-        return ".".join([*tokens[: 4 if len(tokens) <= 9 else 6], "*"])
+        return ".".join([*self._short_subject().split(".")[:4], "*"])
+
+    def _short_subject(self) -> str:
+        """$JS.ACK.stream.consumer and five numbers. A newer form has a domain and an account before the stream."""
+        if not self.subject.startswith(ACK) or len(tokens := text(self.subject).split(".")) <= 9:
+            return text(self.subject)
+        return ".".join(tokens[:2] + tokens[4:])
 
     def with_body(self, body: bytes) -> bytes:
         line = b" ".join([*self.words[:-1], b"%d" % (len(self.headers) + len(body))])

@@ -177,7 +177,7 @@ class Nats(Tcp):
             if not asked[0].internal:
                 self.tap.round_trip(asked[1])
         self.connection.about = passage.cause or (None if message.internal else message)
-        refused = frame.is_status or frame.body.startswith(b'{"error":{"code"')
+        refused = frame.is_error
         if passage.cause and passage.cause.call:
             passage.cause.call.amend(outcome="refused" if refused else "accepted")
             if passage.cause.call.write and self.tap.calls and not refused:

@@ -6,8 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from time import monotonic
 
-from drillyard.targets.injector.protocols.postgres.sql import Statement
-from drillyard.targets.injector.protocols.postgres.state import State
+from drillyard.targets.injector.protocols.postgres.state import Executed, State
 from drillyard.targets.injector.protocols.postgres.writes import values_of
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
@@ -53,6 +52,7 @@ class Postgres(Tcp):
         self._state = State()
         self._starting = True
         self._negotiating = False
+        self._binds_channel = connection.shared.upstream.tls is not None
         self._rounds: deque[Round | None] = deque()
         """Those not yet answered in full. None stands for one that nobody asked about."""
         self._unsynced = False
@@ -112,6 +112,8 @@ class Postgres(Tcp):
             return super().from_server(data)
         if self._reply.parts:
             data = self._reply.add(data)
+        if self._binds_channel and data:
+            self._binds_channel, data = False, _without_channel_binding(data)
         size, sent, rounds = len(data), 0, self._rounds
         at, self._reply_left = self._reply_left, 0
         while at < size:
@@ -191,13 +193,13 @@ class Postgres(Tcp):
 
     def _apply_to_round(self, frames: list[bytes], *, synced: bool, whole: bool) -> None:
         state, raw = self._state, b"".join(frames)
-        run = state.executed(frames)
-        message = self._read(raw, run)
+        executed = state.executed(frames)
+        message, run = self._read(raw, executed), executed.statements
         if message.call and message.call.write and self.tap.calls:
             repeat = next((each.repeat for each in run if each.write), "unknown")
             message.call.amend(**self.tap.calls.digests.of_write(values_of(frames, run), None), repeat=repeat)
         # In a failed transaction the server refuses by itself, and a client must always be able to roll back.
-        refusable = whole and bool(run) and not state.aborted and run[0].control != "rollback"
+        refusable = whole and bool(run) and not state.aborted and run[0].control not in ("rollback", "rollback to")
         ends_transaction = state.in_transaction and bool(run) and run[0].control == "commit"
         message.commits = state.commits(message, run, synced=synced)
         message.internal = message.silent = not (run or message.commits)
@@ -210,7 +212,7 @@ class Postgres(Tcp):
             current.sqlstate = passage.refusal.sqlstate or "57P03"
             if message.call:
                 message.call.amend(outcome="injected")
-            raw = _failing(frames)
+            raw = _failing(frames, executed)
             if ends_transaction and synced:
                 # A COMMIT that fails still ends its transaction.
                 current.rolled_back = True
@@ -221,9 +223,12 @@ class Postgres(Tcp):
                 passage.waits.append(self.connection.fire(trigger, write))
         return self.up.send(raw, passage)
 
-    def _read(self, raw: bytes, run: list[Statement]) -> Message:
+    def _read(self, raw: bytes, executed: Executed) -> Message:
+        run, body = executed.statements, b" ".join(executed.words) or raw
         named = next((each for each in run if each.write), run[0] if run else None)
-        message = Message(named.label if named else "a round trip", raw, {"sql": [each.text for each in run]}, body=raw)
+        message = Message(
+            named.label if named else "a round trip", raw, {"sql": [each.text for each in run]}, body=body
+        )
         if named:
             message.write = named.write
             self.connection.about = message
@@ -294,12 +299,27 @@ def _record_outcomes(answered: Round, message: Message) -> None:
         call.amend(outcome="refused" if answered.failed else "accepted")
 
 
-def _failing(frames: list[bytes]) -> bytes:
-    """Puts a message that must fail before the first Execute, or in place of a Query.
+def _failing(frames: list[bytes], executed: Executed) -> bytes:
+    """Puts a message that must fail in front of the first statement that is no BEGIN or SAVEPOINT.
 
     The server then aborts the transaction and skips to the Sync by itself, which keeps it in step with the client.
     """
-    failing = _frame(b"E", _NO_SUCH_PORTAL + bytes(5))
-    first = next(index for index, frame in enumerate(frames) if frame[:1] in b"EQ")
+    place = next((at for at, it in enumerate(executed.statements) if it.control not in ("begin", "savepoint")), 0)
+    first = executed.frames[place]
+    if frames[first][0] == _QUERY:
+        opening = [
+            it.text.encode()
+            for it, at in zip(executed.statements[:place], executed.frames, strict=False)
+            if at == first
+        ]
+        return b"".join([*frames[:first], _frame(b"Q", b";".join([*opening, b"FETCH %b\0" % _NO_SUCH_PORTAL]))])
     rest = [_frame(b"S") if frame[0] == _QUERY else frame for frame in frames[first:]]
-    return b"".join([*frames[:first], failing, *rest])
+    return b"".join([*frames[:first], _frame(b"E", _NO_SUCH_PORTAL + bytes(5)), *rest])
+
+
+def _without_channel_binding(opening: bytes) -> bytes:
+    """A login that is bound to the server's certificate cannot pass a link that ends TLS, so it is not offered."""
+    end = 1 + int.from_bytes(opening[1:5])
+    if not opening.startswith(b"R") or end > len(opening):
+        return opening
+    return _frame(b"R", opening[5:end].replace(b"SCRAM-SHA-256-PLUS\0", b"")) + opening[end:]

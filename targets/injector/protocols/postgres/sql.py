@@ -29,11 +29,14 @@ _ADDS = re.compile(
 )
 """It makes a new row, or changes a column by an amount, as in `SET balance = balance - 5`."""
 _OPAQUE_WRITE = re.compile(r"(?:call|merge|select)\b", re.IGNORECASE)
-Control = Literal["begin", "commit", "rollback"]
+Control = Literal["begin", "commit", "rollback", "savepoint", "release", "rollback to"]
 _CONTROLS: dict[Control, re.Pattern[str]] = {
     "begin": re.compile(r"(?:begin|start transaction)\b", re.IGNORECASE),
     "commit": re.compile(r"(?:commit|end)\b", re.IGNORECASE),
     "rollback": re.compile(r"(?:rollback|abort)\b(?!.*\bto\b)", re.IGNORECASE),
+    "rollback to": re.compile(r"rollback\b", re.IGNORECASE),
+    "savepoint": re.compile(r"savepoint\b", re.IGNORECASE),
+    "release": re.compile(r"release\b", re.IGNORECASE),
 }
 
 
@@ -47,6 +50,11 @@ class Statement(NamedTuple):
     literals: tuple[str, ...]
     repeat: Literal["unknown", "harmless", "adds"]
     """What running it twice does, if it changes a row each time."""
+
+    @property
+    def savepoint(self) -> str:
+        """The name that a statement about a savepoint ends with."""
+        return self.text[:-1].rpartition('"')[2] if self.text.endswith('"') else self.text.rpartition(" ")[2].lower()
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import struct
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -23,6 +24,26 @@ def values_of(frames: list[bytes], run: list[Statement]) -> Fields:
         for place, value in enumerate(values)
         for path, text in fields_of(b"" if _is_the_time(value) else value.removeprefix(b"\1") or value)
     ]
+
+
+def readable_parameters(bind: bytes) -> list[bytes]:
+    """The link does not know their types, so a value that is not text is taken for an integer or a UUID by its size."""
+    with suppress(struct.error, ValueError):
+        return list(map(_readable, _parameters(bind)))
+    return [bind]
+
+
+def _readable(value: bytes) -> bytes:
+    if len(value) not in (2, 4, 8, 16) or _is_text(value):
+        return value
+    return str(uuid.UUID(bytes=value) if len(value) == 16 else int.from_bytes(value, signed=True)).encode()
+
+
+def _is_text(value: bytes) -> bool:
+    """A binary `jsonb` is text after one byte."""
+    with suppress(UnicodeDecodeError):
+        return (value[1:] if value[:2] in (b"\1{", b"\1[", b'\1"') else value).decode().isprintable()
+    return False
 
 
 def _parameters(bind: bytes) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Bytes as they are. The other protocols build on this, and fall back to it when they cannot read a connection."""
 
+import re
 from time import monotonic
 
 from drillyard.records.evidence import Unread
@@ -10,9 +11,19 @@ MAX_PENDING = 100_000
 """Unanswered requests on one connection."""
 
 
+_OPENINGS: dict[Unread, re.Pattern[bytes]] = {
+    "tls": re.compile(rb"\x16\x03"),
+    "http2": re.compile(rb"PRI \* HTTP/2"),
+    "redis": re.compile(rb"\*\d{1,6}\r\n\$\d{1,2}\r\n[A-Za-z]"),
+    "amqp": re.compile(rb"AMQP\0\0\x09\x01"),
+    # A size, ApiVersions or Metadata, a version, a correlation id, and the length of the client's name.
+    "kafka": re.compile(rb"\0\0..\0[\x03\x12]\0[\0-\x1f]\0...[\0\xff]", re.DOTALL),
+}
+
+
 def recognise(data: bytes) -> Unread:
-    """What the first bytes that a reader could not parse are."""
-    return "tls" if data.startswith(b"\x16\x03") else "http2" if data.startswith(b"PRI * HTTP/2") else "other"
+    """What a client speaks, by the first bytes that a reader could not parse."""
+    return next((name for name, opening in _OPENINGS.items() if opening.match(data)), "other")
 
 
 class Tcp:
@@ -25,6 +36,7 @@ class Tcp:
         connection.opaque = self.opaque
         self._asking = False
         self._asked_at = 0.0
+        self._server_is_new = True
 
     def from_client(self, data: bytes) -> None:
         self.up.write(data)
@@ -39,6 +51,10 @@ class Tcp:
 
     def from_server(self, data: bytes) -> None:
         self.down.write(data)
+        if self._server_is_new:
+            self._server_is_new = False
+            if data.startswith(b"INFO {") and b'"connect_urls"' in data:
+                self.tap.unread.add("nats_cluster")
         self._asking = False
         if self._asked_at:
             self.tap.round_trip(self._asked_at)
@@ -52,6 +68,10 @@ class Tcp:
 
     def idle(self) -> bool:
         """False while a request is known to await its reply."""
+        return True
+
+    def drained(self, way: Way) -> bool:
+        """False while streams of its own hold what must arrive before the sender's close does."""
         return True
 
     def note_unread(self, cause: Unread) -> None:

@@ -258,7 +258,7 @@ def test_a_learnt_path_selects_the_path_that_it_was_learnt_from(path):
         ("with x as (select 1 from t for update) select 'insert into' from x", False, None),
         ("COPY t TO STDOUT", False, None),
         ("/* a */ END", False, "commit"),
-        ("rollback to savepoint a", False, None),
+        ("rollback to savepoint a", False, "rollback to"),
     ],
 )
 def test_statements_are_classed(sql, write, control):

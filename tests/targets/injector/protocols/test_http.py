@@ -334,3 +334,32 @@ async def test_the_link_records_why_it_sees_no_requests(rig, sent, cause):
     writer.write(sent)
     assert await eventually(lambda: rig.link.drain().unread) == [cause]
     writer.close()
+
+
+async def test_a_path_is_matched_as_it_reads(rig, client):
+    rig.add("error", match={"path": "/charge/café *"})
+    assert [(await client.post(path)).status_code for path in ("/charge/café au lait", "/charge/tea")] == [503, 200]
+
+
+async def test_a_plain_upstream_gets_its_own_name_unless_the_client_depends_on_another(rig, client, bank):
+    signed = {"Authorization": "AWS4-HMAC-SHA256 SignedHeaders=host"}
+    for headers in {}, {}, {"Host": "shop.test"}, signed, {"Origin": f"http://{rig.address}"}:
+        await client.post("/charge", headers=headers)
+    assert bank.hosts == [bank.address, bank.address, "shop.test", rig.address, rig.address]
+
+
+@pytest.mark.parametrize(("body", "kind"), [({"code": "épuisé"}, "application/json"), ("<h1>down</h1>", "text/html")])
+async def test_an_error_can_be_slow_and_have_its_own_body_and_headers(rig, client, body, kind):
+    rig.add("error", status=402, body=body, headers={"content-type": kind, "X-Left": 0})
+    rig.add("latency", delay="50ms")
+    started = time.monotonic()
+    reply = await client.post("/charge")
+    assert (time.monotonic() - started >= 0.05, len(rig.hits["latency"])) == (True, 1)
+    assert (reply.headers["content-type"], reply.headers["x-left"]) == (kind, "0")
+    assert (reply.text if isinstance(body, str) else reply.json()) == body
+
+
+@pytest.mark.parametrize("headers", [{"X-A": "1\r\nX-B: 2"}, {"a b": "1"}, {"Content-Length": 3}])
+async def test_an_error_refuses_a_header_that_would_break_its_reply(rig, headers):
+    with pytest.raises(ValueError, match=r"one line|by the link itself"):
+        rig.add("error", headers=headers)

@@ -8,6 +8,7 @@ import pytest
 from nats.errors import NoRespondersError
 
 from support.links import PREFIX, Gate, eventually, serving, still_waiting
+from support.scripts import Script, run
 
 JOB = f"{PREFIX}-0-12".encode()
 
@@ -226,3 +227,47 @@ async def test_advertised_addresses_are_withheld_in_first_and_later_infos(open_l
     async with serving(clustered) as address:
         reader, _writer = await (await open_link("nats", address)).connect()
         assert await reader.read() == b'INFO {"port":1}\r\nPING\r\nINFO {}\r\n'
+
+
+async def test_rewrite_keeps_text_that_is_not_ascii_at_its_size(rig, client, direct, name):
+    received = await listen(client, name)
+    rig.add("rewrite", set={"n": 1})
+    await direct.publish(name, '{"note":"{}","odd":"\\ud800"}'.replace("{}", "茶" * 300_000).encode())
+    [data] = await eventually(lambda: received)
+    assert json.loads(data) == {"note": "茶" * 300_000, "odd": "\ud800", "n": 1}
+    assert len(data) < 900_100
+
+
+async def test_a_services_error_is_no_write(rig, client, direct, name):
+    async def serve(message):
+        await direct.publish(message.reply, headers={"Nats-Service-Error": "no stock"} if message.data else None)
+
+    await direct.subscribe(name, cb=serve)
+    await direct.flush(60)
+    rig.trigger("after_write", gate := Gate())
+    await client.request(name, b"bad", timeout=60)
+    assert gate.calls.empty()
+    answer = asyncio.create_task(client.request(name, timeout=60))
+    await gate.reached()
+    gate.open(hit=False)
+    await answer
+
+
+@pytest.mark.parametrize("subject", ["$JS.ACK.orders.pay.1.2.3.4.5", "$JS.ACK._.hash.orders.pay.1.2.3.4.5"])
+async def test_an_ack_is_selected_by_its_stream_in_both_forms_of_its_subject(rig, client, subject):
+    rig.add("drop_reply", match={"subject": "$JS.ACK.orders.pay.*"})
+    await client.publish(subject, b"+ACK")
+    await client.flush(60)
+    assert len(rig.hits["drop_reply"]) == 1
+
+
+async def test_a_cluster_behind_a_tcp_link_is_noticed(open_link):
+    async def greet(reader, writer):
+        writer.write(b'INFO {"connect_urls":["10.0.0.2:4222"]}\r\n')
+
+    async with serving(greet) as address:
+        rig = await open_link("tcp", address)
+        await rig.listen_only()
+    script = Script(expect=["success_rate >= 90%"])
+    script.add(rig.link.drain().model_copy(update={"at": script.now}))
+    assert "link it leads to a NATS cluster" in run(script=script).reason

@@ -88,7 +88,9 @@ async def test_an_error_denies_the_write_and_leaves_both_ends_in_step(rig, clien
     rig.add("error", sqlstate="53100", match={"sql": "insert*"}, max_hits=1)
     with pytest.raises(asyncpg.DiskFullError):
         await write(client)
-    assert (await charges(direct), client.is_in_transaction()) == ([], False)
+    # PostgreSQL skips the rest of a query that fails, its COMMIT too.
+    assert (await charges(direct), client.is_in_transaction()) == ([], write is one_query)
+    await client.execute("rollback")
     await write(client)
     assert await charges(direct) == [JOB]
 
@@ -244,3 +246,38 @@ async def test_an_encrypted_session_passes_unread(open_link):
         assert await reader.readexactly(1) == b"S"
         writer.write(b"\x16\x03\x01")
         assert await reader.read() == b"\x16\x03\x01"
+
+
+async def test_an_error_aborts_a_transaction_whose_begin_shares_its_sync(rig, dsn, direct):
+    rig.add("error", match={"body": "*first*"})
+    script = b"\\startpipeline\nbegin;\ninsert into charges values ('first');\n\\endpipeline\n"
+    await output_of(program("psql"), "-X", dsn, stdin=script + b"insert into charges values ('second');\ncommit;\n")
+    assert (len(rig.hits["error"]), await charges(direct)) == (1, [])
+
+
+async def test_a_write_that_is_rolled_back_to_a_savepoint_is_no_write(rig, client, direct):
+    fired = []
+
+    async def note(peer, hit):
+        fired.append(hit.job)
+        return False
+
+    rig.trigger("after_write", note)
+    rig.add("error", match={"sql": "rollback*"})
+    for undone in True, False:
+        async with client.transaction():
+            await client.execute('savepoint "Outer one"')
+            await client.execute(INSERT, JOB)
+            await client.execute("savepoint inner_one")
+            await client.execute('rollback to savepoint "Outer one"' if undone else "ROLLBACK TO Inner_One")
+        assert fired == await charges(direct) == ([] if undone else [JOB])
+
+
+@pytest.mark.parametrize("pattern", ["*charges*acme*", "*charges* 1250 *", "*00000000-0000-0000-0000-0000000000ff*"])
+async def test_a_match_on_the_body_sees_a_prepared_statement_and_its_binary_values(rig, client, pattern):
+    statement = await client.prepare("select $1::text, $2::int, $3::uuid from charges")
+    rig.add("latency", delay="1ms", match={"body": pattern})
+    for _ in range(3):
+        await statement.fetch("acme", 1250, uuid.UUID(int=255))
+        await statement.fetch("other", 12, uuid.UUID(int=1))
+    assert len(rig.hits["latency"]) == 3
