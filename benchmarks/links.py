@@ -1,6 +1,6 @@
-"""What a link costs, beside Toxiproxy (or else HAProxy) and a direct connection, in one run.
+"""What a link costs, beside Toxiproxy, HAProxy and a direct connection, in one run.
 
-python benchmarks/links.py [--toxiproxy PATH | --before CHECKOUT] [--only tcp|protocols|delay|memory|leak]
+python benchmarks/links.py [--toxiproxy PATH | --before CHECKOUT] [--mitmdump PATH] [--only PART]
 
 Contenders take turns, and each figure is the median of the rounds. Protocol links are watched, as in a drill.
 The goals are set against Toxiproxy. Exits 1 if one is missed. On one connection the figures depend on whether the
@@ -20,6 +20,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -27,6 +28,10 @@ import psutil
 import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import links_clients
+
+from support.bank import plain_authority
+from support.brokers import running_kafka, running_rabbitmq, running_redis
 from support.programs import program
 from support.servers import free_port, running_nats, running_postgres
 from support.waiting import until
@@ -85,15 +90,15 @@ def link(protocol, upstream, delay=0.0, before=None):
 
 
 @contextlib.contextmanager
-def peer(options, upstream, delay=0.0, protocol="tcp"):
-    if options.before:
+def peer(options, upstream, delay=0.0, protocol="tcp", *, haproxy=False):
+    if options.before and not haproxy:
         with link(protocol, upstream, delay, options.before) as route:
             yield route
         return
     port, api = free_port(), free_port()
     listen, to = f"127.0.0.1:{port}", f"127.0.0.1:{upstream}"
     with tempfile.NamedTemporaryFile("w", buffering=1) as config:
-        if options.toxiproxy:
+        if options.toxiproxy and not haproxy:
             print(json.dumps([{"name": "bench", "listen": listen, "upstream": to}]), file=config)
             flags = ["-host", "127.0.0.1", "-port", api, "-config", config.name]
             name, command = "toxiproxy", ["env", "LOG_LEVEL=fatal", options.toxiproxy, *flags]
@@ -108,6 +113,17 @@ def peer(options, upstream, delay=0.0, protocol="tcp"):
                 url = f"http://127.0.0.1:{api}/proxies/bench/toxics"
                 httpx.post(url, json=toxic, trust_env=False).raise_for_status()
             yield Route(name, port, process)
+
+
+@contextlib.contextmanager
+def contenders(options, protocol, port):
+    """HAProxy is the limit to aim at."""
+    with (
+        link(protocol, port) as ours,
+        peer(options, port, protocol=protocol) as theirs,
+        peer(options, port, haproxy=True) as best,
+    ):
+        yield [ours, theirs, best]
 
 
 class Caller(asyncio.Protocol):
@@ -135,6 +151,7 @@ async def call(protocol, port, connections, seconds, spread=0.0):
         request, ending = {
             "tcp": (b"x" * 63 + b"\n", b"\n"),
             "http": (HTTP_REQUEST, b"}\n"),
+            "redis": (b'*3\r\n$3\r\nSET\r\n$5\r\norder\r\n$23\r\n{"order": "bench-0-17"}\r\n', b"OK\r\n"),
             "nats": (b'PUB orders.%d 23\r\n{"order": "bench-0-17"}\r\n' % index, b'17"}\r\n'),
         }[protocol]
         caller = Caller(request, ending, trips)
@@ -204,13 +221,13 @@ def tcp(options, table):
         trips = uvloop.run(call("tcp", route.port, connections, options.seconds))
         return statistics.median(trips) * 1e6, (route.cpu() - before) / len(trips) * 1e6, len(trips) / options.seconds
 
-    with server("echo") as port, link("tcp", port) as ours, peer(options, port) as theirs:
-        routes = [ours, theirs, Route("direct", port)]
+    with server("echo") as port, contenders(options, "tcp", port) as proxies:
+        routes = [*proxies, Route("direct", port)]
         latency, cpu, _ = in_turns(options, routes, lambda route: measure(route, 1))
-        table.ratio("tcp, added latency, µs", routes, [each - latency[2] for each in latency[:2]], at_most=0.7)
-        table.ratio("tcp, CPU a request on 1 connection, µs", routes, cpu[:2], at_most=0.7)
+        table.ratio("tcp, added latency, µs", routes, [each - latency[3] for each in latency[:3]], at_most=0.6)
+        table.ratio("tcp, CPU a request on 1 connection, µs", routes, cpu[:3], at_most=0.6)
         _, cpu, rate = in_turns(options, routes, lambda route: measure(route, 64))
-        table.ratio("tcp, CPU a request on 64 connections, µs", routes, cpu[:2], at_most=0.7)
+        table.ratio("tcp, CPU a request on 64 connections, µs", routes, cpu[:3], at_most=0.6)
         table.ratio("tcp, requests/s on 64 connections", routes, rate, at_least=1.0)
     with server("flood") as port, link("tcp", port) as ours, peer(options, port) as theirs:
         routes = [ours, theirs, Route("direct", port)]
@@ -225,10 +242,11 @@ def protocols(options, table):
             count = requests(route.port, connections)
             return [(route.cpu() - before) / count * 1e6]
 
-        with link(protocol, port) as ours, peer(options, port, protocol=protocol) as theirs:
+        with contenders(options, protocol, port) as routes:
             for connections in 1, 16:
-                [cpu] = in_turns(options, [ours, theirs], lambda route, count=connections: measure(route, count))
-                table.ratio(f"{protocol}, CPU a request, {connections} at once, µs", [ours, theirs], cpu, at_most=1.5)
+                [cpu] = in_turns(options, routes, lambda route, count=connections: measure(route, count))
+                goal = 1.0 if protocol == "http" else 1.5
+                table.ratio(f"{protocol}, CPU a request, {connections} at once, µs", routes, cpu, at_most=goal)
 
     def calls(protocol):
         return lambda port, connections: len(uvloop.run(call(protocol, port, connections, options.seconds)))
@@ -239,6 +257,36 @@ def protocols(options, table):
         compare("nats", nats.port, calls("nats"))
     with tempfile.TemporaryDirectory() as folder, running_postgres(Path(folder)) as postgres:
         compare("postgres", postgres.port, lambda port, count: pgbench(postgres, port, count, options.seconds))
+    if options.before:
+        return
+    with tempfile.TemporaryDirectory() as folder, running_redis(Path(folder)) as redis:
+        compare("redis", redis.port, calls("redis"))
+    with tempfile.TemporaryDirectory() as folder, running_rabbitmq(Path(folder)) as rabbitmq:
+        compare("amqp", rabbitmq.port, partial(links_clients.publish_and_confirm, seconds=options.seconds))
+    with running_kafka(brokers=1) as kafka:
+        compare("kafka", kafka.port, partial(links_clients.produce, seconds=options.seconds))
+
+
+def http2(options, table):
+    """mitmproxy speaks HTTP/2 only inside TLS, so every contender has TLS on both sides."""
+    if not options.mitmdump:
+        return
+    port, ours, theirs = free_port(), free_port(), free_port()
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        authority, certificate, key = plain_authority(Path(folder))
+        Path(folder, "order").write_text('{"id": 1234, "status": "paid"}')
+        upstream = f"https://127.0.0.1:{port}"
+        mitmdump = [options.mitmdump, "-q", "--mode", f"reverse:{upstream}@127.0.0.1:{theirs}"]
+        commands = {
+            port: [program("nghttpd"), "-a", "127.0.0.1", "-d", folder, port, key, certificate],
+            ours: [*ENDS, "link", "grpc", ours, upstream, "--watch", "--ca-file", authority],
+            theirs: [*mitmdump, "--set", f"confdir={folder}", "--set", f"ssl_verify_upstream_trusted_ca={authority}"],
+        }
+        for at, command in commands.items():
+            stack.enter_context(running(command, at))
+        routes = [Route("drillyard", ours), Route("mitmproxy", theirs), Route("direct", port)]
+        [rate] = in_turns(options, routes, lambda route: [links_clients.h2load(route.port)])
+    table.ratio("HTTP/2 over TLS, requests/s on 4 connections of 8 streams", routes, rate, at_least=3.0)
 
 
 def delay(options, table):
@@ -295,10 +343,11 @@ def leak(options, table):
 
 
 def main():
-    parts = {part.__name__: part for part in (tcp, protocols, delay, memory, leak)}
+    parts = {part.__name__: part for part in (tcp, protocols, http2, delay, memory, leak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--toxiproxy", type=Path, help="the toxiproxy-server program")
     parser.add_argument("--before", type=Path, help="a checkout of an earlier release, with its .venv, as the peer")
+    parser.add_argument("--mitmdump", type=Path, help="mitmproxy's program, the peer for HTTP/2")
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--seconds", type=float, default=0.5, help="of each turn")
     parser.add_argument("--rounds", type=int, default=5)

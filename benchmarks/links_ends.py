@@ -14,6 +14,7 @@ import uvloop
 from drillyard.spec import faults, target
 from drillyard.spec.units import format_duration
 from drillyard.targets.injector.link import Link, Surroundings
+from drillyard.targets.injector.proxy.authority import Authority
 
 REPLY = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nDate: Fri, 02 Jan 2026 10:00:00 GMT\r\n"
@@ -81,8 +82,16 @@ async def serve(options):
 
 
 async def link(options):
-    spec = target.Link(protocol=options.protocol, listen=f"127.0.0.1:{options.port}", upstream=options.upstream)
-    link = Link("bench", spec, Surroundings(Path()))
+    spec = target.Link(
+        protocol=options.protocol,
+        listen=f"127.0.0.1:{options.port}",
+        upstream=options.upstream,
+        tls=bool(options.ca_file),
+        ca_file=options.ca_file,
+    )
+    link = Link(
+        "bench", spec, Surroundings(Path(), Authority(Path(options.ca_file).parent) if options.ca_file else None)
+    )
     if options.delay:
         fault = faults.Latency(kind="latency", link="bench", delay=format_duration(options.delay))
         link.add("latency", fault, seed=1, job_prefix="bench", on_hit=lambda hit: None)
@@ -107,6 +116,7 @@ if __name__ == "__main__":
     proxy.add_argument("upstream")
     proxy.add_argument("--delay", type=float, default=0)
     proxy.add_argument("--watch", action="store_true")
+    proxy.add_argument("--ca-file", help="of an upstream with TLS; the link then serves TLS too")
     proxy.set_defaults(role=link)
     options = parser.parse_args()
     uvloop.run(options.role(options))

@@ -135,4 +135,6 @@ def _selects(operation: Operation, other: Operation) -> bool:
     if other == operation:
         return True
     theirs = dict(other.fields)
-    return other.link == operation.link and all(fnmatchcase(theirs.get(name, ""), it) for name, it in operation.fields)
+    return other.link == operation.link and all(
+        name in theirs and fnmatchcase(theirs[name], it) for name, it in operation.fields
+    )

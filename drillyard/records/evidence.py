@@ -257,6 +257,8 @@ class Call(Model):
     use: ModelUse | None = added(None)
     queue: Literal["sends", "consumed", "delivers"] | None = added(None)
     """It put a message on a queue; it did, and the link saw a consumer get it; or it gave one to a consumer."""
+    taken_off: bool = added(False)
+    """The message that it delivered has left its queue for good."""
     unnamed: bool = added(False)
     """The fields of its answer have no names, so a new id in it may be that of the request."""
 

@@ -171,6 +171,8 @@ class Model(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
+        if "/count_tokens" in self.path:
+            return self.send("application/json", [json.dumps({"input_tokens": len(raw) // 4})])
         request, api = json.loads(raw), next(api for end, api in APIS.items() if end in self.path)
         text, arguments = decide(request)
         read, written = len(raw) // 4, len(text or json.dumps(arguments)) // 4 + 3
@@ -178,9 +180,8 @@ class Model(BaseHTTPRequestHandler):
             usage.update(calls=usage["calls"] + 1, tokens=usage["tokens"] + read + written)
         whole, *events = api(request, text, arguments, read, written)
         if request.get("stream", api is ollama) or "alt=sse" in self.path:
-            self.send("application/x-ndjson" if api is ollama else "text/event-stream", events)
-        else:
-            self.send("application/json", [json.dumps(whole)])
+            return self.send("application/x-ndjson" if api is ollama else "text/event-stream", events)
+        return self.send("application/json", [json.dumps(whole)])
 
     def send(self, content_type, parts):
         self.send_response(200)

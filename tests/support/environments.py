@@ -12,6 +12,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "agents"
 PACKAGES = {
     "sdks": ["openai==3.76.1", "anthropic==2.25.0", "google-genai==3.12.0", "ollama==0.6.5", "mcp==2.4.1"],
     "mcp-1": ["mcp==1.30.0"],
+    "queues": (EXAMPLES.with_name("queues") / "requirements.txt").read_text().split(),
     **{path.stem: path.read_text().split() for path in (EXAMPLES / "requirements").glob("*.txt")},
 }
 

@@ -32,6 +32,7 @@ _DEBIAN = {
     "spin": "spin",
     "unshare": "util-linux",
 }
+_FOR_BENCHMARKS = {"h2load": "nghttp2-client", "haproxy": "haproxy", "nghttpd": "nghttp2-server"}
 
 
 def program(name):
@@ -43,7 +44,7 @@ def program(name):
     if name in _CONDA:
         return installed(Package(_CONDA[name], _CONDA[name]), cache) / name
     if not _on_path(name):
-        _install(_DEBIAN[name])
+        _install((_DEBIAN | _FOR_BENCHMARKS)[name])
     return Path(_on_path(name))
 
 

@@ -1,5 +1,6 @@
 """An upstream for each protocol whose own records say which of `writer.py`'s writes took effect."""
 
+import asyncio
 import contextlib
 import secrets
 import sys
@@ -8,10 +9,15 @@ from pathlib import Path
 
 import asyncpg
 import nats
+import pika
+import redis.asyncio
 from aiohttp import web
 
 from support.injector import eventually
+from support.links import output_of
+from support.programs import program
 from support.servers import free_port
+from support.till import running_till
 
 
 @dataclass
@@ -22,11 +28,15 @@ class Upstream:
     keys: object
     """An async function that gives every key written so far."""
     password: str = "unused"
+    client: tuple = ()
+    """A program that makes each write in place of Python's client. `{link}`, `{port}` and `{name}` are filled in."""
 
     def target(self, bench, replicas, **more):
         link = {"protocol": self.protocol, "listen": f"127.0.0.1:{free_port()}", "upstream": self.address}
         script = str(Path(__file__).with_name("writer.py"))
         worker = {"command": [sys.executable, "-P", script, self.protocol, link["listen"], self.name]}
+        values = {"link": link["listen"], "port": link["listen"].partition(":")[2], "name": self.name}
+        worker["command"] += [str(word).format(**values) for word in self.client]
         processes = {"worker": {**worker, "replicas": replicas}, **more.pop("processes", {})}
         content = {"links": {"up": link}, "processes": processes, "env": {"PGPASSWORD": "${PASSWORD}"}, **more}
         return bench.target({"PASSWORD": self.password}, **content)
@@ -105,4 +115,55 @@ async def postgres_upstream(server):
         await connection.close()
 
 
-UPSTREAMS = {"http": http_upstream, "nats": nats_upstream, "postgres": postgres_upstream}
+@contextlib.asynccontextmanager
+async def grpc_upstream(_=None):
+    async def keys():
+        return till.ledger
+
+    with running_till() as till:
+        yield Upstream("grpc", till.address, "writes", keys)
+
+
+@contextlib.asynccontextmanager
+async def redis_upstream(server):
+    name = f"writes{secrets.token_hex(4)}"
+    async with redis.asyncio.from_url(f"redis://{server.address}", decode_responses=True) as client:
+        yield Upstream("redis", server.address, name, lambda: client.lrange(name, 0, -1))
+
+
+@contextlib.asynccontextmanager
+async def amqp_upstream(server):
+    name, written = f"writes{secrets.token_hex(4)}", []
+
+    def take():
+        with pika.BlockingConnection(pika.URLParameters(f"amqp://{server.address}")) as connection:
+            channel = connection.channel()
+            channel.queue_declare(name, durable=True)
+            written.extend(it.decode() for it in iter(lambda: channel.basic_get(name, auto_ack=True)[2], None))
+        return written
+
+    take()
+    yield Upstream("amqp", server.address, name, lambda: asyncio.to_thread(take))
+
+
+@contextlib.asynccontextmanager
+async def kafka_upstream(server):
+    name = f"writes{secrets.token_hex(4)}"
+
+    async def keys():
+        return (await output_of(program("kcat"), "-Cqe", "-b", server.address, "-t", name)).split()
+
+    yield Upstream("kafka", server.address, name, keys)
+
+
+UPSTREAMS = {
+    "http": http_upstream,
+    "nats": nats_upstream,
+    "postgres": postgres_upstream,
+    "grpc": grpc_upstream,
+    "redis": redis_upstream,
+    "amqp": amqp_upstream,
+    "kafka": kafka_upstream,
+}
+SERVERS = {"nats": "nats", "postgres": "postgres", "redis": "redis_server", "amqp": "rabbitmq", "kafka": "kafka"}
+"""The fixture that each needs."""

@@ -36,6 +36,7 @@ def check(run: Analysis) -> Iterator[Statement]:
         yield Caveat("no job made a write, so there was no effect to check")
         return
     clean_ids = set(history.ids(jobs[clean]))
+    kills = any(fault.kind == "kill" for stage in history.drill.stages for fault in stage.faults)
     differing: defaultdict[tuple[str, Subject], list[tuple[int, Difference]]] = defaultdict(list)
     exposed = ~clean & ~run.capped & (jobs.outcome != UNSENT) & ~(jobs.ended < history.first_fault_at)
     for at in np.flatnonzero(exposed).tolist():
@@ -44,7 +45,12 @@ def check(run: Analysis) -> Iterator[Statement]:
             for it in usual[jobs.mix[at]].differences(calls.get(ids[at], []), succeeded=succeeded):
                 if it.kind == "omission" and (doubts or not run.settled or _was_blocked(history, ids[at], clean_ids)):
                     it = Difference("perhaps_omission", it.subject, "Drillyard may have missed or refused its call")
+                elif it.kind == "omission" and _may_be_queued(calls.get(ids[at], [])):
+                    why = "its message may still be on the queue, and a longer `settle` would wait for it"
+                    it = Difference("perhaps_omission", it.subject, why)
                 differing[it.kind, it.subject].append((at, it))
+            if kills and (again := _may_be_made_again(calls.get(ids[at], []))):
+                differing["perhaps_duplicate", again.subject].append((at, again))
     if unmatched := np.flatnonzero(exposed & ~np.isin(jobs.mix, list(usual))).tolist():
         text = f"{counted(len(unmatched), 'job')} had no job of the same kind that met no fault to be compared with"
         doubts.append(Doubt(f"{text}; send more jobs in the baseline", jobs=tuple(ids[at] for at in unmatched)))
@@ -83,6 +89,25 @@ def _judged_calls(history: History) -> dict[str | None, Calls]:
     return {job: [each for each in made if each[1].effect] for job, made in calls.items()}
 
 
+def _may_be_queued(calls: Calls) -> bool:
+    """A queue may deliver again after an hour. Only AMQP shows that a message has left it."""
+    of_queues = [call for _, call in calls if call.queue and call.outcome == "accepted"]
+    waiting = sum(call.queue != "delivers" for call in of_queues) - sum(call.taken_off for call in of_queues)
+    return bool(of_queues) and (waiting > 0 or not of_queues[-1].taken_off)
+
+
+def _may_be_made_again(calls: Calls) -> Difference | None:
+    """A consumer died just after a write, and its message did not come back while Drillyard watched."""
+    if not (_may_be_queued(calls) and any(call.queue == "delivers" for _, call in calls)):
+        return None
+    operation, last = calls[-1]
+    done = last.write and last.outcome == "accepted" and last.unheard and not operation.runs_a_queue
+    if not done or last.key or last.repeat not in ("unknown", "adds"):
+        return None
+    why = "it has no idempotency key, its consumer died just after it, and the queue may yet deliver its message again"
+    return Difference("perhaps_repeated_later", last.effect or operation, why)
+
+
 def _was_blocked(history: History, job: str, clean: set[str]) -> bool:
     """It asked for a host that clean jobs never do, such as a fallback provider, and was refused."""
     always = {it.host for it in history.refusals if it.job in clean}
@@ -111,6 +136,10 @@ def _statements(history: History, first: Difference, subject: Subject, flags: Fl
     }
     if first.kind in harms:
         yield from sources.finding(history, harms[first.kind][0], flags, str(subject), harms[first.kind][1])
+        return
+    if first.kind == "perhaps_repeated_later":
+        text = f"{subject} may be done twice: {first.why}; a `settle` as long as the queue waits would tell"
+        yield Doubt(text, jobs=tuple(sources.ids(history, flags)))
         return
     what = "may have been done twice" if first.kind == "perhaps_duplicate" else "may have been lost"
     advice = (

@@ -19,7 +19,7 @@ _Identity = frozenset[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Literal["duplicate", "omission", "perhaps_duplicate", "perhaps_omission"]
+    kind: Literal["duplicate", "omission", "perhaps_duplicate", "perhaps_omission", "perhaps_repeated_later"]
     subject: Subject
     why: str
 

@@ -84,9 +84,13 @@ def _kind_of_id(path: str, where: str) -> Literal["own", "other", "perhaps", "no
 
 
 def made_ids(answer: Fields, asked: Fields, where: str) -> list[str]:
-    """Those that name what a call to `where` made. Another id, such as a product's, says what the job is about."""
+    """Those that name a call to `where`, or what it made. Another id, such as a product's, says what a job is about."""
     echoes = {value for _, value in asked}
-    own = (value for path, value in answer if _kind_of_id(path, where) == "own" or _last(path) == ID_IN_TEXT)
+    own = (
+        value
+        for path, value in answer
+        if _kind_of_id(path, where) == "own" or _last(path) == ID_IN_TEXT or _PER_TRY.fullmatch(_plain(path))
+    )
     return [value for value in own if value not in echoes]
 
 

@@ -77,8 +77,8 @@ class Tap:
             self._round_trips.append(round(time.monotonic() - started, 6))
             self.timing = len(self._round_trips) < MAX_ROUND_TRIPS
 
-    def job_in(self, data: bytes) -> bool:
-        return self._jobs is not None and self._jobs.find(Message("", data)) is not None
+    def job_in(self, data: bytes) -> str | None:
+        return self._jobs.find(Message("", data)) if self._jobs else None
 
     def sight(self, message: Message) -> None:
         job = self._jobs.find(message) if self._jobs and (self._sighting or message.agent) else None

@@ -45,6 +45,8 @@ class Trigger:
             match self._client:
                 case "dies":
                     wait.fatal = True
+                    if self.moment == "before_write" and message.call:
+                        message.call.amend(outcome="injected")
                 case "freezes":
                     # A process that froze before its write has not made it: the write arrives when the process wakes.
                     seconds = wait.seconds if self.moment == "before_write" else 0.0

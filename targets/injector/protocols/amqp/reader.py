@@ -188,7 +188,7 @@ class Amqp(Framed):
         self.connection.about = message
         calls.record_delivery(self.connection, message, {"queue": generalise(source.queue, ".")}, [content.body])
         if message.call:
-            message.call.amend(expects_answer=source.acknowledges)
+            message.call.amend(expects_answer=source.acknowledges, taken_off=not source.acknowledges)
         if source.acknowledges and len(channel.unacknowledged) < MOST_AWAITED:
             channel.unacknowledged[method.delivery_tag] = message
         passage = calls.offer_answer(self.connection, Passage(message, "reply", body=_editable(content)), [])
@@ -197,13 +197,16 @@ class Amqp(Framed):
     def _acknowledge(self, channel: Channel, method: bytes, frame: bytes) -> None:
         tag, flags = amqp.tag_and_flags(frame)
         taken = covered(channel.unacknowledged, tag, multiple=bool(flags & 1) and method != amqp.REJECT)
-        if not (taken and self.rules.intercepting):
+        if not taken:
             return self.untouched.append(frame)
         acks = [
             Message(it.on.replace("deliver", "ack", 1), it.raw, it.values, it.headers, it.body, write=True, job=it.job)
             for it in taken
         ]
         passage = calls.together([calls.offer_request(self.connection, Passage(it, "request")) for it in acks])
+        # A message that is turned down may come back, at once or by way of a dead-letter exchange.
+        for call in filter(None, (it.call for it in taken)):
+            call.amend(taken_off=method == amqp.ACK and not (passage.lost or passage.waits or passage.cut))
         self.send(self.up, frame, passage)
         for ack in () if passage.lost else acks:
             calls.fire_once_sent(self.connection, ack)

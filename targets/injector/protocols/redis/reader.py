@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from time import monotonic
@@ -35,6 +36,8 @@ class _Asked:
     queued: bool = False
     error: bytes = b""
     """Given to the client in place of the server's answer."""
+    also_delivered: Sequence[Message] = ()
+    """One for each further job whose message is in the answer."""
 
 
 class Redis(Framed):
@@ -127,7 +130,10 @@ class Redis(Framed):
             passage = Passage(message, "reply")
             self.rules.slow_down_answer(passage)
         else:
-            passage = calls.offer_answer(self.connection, Passage(message, "reply"), self._settle(asked, frame))
+            done = self._settle(asked, frame)
+            passages = [calls.offer_answer(self.connection, Passage(message, "reply"), done)]
+            passages += [calls.offer_answer(self.connection, Passage(it, "reply"), []) for it in asked.also_delivered]
+            passage = calls.together(passages)
         self.send(self.down, frame, passage)
 
     def _settle(self, asked: _Asked, frame: bytes) -> list[Message]:
@@ -150,8 +156,11 @@ class Redis(Framed):
         if command.takes or (command.is_script and self.tap.job_in(frame) and not self.tap.job_in(message.raw)):
             if not (payloads := strings_in(decoded(frame))):
                 return []
-            message.origin, message.body = frame[:MAX_BODY], b" ".join([message.body, *payloads])[:MAX_BODY]
-            calls.record_delivery(self.connection, message, command.operation, payloads)
+            of_jobs = {job: it for it in payloads if (job := self.tap.job_in(it))}
+            asked.also_delivered = [command.message(message.raw) for _ in range(len(of_jobs) - 1)]
+            for each, payload in zip([message, *asked.also_delivered], of_jobs.values() or [payloads[-1]], strict=True):
+                each.origin, each.body = payload[:MAX_BODY], b" ".join([each.body, payload])[:MAX_BODY]
+                calls.record_delivery(self.connection, each, command.operation, payloads)
         return [message]
 
     def _push(self, frame: bytes, kind: bytes, reading: bool) -> None:

@@ -160,3 +160,7 @@ def test_a_tools_result_says_whether_it_ran_and_what_it_made(result, outcome, ma
     params = {"name": "pay", "arguments": {"order": "ord_7"}}
     call = recognise(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode(), {})
     assert (call.take_answer({"result": result}), call.what_it_made({"result": result})) == (outcome, made)
+
+
+def test_the_id_of_a_request_does_not_make_a_tools_result_new():
+    assert made_ids([("id", "ch_1"), ("request_id", "9f2c")], [], "/charges") == ["ch_1", "9f2c"]

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from support.injector import SLEEPER, condition_of, eventually
-from support.upstreams import UPSTREAMS, heard, http_upstream, writing
+from support.upstreams import SERVERS, UPSTREAMS, heard, http_upstream, writing
 
 
 def at(moment, **more):
@@ -13,7 +13,7 @@ def at(moment, **more):
 
 @pytest.mark.parametrize("protocol", UPSTREAMS)
 async def test_a_kill_lands_on_its_side_of_the_write(bench, protocol, request):
-    server = None if protocol == "http" else request.getfixturevalue(protocol)
+    server = request.getfixturevalue(SERVERS[protocol]) if protocol in SERVERS else None
     async with UPSTREAMS[protocol](server) as upstream:
         target = upstream.target(bench, replicas=3)
         for moment, unheard in [("after_write", 1), ("before_write", 0)]:

@@ -148,6 +148,15 @@ async def test_a_pop_that_began_before_the_fault_is_known_by_what_it_delivers(ri
     ]
 
 
+async def test_a_script_that_delivers_several_jobs_is_a_call_of_each(rig, client, direct):
+    await direct.rpush("work", f"{PREFIX}-0-1", JOB)
+    rig.record_calls()
+    rig.add("latency", delay="1ms", match={"body": f"*{JOB}"})
+    await client.eval("return redis.call('lpop', KEYS[1], 2)", 1, "work")
+    assert [it.job for it in rig.calls if it.queue == "delivers"] == [f"{PREFIX}-0-1", JOB]
+    assert rig.named("latency") == [("EVAL work", JOB)]
+
+
 async def test_a_message_of_pub_sub_can_be_held(rig, client, direct):
     async with client.pubsub() as listener:
         await listener.subscribe("news")
