@@ -10,7 +10,9 @@ from support.systems import System
 BATCH = 500
 
 
-@pytest.mark.parametrize("first", range(0, 10_000, BATCH))
+@pytest.mark.parametrize(
+    "first", [pytest.param(it, marks=[pytest.mark.exhaustive] * (it >= 2_000)) for it in range(0, 10_000, BATCH)]
+)
 def test_no_harm_passes_no_sound_system_fails_and_rows_sum_to_the_jobs(first):
     verdicts = Counter()
     for seed in range(first, first + BATCH):
