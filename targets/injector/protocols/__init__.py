@@ -9,7 +9,7 @@ READERS = {
     "http": "http.reader:Http",
     "nats": "nats.reader:Nats",
     "postgres": "postgres.reader:Postgres",
-    "grpc": "http2.reader:Http2",
+    "grpc": "http.http2.reader:Http2",
     "redis": "redis.reader:Redis",
     "amqp": "amqp.reader:Amqp",
     "kafka": "kafka.reader:Kafka",

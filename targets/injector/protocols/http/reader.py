@@ -19,9 +19,9 @@ from drillyard.targets.injector.protocols.http.framing import (
     Unreadable,
     body_length,
 )
+from drillyard.targets.injector.protocols.http.http2.reader import Http2
 from drillyard.targets.injector.protocols.http.replies import Replies
 from drillyard.targets.injector.protocols.http.writes import holds_live_key
-from drillyard.targets.injector.protocols.http2.reader import Http2
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Partial, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Passage, Way, header

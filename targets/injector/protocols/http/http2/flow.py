@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import cast
 
-from drillyard.targets.injector.protocols.http2.end import Leg, Part
+from drillyard.targets.injector.protocols.http.http2.end import Leg, Part
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Passage, Way
 from drillyard.targets.injector.proxy.outlet import Ending, Outlet

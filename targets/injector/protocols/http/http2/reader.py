@@ -3,9 +3,8 @@
 import struct
 
 from drillyard.targets.injector.protocols.framed import SizedFrames
-from drillyard.targets.injector.protocols.http.writes import holds_live_key
-from drillyard.targets.injector.protocols.http2.call import as_lines
-from drillyard.targets.injector.protocols.http2.end import (
+from drillyard.targets.injector.protocols.http.http2.call import as_lines
+from drillyard.targets.injector.protocols.http.http2.end import (
     GOAWAY,
     PREFACE,
     REFUSED,
@@ -16,7 +15,8 @@ from drillyard.targets.injector.protocols.http2.end import (
     Part,
     frame,
 )
-from drillyard.targets.injector.protocols.http2.stream import Stream
+from drillyard.targets.injector.protocols.http.http2.stream import Stream
+from drillyard.targets.injector.protocols.http.writes import holds_live_key
 from drillyard.targets.injector.protocols.tcp.reader import MAX_PENDING, Tcp, recognise
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Way

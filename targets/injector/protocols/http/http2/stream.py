@@ -6,9 +6,9 @@ import time
 from drillyard.spec.faults import Error
 from drillyard.targets.injector.protocols import calls
 from drillyard.targets.injector.protocols.http import framing
-from drillyard.targets.injector.protocols.http2 import grpc
-from drillyard.targets.injector.protocols.http2.call import Call, is_grpc
-from drillyard.targets.injector.protocols.http2.end import (
+from drillyard.targets.injector.protocols.http.http2 import grpc
+from drillyard.targets.injector.protocols.http.http2.call import Call, is_grpc
+from drillyard.targets.injector.protocols.http.http2.end import (
     CANCEL,
     INTERNAL_ERROR,
     NO_ERROR,
@@ -18,7 +18,7 @@ from drillyard.targets.injector.protocols.http2.end import (
     Leg,
     Part,
 )
-from drillyard.targets.injector.protocols.http2.flow import Flow
+from drillyard.targets.injector.protocols.http.http2.flow import Flow
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.message import Passage, Wait
 

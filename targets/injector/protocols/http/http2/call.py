@@ -5,9 +5,9 @@ from urllib.parse import unquote
 
 from drillyard.targets.injector.protocols import calls
 from drillyard.targets.injector.protocols.http import framing
+from drillyard.targets.injector.protocols.http.http2 import grpc
+from drillyard.targets.injector.protocols.http.http2.end import Headers
 from drillyard.targets.injector.protocols.http.writes import Write, idempotency_key
-from drillyard.targets.injector.protocols.http2 import grpc
-from drillyard.targets.injector.protocols.http2.end import Headers
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.digests import Fields
 from drillyard.targets.injector.proxy.message import Message, text

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from urllib.parse import quote
 
-from drillyard.targets.injector.protocols.http2.end import Headers
+from drillyard.targets.injector.protocols.http.http2.end import Headers
 from drillyard.targets.injector.proxy.digests import Fields, fields_of
 from drillyard.targets.injector.proxy.message import MAX_BODY
 
