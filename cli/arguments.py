@@ -100,6 +100,13 @@ def timetable(
 
     if bool(cron) == bool(every):
         raise Invalid("give either --cron or --every")
+    # Temporal would take a sixth field for a year, where Quartz and Spring begin with the second.
+    fields = re.sub(r"#.*|^\s*(CRON_)?TZ=\S+", "", cron or "").split()
+    if len(fields) == 6 and not re.search(r"\d{4}", fields[5]):
+        raise Invalid(
+            f"--cron: {cron!r} has a sixth field, {fields[5]!r}. Give five: minute, hour, day of the month, month and "
+            f"weekday. If the first one is the second, write {' '.join(fields[1:])!r}."
+        )
     zone = _zone(timezone or "UTC")
     parsed = Timetable(
         description=f"cron {cron} ({zone.key})" if cron else f"every {every}",

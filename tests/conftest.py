@@ -12,6 +12,7 @@ pytest_plugins = [
     "support.browser",
     "support.servers",
     "support.brokers",
+    "support.sources",
     "support.yard",
     "support.shop",
     "support.files",

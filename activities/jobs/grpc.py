@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-import orjson
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError, Message
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
@@ -17,6 +16,7 @@ from drillyard.activities.jobs.tls import read_files
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import GrpcJob
+from drillyard.spec.numbers import to_json
 from drillyard.spec.templates import render, render_text
 
 _REFUSALS = (
@@ -82,7 +82,7 @@ class GrpcSender(ConnectedSender[_Method]):
     async def _send_over(self, connection: _Method, job: Job) -> None:
         spec = self._spec
         try:
-            request = json_format.Parse(orjson.dumps(render(spec.json_body, job.variables)), connection.request())
+            request = json_format.Parse(to_json(render(spec.json_body, job.variables)), connection.request())
         except json_format.ParseError as error:
             return job.end("failed", f"the job's `json` is not a {connection.request.DESCRIPTOR.full_name}: {error}")
         templates = {"traceparent": "{traceparent}", **spec.headers}

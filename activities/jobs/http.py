@@ -1,12 +1,12 @@
 """A job that is an HTTP request, perhaps followed by polling."""
 
 import aiohttp
-import orjson
 
 from drillyard.activities.jobs.sender import Job, LateAnswer, Sender, answer_or_text, parse_answer
 from drillyard.activities.jobs.web import ConnectionLost, HttpClient
 from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import HttpJob
+from drillyard.spec.numbers import to_json
 from drillyard.spec.templates import render, render_text
 
 
@@ -55,7 +55,7 @@ class HttpSender(Sender):
 
     def _body(self, job: Job) -> bytes | None:
         if self._spec.json_body is not None:
-            return orjson.dumps(render(self._spec.json_body, job.variables))
+            return to_json(render(self._spec.json_body, job.variables))
         return None if self._spec.body is None else render_text(self._spec.body, job.variables).encode()
 
     async def aclose(self) -> None:

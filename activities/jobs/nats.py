@@ -2,7 +2,6 @@
 
 import nats.errors
 import nats.js.errors
-import orjson
 from nats.aio.client import Client
 from pydantic import JsonValue
 
@@ -12,6 +11,7 @@ from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.records.evidence import Outcome
 from drillyard.spec.jobs import NatsJob
+from drillyard.spec.numbers import to_json
 from drillyard.spec.templates import render, render_text
 
 
@@ -61,7 +61,7 @@ class NatsSender(ConnectedSender[Client]):
         subject = render_text(spec.subject, job.variables, _without_line_breaks)
         templates = {"traceparent": "{traceparent}", **spec.headers}
         headers = {name: render_text(value, job.variables, _without_line_breaks) for name, value in templates.items()}
-        payload = b"" if spec.json_body is None else orjson.dumps(render(spec.json_body, job.variables))
+        payload = b"" if spec.json_body is None else to_json(render(spec.json_body, job.variables))
         try:
             if spec.jetstream:
                 stored = await connection.jetstream().publish(subject, payload, timeout, headers=headers)

@@ -3,6 +3,7 @@
 from drillyard.activities.jobs.sender import Job, Sender
 from drillyard.activities.runtime.run import Run
 from drillyard.spec.jobs import PythonJob
+from drillyard.spec.numbers import rounded
 
 
 class PythonSender(Sender):
@@ -12,7 +13,8 @@ class PythonSender(Sender):
 
     async def send(self, job: Job) -> None:
         # The job's own deadline comes first, so that a slow function is a timeout and not an error.
-        called = await self._run.injector.call(self._run.id, job.variables, job.deadline - job.sent + 1)
+        variables = {name: rounded(value) for name, value in job.variables.items()}
+        called = await self._run.injector.call(self._run.id, variables, job.deadline - job.sent + 1)
         if called.error:
             # An exception does not say whether the system took the job.
             job.end("unknown", called.error)

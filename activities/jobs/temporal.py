@@ -6,9 +6,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from pydantic import JsonValue
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.exceptions import TimeoutError as WorkflowTimeout
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -19,6 +20,7 @@ from drillyard.activities.jobs.tls import read_files
 from drillyard.activities.runtime.run import Run
 from drillyard.errors import Unavailable
 from drillyard.spec.jobs import ClientTls, TemporalJob
+from drillyard.spec.numbers import to_json
 from drillyard.spec.templates import render, render_text
 
 _REFUSALS = (
@@ -34,6 +36,11 @@ class _AnyPayloads(DefaultPayloadConverter):
 
     def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
         return [parse_answer(it.data) if it.metadata["encoding"].startswith(b"json/") else None for it in payloads]
+
+
+def _payload(value: JsonValue) -> RawValue | None:
+    """The SDK's own JSON would round a long decimal."""
+    return None if value is None else RawValue(Payload(metadata={"encoding": b"json/plain"}, data=to_json(value)))
 
 
 class TemporalSender(ConnectedSender[Client]):
@@ -57,7 +64,7 @@ class TemporalSender(ConnectedSender[Client]):
             # The SDK may repeat this call, under a request id by which the server starts the workflow once.
             handle = await connection.start_workflow(
                 spec.workflow,
-                args=[render(each, job.variables) for each in spec.args],
+                args=[_payload(render(each, job.variables)) for each in spec.args],
                 id=render_text(spec.id, job.variables),
                 task_queue=spec.task_queue,
                 task_timeout=timedelta(seconds=spec.task_timeout) if spec.task_timeout else None,

@@ -3,15 +3,16 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from drillyard.activities.sources.reader import Reader
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.evidence.tail import Tail
 from drillyard.judge.history.run import History
-from drillyard.records.evidence import Record
+from drillyard.records.evidence import Note, Record
 from drillyard.records.wire import Ticket
+from drillyard.spec.model import digest_of
 from drillyard.spec.registry import Registered
 from drillyard.targets.injector.control.client import InjectorClient
 
@@ -106,8 +107,12 @@ class Run:
                     raise UnrecoverableError(str(error)) from None
             await asyncio.sleep(0.2)
 
-    async def _read_on_injector(self, section: str, name: str) -> bytes:
-        return await self.injector.read(self.drill.target_reference, section, name)
+    async def record_source_warnings(self) -> None:
+        for text in self.reader.new_warnings():
+            await self.record(Note(at=self.now(), about="warning", text=text), f"source-{digest_of(text)[:16]}")
+
+    async def _read_on_injector(self, section: str, name: str, file: IO[bytes]) -> None:
+        await self.injector.read_into(self.drill.target_reference, section, name, file)
 
     async def aclose(self) -> None:
         await self.reader.aclose()

@@ -1,19 +1,25 @@
 """What a kind of source or probe implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from pathlib import Path
+from typing import IO, ClassVar, Generic, TypeVar
 
 from pydantic import JsonValue
 
-from drillyard.activities.sources.formats.tables import Numbered
+from drillyard.activities.sources.formats.rows import Numbered, Row
+from drillyard.activities.sources.formats.tables import Table
 from drillyard.errors import Unavailable
 
 _Settings = TypeVar("_Settings")
 
 
-class NotCreatedYet(Unavailable):
+class OutOfReach(Unavailable):
+    """The source may be described rightly, and be readable once the system is up."""
+
+
+class NotCreatedYet(OutOfReach):
     """The source does not exist, as before a system has written its first row."""
 
 
@@ -24,28 +30,31 @@ class Query:
     timeout: float
     """The reader cancels the reading after this many seconds. A client may pass it on to its server."""
     run_started: float
-    read_on_injector: Callable[[], Awaitable[bytes]]
-    """Asks the injector for this source's bytes. Only for a kind that runs on the injector's host."""
+    folder: Path
+    """Where the target's relative paths start."""
+    read_on_injector: Callable[[IO[bytes]], Awaitable[None]]
+    """Writes the source's bytes to a file. Only for a kind that runs on the injector's host."""
+    warn: Callable[[str], None]
+    """Passes a warning on to the run's result."""
 
 
 @dataclass(frozen=True)
 class RowsQuery(Query):
-    max_rows: int
-    """The reader rejects a longer result, so a client need not fetch more than one row beyond this."""
-    columns: Collection[str]
-    """The columns that every row must have."""
-    key_columns: Collection[str]
-    """Those of `columns` that would give a wrong verdict if their value were cut short."""
+    table: Table
+    matters: Callable[[Row], bool]
+    """Whether a row is one that the reader keeps."""
 
 
 class Client:
     """Reads every source or probe of one kind for one run, and keeps connections between readings.
 
-    A reading that fails raises ValueError, OSError or one of `errors`, with a message that says why.
+    A reading that fails raises ValueError, OSError, `OutOfReach` or one of the errors below, and says why.
     """
 
     errors: ClassVar[tuple[type[Exception], ...]] = ()
-    """What the kind's library raises for an unreachable server or a bad request."""
+    """What the kind's library raises for a bad request."""
+    outages: ClassVar[tuple[type[Exception], ...]] = ()
+    """What it raises for a server that cannot be reached."""
 
     async def aclose(self) -> None:
         """Closes the client's connections."""
@@ -53,8 +62,8 @@ class Client:
 
 class SourceClient(Client, ABC, Generic[_Settings]):
     @abstractmethod
-    async def rows(self, settings: _Settings, query: RowsQuery) -> Numbered:
-        """Fetches the data. The iterator is consumed in a thread, so slow parsing belongs inside it."""
+    def batches(self, settings: _Settings, query: RowsQuery) -> AsyncGenerator[Numbered, None]:
+        """The rows, a part at a time. Each part is consumed in a thread, so slow parsing belongs inside it."""
 
     def location(self, settings: _Settings) -> str:
         """What an error message shows after the source's name, if anything."""

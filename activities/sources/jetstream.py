@@ -6,12 +6,12 @@ import nats.errors
 from nats.aio.client import Client
 from nats.js.errors import NotFoundError
 
-from drillyard.activities.sources.client import ProbeClient, Query
+from drillyard.activities.sources.client import NotCreatedYet, ProbeClient, Query
 from drillyard.spec.sources import Backlog
 
 
 class JetStreamClient(ProbeClient[Backlog]):
-    errors = (nats.errors.Error,)
+    outages = (nats.errors.Error,)
 
     def __init__(self) -> None:
         self._clients: dict[str, Client] = {}
@@ -34,7 +34,9 @@ class JetStreamClient(ProbeClient[Backlog]):
         try:
             info = await client.jsm().consumer_info(settings.stream, settings.consumer, timeout=query.timeout)
         except NotFoundError:
-            raise ValueError(f"NATS has no consumer {settings.consumer} on a stream named {settings.stream}") from None
+            raise NotCreatedYet(
+                f"NATS has no consumer {settings.consumer} on a stream named {settings.stream}"
+            ) from None
         return (info.num_pending or 0) + (info.num_ack_pending or 0)
 
     async def aclose(self) -> None:

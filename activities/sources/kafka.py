@@ -5,7 +5,7 @@ import logging
 from contextlib import AsyncExitStack
 from typing import Any
 
-from drillyard.activities.sources.client import ProbeClient, Query
+from drillyard.activities.sources.client import NotCreatedYet, OutOfReach, ProbeClient, Query
 from drillyard.spec.sources import Lag
 
 
@@ -22,12 +22,12 @@ class KafkaClient(ProbeClient[Lag]):
         try:
             cluster, group = await self._connected(aiokafka, settings)
             if not (numbers := (await cluster.fetch_all_metadata()).partitions_for_topic(settings.topic)):
-                raise ValueError(f"Kafka has no topic named {settings.topic}")
+                raise NotCreatedYet(f"Kafka has no topic named {settings.topic}")
             partitions = [aiokafka.TopicPartition(settings.topic, number) for number in numbers]
             committed = await asyncio.gather(*map(group.committed, partitions))
             first, end = await asyncio.gather(group.beginning_offsets(partitions), group.end_offsets(partitions))
         except aiokafka.errors.KafkaError as error:
-            raise ValueError(str(error)) from None
+            raise OutOfReach(str(error)) from None
         return sum(max(end[it] - max(done or 0, first[it]), 0) for it, done in zip(partitions, committed, strict=True))
 
     async def _connected(self, aiokafka: Any, settings: Lag) -> tuple[Any, Any]:

@@ -2,20 +2,23 @@
 
 from typing import Any
 
-from drillyard.activities.sources import command, file, http, jetstream, kafka, prometheus, sql
+from drillyard.activities.sources import command, file, http, jetstream, kafka, prometheus, redis
 from drillyard.activities.sources.client import ProbeClient, SourceClient
+from drillyard.activities.sources.sql.client import SqlClient
 
 SOURCES: dict[str, type[SourceClient[Any]]] = {
     "file": file.FileClient,
-    "sql": sql.SqlClient,
+    "sql": SqlClient,
     "http": http.HttpClient,
+    "redis": redis.RedisClient,
     "command": command.CommandClient,
 }
 PROBES: dict[str, type[ProbeClient[Any]]] = {
-    "sql": sql.SqlClient,
+    "sql": SqlClient,
     "http": http.HttpClient,
     "command": command.CommandClient,
     "prometheus": prometheus.PrometheusClient,
     "jetstream": jetstream.JetStreamClient,
     "kafka": kafka.KafkaClient,
+    "redis": redis.RedisClient,
 }

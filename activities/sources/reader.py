@@ -3,40 +3,49 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import TypeVar, cast
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, TypeVar, cast
 
-from pydantic import JsonValue
-
-from drillyard.activities.sources.client import Client, NotCreatedYet, Query, RowsQuery
-from drillyard.activities.sources.formats import tables, times
+from drillyard.activities.sources.client import Client, OutOfReach, Query, RowsQuery, SourceClient
+from drillyard.activities.sources.formats.rows import IncompleteLastRow
 from drillyard.activities.sources.kinds import PROBES, SOURCES
+from drillyard.activities.sources.selection import Found, Selection, Wanted
 from drillyard.errors import DrillyardError, Unavailable
 from drillyard.spec.registry import Registered
-from drillyard.spec.sources import Effect, JobSource, Source
+from drillyard.spec.sources import Source
+from drillyard.spec.templates import as_text
 
-Row = dict[str, JsonValue]
+ReadOnInjector = Callable[[str, str, IO[bytes]], Awaitable[None]]
+"""Writes the bytes of the source with this section and name to a file."""
 _Client = TypeVar("_Client", bound=Client)
 
-MAX_ROWS = 5_000_000
 ROWS_TIMEOUT = 60.0
 PROBE_TIMEOUT = 5.0
 _REREADS = 5
-_FAILURES = (DrillyardError, OSError, ValueError, LookupError, OverflowError)
+_MOST_WARNINGS = 20
+_EVERY_ROW = Wanted()
 
 
 class Reader:
     """Every failure to read is raised as `Unavailable`, with secrets masked."""
 
     def __init__(
-        self, registered: Registered, read_on_injector: Callable[[str, str], Awaitable[bytes]], run_started: float
+        self,
+        registered: Registered,
+        read_on_injector: ReadOnInjector,
+        run_started: float,
+        timeout: float = ROWS_TIMEOUT,
     ) -> None:
+        self._timeout = timeout
         self._registered = registered
         self._read_on_injector = read_on_injector
         self._run_started = run_started
         self._clients: dict[type[Client], Client] = {}
+        self._warnings: dict[str, bool] = {}
 
-    async def rows(self, section: str, name: str) -> list[Row]:
+    async def read(self, section: str, name: str, wanted: Wanted = _EVERY_ROW) -> Found:
         """For dispositions and steps, `name` is the section's name. Secrets in the rows are not masked."""
         declared = getattr(self._registered.live, section)
         source: Source = declared[name] if isinstance(declared, dict) else declared
@@ -44,38 +53,39 @@ class Reader:
         label = section if name == section else f"{section}.{name}"
         if location := client.location(source.settings):
             label += f" ({location})"
-        columns, dated = _columns(section, source)
-        query = RowsQuery(
-            timeout=ROWS_TIMEOUT,
-            run_started=self._run_started,
-            read_on_injector=lambda: self._read_on_injector(section, name),
-            max_rows=MAX_ROWS,
-            columns=columns,
-            key_columns=set(columns) - set(dated if section == "effects" else ()),
-        )
-        async with self._reading(label, client, query):
+        basics = self._query(section, name, label, self._timeout)
+        async with self._reading(label, client, basics):
             for _ in range(_REREADS):
-                found = await client.rows(source.settings, query)
-                rows, complete = await asyncio.to_thread(_collect, found, section, source)
-                # One complete row of an invariant is a violation, even if the next row is still being written.
-                if complete or (rows and section == "invariants"):
-                    return rows
-                await asyncio.sleep(0.1)
-            raise tables.IncompleteLastRow
+                selection = Selection(section, source, wanted)
+                query = RowsQuery(**vars(basics), table=selection.table, matters=wanted.keeps)
+                try:
+                    await _stream(client, source.settings, query, selection)
+                except IncompleteLastRow:
+                    # One complete row of an invariant is a violation, even if the next row is still being written.
+                    if not (selection.kept and section == "invariants"):
+                        await asyncio.sleep(0.1)
+                        continue
+                return selection.result()
+            raise IncompleteLastRow
 
     async def probe(self, name: str) -> float:
-        probe = self._registered.live.probes[name]
-        client = self._client(PROBES[probe.kind])
-        query = Query(PROBE_TIMEOUT, self._run_started, lambda: self._read_on_injector("probes", name))
-        async with self._reading(f"probe {name}", client, query):
+        probe, label = self._registered.live.probes[name], f"probe {name}"
+        client, query = self._client(PROBES[probe.kind]), self._query("probes", name, label, PROBE_TIMEOUT)
+        async with self._reading(label, client, query):
             value = await client.value(probe.settings, query)
             try:
-                number = float(value) if isinstance(value, str | int | float) else math.nan
+                number = float(value if isinstance(value, int | float) else as_text(value))
             except ValueError:
                 number = math.nan
             if not math.isfinite(number):
                 raise ValueError(f"it returned {'null' if value is None else repr(value)}, which is not a number")
             return number
+
+    def new_warnings(self) -> list[str]:
+        """What the sources and probes have warned of since the last call. No warning comes twice."""
+        new = [text for text, given in self._warnings.items() if not given]
+        self._warnings |= dict.fromkeys(new, True)
+        return new
 
     async def aclose(self) -> None:
         for client in list(self._clients.values()):
@@ -86,61 +96,38 @@ class Reader:
             self._clients[client_type] = client_type()
         return cast(_Client, self._clients[client_type])
 
+    def _query(self, section: str, name: str, label: str, timeout: float) -> Query:
+        def warn(text: str) -> None:
+            if len(self._warnings) < _MOST_WARNINGS:
+                self._warnings.setdefault(self._masked(f"{label}: {text}"), False)
+
+        folder = Path(self._registered.live.folder or "")
+        return Query(timeout, self._run_started, folder, partial(self._read_on_injector, section, name), warn)
+
     @asynccontextmanager
     async def _reading(self, label: str, client: Client, query: Query) -> AsyncIterator[None]:
-        failures: tuple[type[Exception], ...] = (*_FAILURES, *client.errors)
+        outages: tuple[type[Exception], ...] = (OSError, DrillyardError, *client.outages)
+        mistakes: tuple[type[Exception], ...] = (ValueError, LookupError, OverflowError, *client.errors)
         try:
             async with asyncio.timeout(query.timeout):
                 yield
         except TimeoutError:
-            raise self._unreadable(label, f"there was no answer within {query.timeout:g}s") from None
-        except NotCreatedYet as error:
-            raise NotCreatedYet(str(self._unreadable(label, str(error)))) from None
-        except failures as error:
-            raise self._unreadable(label, str(error) or type(error).__name__) from None
+            text = self._masked(f"{label} cannot be read: there was no answer within {query.timeout:g}s")
+            raise OutOfReach(text) from None
+        except outages + mistakes as error:
+            text = self._masked(f"{label} cannot be read: {str(error) or type(error).__name__}")
+            if isinstance(error, OutOfReach):
+                raise type(error)(text) from None
+            raise (OutOfReach if isinstance(error, outages) else Unavailable)(text) from None
 
-    def _unreadable(self, label: str, cause: str) -> Unavailable:
+    def _masked(self, text: str) -> str:
         # Masked before it is cut, or the start of a secret could survive.
-        return Unavailable(self._registered.scrub(f"{label} cannot be read: {cause}")[:500])
+        return self._registered.scrub(text)[:500]
 
 
-def _columns(section: str, source: Source) -> tuple[list[str], list[str]]:
-    """The columns that each row must have, and those of them that hold times."""
-    if isinstance(source, Effect):
-        dated = [source.at] if source.at else []
-        return [source.job_id, *source.each, *dated], dated
-    if not isinstance(source, JobSource):
-        return [], []
-    if section == "steps":
-        return [source.job_id, "step", "started", "ended"], ["started", "ended"]
-    return [source.job_id], []
-
-
-def _collect(found: tables.Numbered, section: str, source: Source) -> tuple[list[Row], bool]:
-    columns, dated = _columns(section, source)
-    rows: list[Row] = []
-    try:
-        for place, row in tables.require(found, columns):
-            if len(rows) == MAX_ROWS:
-                raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
-            for column in dated:
-                try:
-                    row[column] = _time(row[column], source)
-                except ValueError as error:
-                    raise ValueError(f"{place}, column {column!r}: {error}") from None
-            rows.append(row)
-    except tables.IncompleteLastRow:
-        return rows, False
-    return rows, True
-
-
-def _time(value: JsonValue, source: Source) -> float | None:
-    if value in (None, ""):
-        return None
-    time = times.seconds(value, source.dates)
-    # A step's times are only subtracted, so any clock will do. An effect is placed among the run's own events.
-    if isinstance(source, Effect) and not times.is_date(time):
-        raise ValueError(
-            f"{value!r} is not a date or a Unix time. If it is a spreadsheet's day number, export it as a date"
-        )
-    return time
+async def _stream(client: SourceClient[Any], settings: Any, query: RowsQuery, selection: Selection) -> None:
+    async with aclosing(client.batches(settings, query)) as batches:
+        async for batch in batches:
+            await asyncio.to_thread(selection.take, batch)
+            if selection.is_full:
+                return

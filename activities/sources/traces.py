@@ -2,16 +2,16 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from drillyard.activities.sources.formats import otlp, tables, times
+from drillyard.activities.sources.formats import times
+from drillyard.activities.sources.formats.rows import Numbered, Row
+from drillyard.activities.sources.trace_rows import TraceRows
 from drillyard.errors import Invalid
 from drillyard.spec.drill import MAX_RATE, Drill, Load, Replay
-from drillyard.spec.messages import nearest
 from drillyard.spec.registry import Registered
 from drillyard.spec.sources import Trace
 from drillyard.spec.templates import as_text
@@ -20,7 +20,6 @@ from drillyard.spec.validation import OWN_VARIABLES, open_variables, used_variab
 LOOK_AHEAD = 10_000
 """Rows may be out of order by this many: a span is written when it ends, not when it starts."""
 _ARRIVALS_CHECKED = 200_000
-_NAMES_SUGGESTED = 1000
 
 
 class Arrival(NamedTuple):
@@ -39,10 +38,7 @@ def arrivals(registered: Registered, replay: Replay) -> Iterator[Arrival]:
     tenant = trace.tenant or ("tenant" if "tenant" in used_variables(target) else None)
     columns = [trace.at, *filter(None, [tenant]), *wanted.values()]
     try:
-        with path.open("rb") as file:
-            rows = tables.read(file, columns, is_csv=tables.is_csv_name(path.name))
-            rows = tables.require(tables.unwrap(_with_spans(rows, trace), columns), columns)
-            yield from _paced(_in_order(_dated(rows, trace)), trace, replay.speed)
+        yield from _paced(_in_order(_dated(iter(TraceRows(path, trace, columns)), trace)), trace, replay.speed)
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise Invalid(registered.scrub(f"trace {replay.trace} ({path}) cannot be read: {cause}")[:500]) from None
@@ -69,10 +65,10 @@ class _Timed(NamedTuple):
     at: float
     position: int
     place: str
-    row: tables.Row
+    row: Row
 
 
-def _dated(rows: tables.Numbered, trace: Trace) -> Iterator[_Timed]:
+def _dated(rows: Numbered, trace: Trace) -> Iterator[_Timed]:
     absolute, first = None, None
     for position, (place, row) in enumerate(rows):
         try:
@@ -118,26 +114,3 @@ def _paced(rows: Iterable[_Timed], trace: Trace, speed: float) -> Iterator[Arriv
         values = {name: row[column] for name, column in trace.vars.items()} if trace.vars else row
         variables = {name: value for name, value in values.items() if name not in OWN_VARIABLES}
         yield Arrival(offset, None if tenant in (None, "") else as_text(tenant), variables)
-
-
-def _with_spans(rows: tables.Numbered, trace: Trace) -> tables.Numbered:
-    """Opens each OTLP export into a row for every span that is to be replayed."""
-    names: dict[str, None] = {}
-    found = False
-    for place, row in rows:
-        if not otlp.is_export(row):
-            yield place, row
-            continue
-        try:
-            for span in otlp.spans(row):
-                if len(names) < _NAMES_SUGGESTED:
-                    names[span.name] = None
-                if fnmatchcase(span.name, trace.span) if trace.span else span.is_root:
-                    found = True
-                    yield f"span {span.id} ({place})", {"name": span.name, **span.attributes, "at": span.start}
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{place} is not OTLP JSON: {type(error).__name__}: {error}") from None
-    if names and not found:
-        if trace.span:
-            raise ValueError(f"it has no span named {trace.span}{nearest(trace.span, names)}")
-        raise ValueError("it has no root spans, since every span has a parent: choose the spans to replay with `span`")

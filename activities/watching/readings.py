@@ -1,18 +1,18 @@
 """Reading a source, and keeping this run's rows as evidence."""
 
 import asyncio
-import re
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 from pydantic import JsonValue
 
 from drillyard.activities.runtime.run import Run
+from drillyard.activities.sources.selection import Found, Wanted
+from drillyard.activities.watching.ours import Columns, Ours
 from drillyard.errors import Unavailable
 from drillyard.judge.wording import counted
-from drillyard.records.evidence import JOB_COLUMN, Census, Note, Rows, Section
-from drillyard.spec.sources import Effect, JobSource
+from drillyard.records.evidence import Census, Note, Rows, Section
+from drillyard.spec.sources import JobSource
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
 
@@ -20,9 +20,6 @@ INVARIANTS_EVERY = 0.5
 _ROWS_PER_RECORD = 10_000
 _VIOLATIONS_KEPT = 1000
 _CELL_LENGTH = 500
-_ROWS_SAMPLED = 100
-
-Columns = dict[str, list[JsonValue]]
 
 
 @dataclass(frozen=True)
@@ -55,28 +52,27 @@ def job_sources(target: Target) -> dict[tuple[Section, str], JobSource]:
 
 
 async def read(run: Run, section: Section, name: str, tries: int = 1) -> Reading:
+    source = job_sources(run.target).get((section, name))
+    ours = Ours(run, source) if source else None
     try:
-        rows = await run.reader.rows(section, name)
+        found = await run.reader.read(section, name, Wanted(ours.has) if ours else Wanted(most=_VIOLATIONS_KEPT))
     except Unavailable as error:
         if tries == 1:
             return Reading(section, name, error=str(error))
         await asyncio.sleep(0.5)
         return await read(run, section, name, tries - 1)
-    return await of_rows(run, section, name, rows)
+    await run.record_source_warnings()
+    return await of_rows(ours, section, name, found) if ours else Reading(section, name, _violations(run, found.rows))
 
 
-async def of_rows(run: Run, section: Section, name: str, rows: list[dict[str, JsonValue]]) -> Reading:
-    if section == "invariants":
-        return Reading(section, name, _violations(run, rows[:_VIOLATIONS_KEPT]))
-    source = job_sources(run.target)[section, name]
-    columns, hold_ids = await asyncio.to_thread(_of_this_run, run, section, source, rows)
+async def of_rows(ours: Ours, section: Section, name: str, found: Found) -> Reading:
+    columns, hold_ids = await asyncio.to_thread(ours.columns, section, found.rows)
     # A shared table may rightly hold rows of no job, so these are no error.
-    blank = await asyncio.to_thread(sum, (row[source.job_id] in (None, "") for row in rows))
     warning = (
-        f"in source {name}, {blank:,} of {counted(len(rows), 'row')} had a blank {source.job_id} column. "
+        f"in source {name}, {found.blank:,} of {counted(found.total, 'row')} had a blank {ours.source.job_id} column. "
         "Such a row counts for a job only if it holds the job's id in another column"
     )
-    return Reading(section, name, columns, warning=warning if blank else "", total=len(rows), rows_hold_ids=hold_ids)
+    return Reading(section, name, columns, "", warning if found.blank else "", found.total, hold_ids)
 
 
 async def record(
@@ -107,48 +103,3 @@ def _violations(run: Run, rows: list[dict[str, JsonValue]]) -> Columns:
     # A row with no columns is a violation all the same.
     names = list(dict.fromkeys(name for row in rows for name in row)) or ["row"]
     return {run.registered.scrub(name): [kept(row.get(name)) for row in rows] for name in names} if rows else {}
-
-
-def _of_this_run(
-    run: Run, section: Section, source: JobSource, rows: list[dict[str, JsonValue]]
-) -> tuple[Columns, bool]:
-    """Also says whether the rows that have a job's key hold its id too."""
-    scrub, keys = run.scrub_judged, run.history.join_keys(source)
-    job_in = partial(_job_in, _id_pattern(run.opened.job_prefix), run.opened.job_prefix)
-    ours: list[tuple[str | None, dict[str, JsonValue]]] = []
-    by_id: list[JsonValue] = []
-    for row in rows:
-        # A job's id is recorded as it is, even where a secret happens to occur in it. Other keys are recorded masked.
-        if (key := as_text(row[source.job_id])) in keys or (key := scrub(key)) in keys:
-            ours.append((key, row))
-            by_id.append(None)
-        elif isinstance(source, Effect) and (job := job_in(row)):
-            ours.append((None, row))
-            by_id.append(job)
-    columns: Columns = {"key": [key for key, _ in ours]}
-    if any(by_id):
-        columns[JOB_COLUMN] = by_id
-    sample = [row for key, row in ours[:_ROWS_SAMPLED] if key]
-    if isinstance(source, Effect):
-        texts, times = list(source.each), {"at": source.at} if source.at else {}
-    elif section == "steps":
-        texts, times = ["step"], {"started": "started", "ended": "ended"}
-    else:
-        assert section == "dispositions", section
-        texts, times = ["status"], {}
-    for name in texts:
-        columns[name] = [scrub(as_text(row.get(name, ""))) for _, row in ours]
-    for name, column in times.items():
-        columns[name] = [row.get(column) for _, row in ours]
-    return columns, bool(sample) and all(map(job_in, sample))
-
-
-def _id_pattern(prefix: str) -> re.Pattern[str]:
-    """Systems change an id's case and separators, and put it inside longer texts."""
-    return re.compile(rf"{re.escape(prefix)}(?:[-_. ]|%2D)(\d{{1,9}})(?:[-_. ]|%2D)(\d{{1,9}})", re.IGNORECASE)
-
-
-def _job_in(pattern: re.Pattern[str], prefix: str, row: dict[str, JsonValue]) -> str | None:
-    """The one job whose id stands anywhere in the row. A row that names several, such as a batch, is nobody's."""
-    found = set(pattern.findall(str(row)))
-    return "-".join([prefix, *found.pop()]) if len(found) == 1 else None

@@ -31,6 +31,7 @@ async def _sample(run: Run, probe: str) -> None:
         value, problem = None, str(error)
         if (await run.refresh()).settled:
             raise RunClosed(f"run {run.id} has taken its final readings, so its target may be closed") from None
+    await run.record_source_warnings()
     await run.record(Sample(at=run.now(), probe=probe, value=value, error=problem))
 
 

@@ -1,5 +1,9 @@
 """`validate`."""
 
+from typing import Annotated
+
+import typer
+
 from drillyard.cli.commands.options import (
     DrillSource,
     Json,
@@ -10,9 +14,17 @@ from drillyard.system.terminal import print_err, print_out
 
 
 def validate(
-    drill: DrillSource, target: TargetSource = None, overrides: Overrides = None, as_json: Json = False
+    drill: DrillSource,
+    target: TargetSource = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Do not try the sources, so that no query or command runs.")
+    ] = False,
 ) -> None:
-    """Check a drill and print what it would do, without running it."""
+    """Check a drill and print what it would do, without running it. Each source and probe is read once."""
+    import asyncio
+
     from drillyard.cli.views.json_output import print_json
     from drillyard.client import validation
     from drillyard.loading.files import load
@@ -20,6 +32,8 @@ def validate(
 
     subject = load(drill, target=target, overrides=overrides or [])
     checked = validation.validate(subject)
+    for remark in [] if offline else asyncio.run(validation.try_sources(subject)):
+        print_err(remark)
     for path in checked.missing_traces:
         print_err(f"The trace was not checked, because {path} is not on this machine. The worker needs that file.")
     if as_json:

@@ -18,6 +18,7 @@ from temporalio.envconfig import ClientConnectConfig
 from temporalio.service import RPCError
 
 from drillyard.client.runs import temporal_errors
+from drillyard.client.source_trials import trials_of
 from drillyard.errors import DrillyardError, Refused, Unavailable
 from drillyard.evidence.store import Store
 from drillyard.judge.checkers.interception import PROXY_VARIABLES_MISS
@@ -218,6 +219,15 @@ async def _target(target: Target, *, local: bool) -> AsyncIterator[Diagnosis]:
         for link in (name for name, it in target.links.items() if not PROTOCOLS[it.protocol].upstream_is_a_program):
             advice = f"Start the service, or correct links.{link}.upstream"
             yield await _check(f"{name}: link {link}", _upstream(registered, link), advice)
+    # A system that Drillyard starts is not up yet, and a shared service may reach what this machine cannot.
+    should_be_up = local and not any(process.command for process in target.processes.values())
+    for trial in await trials_of(target, registered):
+        if trial.outcome == "mistake" or (trial.outcome == "out_of_reach" and should_be_up):
+            yield Diagnosis(
+                f"{name}: {trial.source}", "failed", trial.detail, "Correct the source, or start its server"
+            )
+        else:
+            yield Diagnosis(f"{name}: {trial.source}", "ok" if trial.outcome == "read" else "warning", trial.detail)
 
 
 async def _upstream(registered: Registered, link: str) -> str:

@@ -15,6 +15,7 @@ from drillyard.errors import Invalid, Refused
 from drillyard.spec import addresses, secrets, templates
 from drillyard.spec.interception import LIVE_KEY, check_host, is_loopback
 from drillyard.spec.messages import nearest
+from drillyard.spec.numbers import as_written
 from drillyard.spec.validation import OWN_VARIABLES
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar")
@@ -96,7 +97,7 @@ class Program:
 
 def job_body(text: str) -> Any:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=as_written)
         json.dumps(value, allow_nan=False)
     except ValueError as error:
         raise Invalid(f"--body is not JSON: {error}") from None

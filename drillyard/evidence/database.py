@@ -10,6 +10,7 @@ from typing import Any, Self
 import asyncpg
 
 from drillyard.errors import Invalid, Unavailable
+from drillyard.system.postgres_urls import connection_arguments
 
 _TIMEOUT = 15.0
 _MIGRATION_LOCK = 0x6472696C6C
@@ -43,12 +44,19 @@ class Database:
 
     @classmethod
     async def connect(cls, dsn: str) -> Self:
-        database = cls(await asyncpg.create_pool(dsn, min_size=0, max_size=10, reset=_nothing_to_reset))
+        try:
+            arguments = connection_arguments(dsn)
+        except ValueError as error:
+            raise Invalid(f"the evidence database cannot be used: {error}") from None
+        database = cls(await asyncpg.create_pool(**arguments, min_size=0, max_size=10, reset=_nothing_to_reset))
         try:
             await database._migrate()
             await database._read_clock()
-        except BaseException:
+        except BaseException as error:
             database._pool.terminate()
+            # The server refuses a parameter of the URL that it does not know.
+            if isinstance(error, ValueError | asyncpg.UndefinedObjectError) and not isinstance(error, Invalid):
+                raise Invalid(f"the URL of the evidence database cannot be used: {error}") from None
             raise
         return database
 

@@ -10,7 +10,7 @@ from drillyard.judge.metrics.recovery import recovery
 from drillyard.judge.metrics.registry import measure, threshold_of
 from drillyard.judge.metrics.summary import summary
 from drillyard.judge.stats.columns import MISSING
-from drillyard.judge.wording import amount, counted, out_of, seconds
+from drillyard.judge.wording import amount, counted, envelope_advice, out_of, seconds
 from drillyard.records.result import Summary
 
 FEWEST_JOBS = 5
@@ -79,7 +79,7 @@ def baseline_problem(history: History) -> str | None:
             returned = counted(readings[-1].size, "row")
             return (
                 f"invariant {name} was broken before any fault: its source should return no rows, "
-                f"and returned {returned}"
+                f"and returned {returned}{envelope_advice(readings[-1].violations)}"
             )
     return None
 

@@ -1,6 +1,7 @@
 """Numbers and phrases that several parts of the judge put into their messages."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 from drillyard.records.evidence import Ending
 from drillyard.spec.metrics import Unit
@@ -76,3 +77,12 @@ def out_of(count: int, total: int, noun: str) -> str:
 
 def listed(names: list[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def envelope_advice(violations: Sequence[Mapping[str, object]]) -> str:
+    """For an invariant whose one row may be only the wrapper around its rows, as in {"data": [], "has_more": false}."""
+    lists = [name for name, value in violations[0].items() if isinstance(value, list)] if len(violations) == 1 else []
+    if not lists:
+        return ""
+    step = f".{lists[0]}" if lists[0].isidentifier() else f"[{lists[0]!r}]"
+    return f". If the violations are the list inside that row, use an `http` source with `path: ${step}`"

@@ -1,7 +1,9 @@
 """A YAML or JSON file as plain values, each of which remembers where it was written."""
 
+import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,14 +16,19 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from drillyard.errors import Invalid
+from drillyard.loading import foreign
 from drillyard.spec.messages import nearest
 from drillyard.spec.model import Location, dotted
+from drillyard.spec.numbers import as_written
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 MAX_TEXT = 1024 * 1024
 _SHOWN = 10
+_ODD = "([\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000])"
+_ODD_SPACE = re.compile(rf"^[ -]*{_ODD}|: ?{_ODD}|{_ODD}(?::|\r?$)", re.MULTILINE)
+_SENT_BY_A_JOB = re.compile(r"\bjob\.(\w+\.(json|args)|mix\[\d+\]\.vars)\b")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -32,6 +39,8 @@ class Document:
     """`file:line` of each value."""
     spellings: dict[Location, str] = field(default_factory=dict)
     """How each number and boolean was written, for a field that wants text: 007 and 1.10 stay as they are."""
+    odd_space: str = ""
+    """Names a character that looks like a space, in a place where it may have caused any error."""
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -45,7 +54,9 @@ class Document:
         document = _Reader(str(path), numbered=True).parse(content)
         if not isinstance(document.value, dict):
             what = "is empty" if document.value is None else "must be a mapping of keys to values, such as `name: shop`"
-            raise Invalid(f"{path}: {what}")
+            raise Invalid(f"{path}: {what}{document.odd_space}")
+        if other := foreign.describe(document.value):
+            raise Invalid(f"{path}: {other}")
         return document
 
     def place(self, at: Location) -> str:
@@ -55,7 +66,8 @@ class Document:
 
     def invalid(self, problems: Iterable[tuple[Location, str]]) -> Invalid:
         lines = [self.describe(at, message) for at, message in problems]
-        return Invalid("\n".join(lines[:_SHOWN] + [f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)))
+        shown = lines[:_SHOWN] + [f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)
+        return Invalid("\n".join(shown) + self.odd_space)
 
     def describe(self, at: Location, message: str) -> str:
         return ": ".join(filter(None, (self.place(at), dotted(at), message)))
@@ -68,7 +80,7 @@ class Document:
             {key[len(at) :]: text for key, text in notes.items() if key[: len(at)] == at}
             for notes in (self.places, self.spellings)
         )
-        return Document(value, {(): self.place(at)} | places, spellings)
+        return Document(value, {(): self.place(at)} | places, spellings, self.odd_space)
 
     def put(self, at: Location, new: "Document") -> None:
         self.part(at[:-1]).value[at[-1]] = new.value
@@ -97,18 +109,20 @@ class Document:
                 raise Invalid(f"{origin}: {dotted(at)} is a single value, so it has no {step!r}")
             if position < len(path):
                 holder = holder[at[-1]]
-        self.put(at, _Reader(origin, numbered=False).parse(text))
+        self.put(at, _Reader(origin, numbered=False, within=at).parse(text))
 
 
 class _Reader:
-    def __init__(self, name: str, *, numbered: bool) -> None:
-        self._name, self._numbered = name, numbered
+    def __init__(self, name: str, *, numbered: bool, within: Location = ()) -> None:
+        self._name, self._numbered, self._within = name, numbered, within
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.max_depth = MAX_DEPTH + 1
         self._document = Document()
         self._values = self._text = 0
 
     def parse(self, content: bytes | str) -> Document:
+        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content), "replace")
+        self._document.odd_space = _odd_space(text)
         try:
             with warnings.catch_warnings(action="ignore"):
                 root = self._yaml.compose(content)
@@ -118,7 +132,9 @@ class _Reader:
             mark = error.problem_mark or error.context_mark
             context = None if error.context == "while scanning for the next token" else error.context
             problem = ", ".join(filter(None, (context, error.problem)))
-            hint = _hint(problem, content)
+            if what := "single document" in problem and foreign.describe_several(text):
+                raise Invalid(f"{self._name}: {what}") from None
+            hint = self._document.odd_space or _hint(problem)
             raise Invalid(f"{self._place(mark.line)}: is not valid YAML or JSON: {problem}{hint}") from None
         except YAMLError as error:
             raise Invalid(f"{self._name}: is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
@@ -209,13 +225,22 @@ class _Reader:
             )
         if value is not None:
             self._document.spellings[at] = node.value
+        # Elsewhere a number is a setting of Drillyard's, which needs no such precision.
+        if isinstance(value, float) and _SENT_BY_A_JOB.search(dotted((*self._within, *at))):
+            return as_written(node.value.replace("_", ""))
         return value
 
 
-def _hint(problem: str, content: bytes | str) -> str:
+def _odd_space(text: str) -> str:
+    if not (found := _ODD_SPACE.search(text)):
+        return ""
+    character, line = found[found.lastindex or 0], text.count("\n", 0, found.start()) + 1
+    name = f"{unicodedata.name(character).lower()} (U+{ord(character):04X})"
+    return f" (line {line} has a {name} where YAML needs an ordinary space or none: type it again)"
+
+
+def _hint(problem: str) -> str:
     """The likely cause of a syntax error, since the parser's own words rarely say how to fix it."""
-    if ":\N{NO-BREAK SPACE}".encode() in (content.encode(errors="replace") if isinstance(content, str) else content):
-        return " (a colon in this file is followed by a non-breaking space: replace it with an ordinary space)"
     if re.search(r"flow (mapping|sequence)|mapping values are not allowed|alias", problem):
         return " (put quotes around a value that contains { } [ ] , * or ': ')"
     if "'\\t'" in problem:

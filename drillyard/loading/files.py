@@ -12,7 +12,7 @@ from pydantic import Field, JsonValue, ValidationError
 from drillyard.errors import Invalid
 from drillyard.loading.document import Document
 from drillyard.spec import validation
-from drillyard.spec.drill import Drill, Suite
+from drillyard.spec.drill import Drill, Load, Suite
 from drillyard.spec.messages import explain, locate, nearest
 from drillyard.spec.model import Location, Model, Title, dotted
 from drillyard.spec.target import Origin, Target
@@ -110,6 +110,12 @@ def _drill(document: Document, file: Path, at: Location, chosen: str | Path | No
     if inline:
         content["target"] = "inline"
     drill = _validate(Drill, document)
+    if isinstance(drill.load, Load) and drill.load.replay and "rate" in drill.load.model_fields_set:
+        # A replay that is chosen on the command line takes the place of the file's rate.
+        rate, replay = (document.place(("load", key)).startswith("--") for key in ("rate", "replay"))
+        if rate or not replay:
+            problem = "cannot be used with `replay`, which sends jobs at the trace's own times: use its `speed`"
+            raise document.invalid([(("load", "rate"), problem)])
 
     # A name from the command line is relative to the working directory, and one from a file to that file.
     typed = document.place(("target",)).startswith("--")

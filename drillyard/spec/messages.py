@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from drillyard.spec.model import Location, Misplaced
 
+_SUGGESTED = 100
+"""Looking for the key that was meant is slow, and only the first few problems are shown."""
 _MESSAGES = {
     "missing": "is required",
     "string_type": "must be text",
@@ -98,13 +100,17 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel], content: Any, at: Lo
 
 def explain(error: ValidationError, model: type[BaseModel], content: Any) -> list[tuple[Location, str]]:
     problems: dict[Location, str] = {}
-    for detail in error.errors(include_url=False):
-        problems.setdefault(*_sentence(detail, model, content, locate(content, detail)))
+    for number, detail in enumerate(error.errors(include_url=False)):
+        at = locate(content, detail)
+        if number > _SUGGESTED and detail["type"] == "extra_forbidden":
+            problems.setdefault(at, "unknown key")
+        else:
+            problems.setdefault(*_sentence(detail, model, content, at))
+    holders = {at[:length] for at in problems for length in range(len(at))}
     # A misspelt key is one mistake, though it also leaves the right key missing.
     meant = {(*at[:-1], found[1]) for at, text in problems.items() if (found := re.search(r"mean '(\w+)'", text))}
     return [
         (at, text)
         for at, text in problems.items()
-        if not (at in meant and text == _MESSAGES["missing"])
-        and not any(other != at and other[: len(at)] == at for other in problems)
+        if not (at in meant and text == _MESSAGES["missing"]) and at not in holders
     ]

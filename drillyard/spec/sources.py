@@ -1,48 +1,118 @@
 """Where a system's own records and gauges are read."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from drillyard.spec.addresses import Url
 from drillyard.spec.faults import Match
 from drillyard.spec.kinds import NotSecret, OneOfKinds, RunsOn
-from drillyard.spec.model import Argv, Model, Name, added
+from drillyard.spec.model import Argv, Misplaced, Model, Name, added, exactly_one
 from drillyard.spec.paths import JsonPath
 from drillyard.spec.units import PositiveDuration
 
 DateOrder = Literal["day_first", "month_first"]
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not a text encoding: give a name such as utf-8 or cp1252") from None
+    return name
+
+
+def _one_character(text: str) -> str:
+    text = "\t" if text in ("tab", "\\t") else text
+    if len(text) != 1 or text in '"\r\n':
+        raise ValueError('must be one character, such as ";", or the word `tab`')
+    return text
+
+
+class Layout(Model):
+    """How rows are written. What is left out is worked out from the text itself."""
+
+    format: Literal["json", "jsonl", "csv", "text"] | None = added(None)
+    """With `text`, each line is a row that has the one column `line`."""
+    delimiter: Annotated[str, AfterValidator(_one_character)] | None = added(None)
+    """What separates the cells of CSV."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = added(None)
+    """Needed for text that is neither UTF-8 nor UTF-16, as in `cp1252`."""
+
+    @model_validator(mode="after")
+    def _delimiter_is_for_csv(self) -> Self:
+        if self.delimiter and self.format not in (None, "csv"):
+            raise Misplaced(("delimiter",), f"is used only with CSV, and the format is {self.format}")
+        return self
+
+
 class Sql(Model):
-    """One PostgreSQL query, run by the worker in a read-only transaction."""
+    """One query, run by the worker with no right to write."""
 
     dsn: str
-    """The database's URL, as in `postgresql://user@host:5432/database`."""
+    """The database's URL: `postgresql://user@host/database`, `mysql://user@host/database` or `sqlite:///app.db`."""
     query: Annotated[str, NotSecret]
     """One SQL statement. In it, `:run_started` is the time at which the run started."""
 
 
+class Pages(Model):
+    """How to ask for the next page. A `Link` header is followed without this."""
+
+    next: JsonPath | None = None
+    """Where a page has the URL of the next one."""
+    param: str | None = None
+    """The query parameter that chooses a page. Without `from`, it counts up from its value in `url`, or from 1."""
+    cursor: JsonPath | None = Field(default=None, alias="from")
+    """Where a page has the value of `param` for the next one."""
+    more: JsonPath | None = Field(default=None, alias="while")
+    """Where a page says, with true or false, whether more follow."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        exactly_one(self, "next", "param")
+        if self.cursor and not self.param:
+            raise Misplaced(("from",), "needs `param`, the query parameter that takes this value")
+        return self
+
+
 class Http(Model):
-    """One GET request, sent by the worker."""
+    """A GET request, sent by the worker."""
 
     url: Url
     headers: dict[str, str] = Field(default_factory=dict)
     path: JsonPath = "$"
     """The JSON path of the rows, or of a probe's number, in the reply. The default is the entire reply."""
+    pages: Pages | None = added(None)
 
 
-class Source(OneOfKinds):
+class Redis(Model):
+    """One Redis command that only reads, sent by the worker."""
+
+    url: str
+    """As in `redis://:password@host:6379/0`, or `rediss://` for TLS."""
+    command: Argv
+    """As in `[LRANGE, charges, 0, -1]`."""
+
+
+class Source(OneOfKinds, Layout):
     """Where rows are read from. Set exactly one kind of source."""
 
     file: Annotated[str | None, RunsOn.INJECTOR] = None
-    """A file of JSON Lines, JSON or CSV on the injector's host."""
+    """A file of JSON Lines, JSON or CSV on the injector's host, or a pattern such as `charges.log*`."""
     sql: Annotated[Sql | None, RunsOn.WORKER] = None
     http: Annotated[Http | None, RunsOn.WORKER] = None
+    redis: Annotated[Redis | None, RunsOn.WORKER] = added(None)
     command: Annotated[Argv | None, RunsOn.INJECTOR] = None
     """A program and its arguments, run on the injector's host. It must print the rows and exit with status 0."""
     dates: DateOrder | None = None
     """Whether a date such as 01/02/2026 has the day or the month first."""
+
+    @model_validator(mode="after")
+    def _layout_is_for_text(self) -> Self:
+        for field in Layout.model_fields:
+            if (self.sql or self.redis) and getattr(self, field):
+                raise Misplaced((field,), "is used only with a `file`, `http` or `command` source")
+        return self
 
 
 class JobSource(Source):
@@ -120,12 +190,19 @@ class Probe(OneOfKinds):
     prometheus: Annotated[Prometheus | None, RunsOn.WORKER] = None
     jetstream: Annotated[Backlog | None, RunsOn.WORKER] = None
     kafka: Annotated[Lag | None, RunsOn.WORKER] = added(None)
+    redis: Annotated[Redis | None, RunsOn.WORKER] = added(None)
     every: PositiveDuration = 0.5
     """The time between samples. The default is 500ms."""
 
+    @model_validator(mode="after")
+    def _one_request(self) -> Self:
+        if self.http and self.http.pages:
+            raise Misplaced(("http", "pages"), "cannot be used in a probe, which reads one number")
+        return self
 
-class Trace(Model):
-    """Recorded traffic to replay as load, in OTLP JSON, JSON Lines or CSV."""
+
+class Trace(Layout):
+    """Recorded traffic to replay as load: spans in JSON, or rows in JSON Lines or CSV."""
 
     file: str
     at: str = "at"
@@ -135,6 +212,6 @@ class Trace(Model):
     vars: dict[str, str] = Field(default_factory=dict)
     """Each job variable and the column that fills it. By default, each column fills the variable of the same name."""
     span: str | None = None
-    """Replay the spans whose names match this pattern, where `*` is a wildcard. The default is all root spans."""
+    """Replay the spans whose names match this pattern, where `*` is a wildcard. The default is all entry spans."""
     dates: DateOrder | None = None
     """Whether a date such as 01/02/2026 has the day or the month first."""

@@ -6,13 +6,17 @@ from collections.abc import Callable, Mapping
 
 from pydantic import JsonValue
 
+from drillyard.spec.numbers import unwrapped, unwrapped_in_json
+
 # `${NAME}` is an environment variable, never a template.
 _FIELD = re.compile(r"\{(?P<literal>\{[A-Za-z_]\w*\})\}|(?<!\$)\{(?P<name>[A-Za-z_]\w*)\}")
 
 
 def as_text(value: JsonValue) -> str:
     """How a value reads inside a string, or as a key: text as it is, anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, str):
+        return unwrapped(value)
+    return unwrapped_in_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
 def render_text(

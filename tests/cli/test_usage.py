@@ -53,6 +53,7 @@ def test_help_imports_nothing_heavy():
         ((*SCHEDULE, "--every", "30"), "--every: '30' is not a duration"),
         ((*SCHEDULE, "--every", "0s"), "more than zero"),
         ((*SCHEDULE, "--every", "500ms"), "whole number of seconds"),
+        ((*SCHEDULE, "--cron", "0 0 9 * * *"), "has a sixth field"),
         ((*SCHEDULE, "--cron", "0 9 * * *", "--timezone", "Berlin"), "is not a time zone"),
         ((*SCHEDULE, "--every", "1h", "--until", "2001-01-01"), "has passed"),
         ((*SCHEDULE, "--every", "1h", "--webhook", "htps://127.0.0.1/x"), "--webhook is not an http or https URL"),

@@ -9,6 +9,7 @@ from functools import partial
 import aiokafka
 import nats
 import pytest
+import redis
 from aiohttp import web
 
 from drillyard.activities.sources import reader as reader_module
@@ -21,6 +22,7 @@ from drillyard.spec.sources import Probe, Source
 from drillyard.targets.injector.control.reads import OPENERS
 from support.kinds import Setup, running_prometheus
 from support.servers import free_port
+from support.sources import rows
 
 ROWS = [{"order": "a"}, {"order": "b"}]
 VALUE = 2
@@ -90,7 +92,19 @@ async def kafka_lag(setup):
     return {"brokers": address, "topic": name, "group": name}
 
 
+def redis_list(*command):
+    async def working(setup):
+        url, key = f"redis://{setup.fixture('redis_server').address}", uuid.uuid4().hex
+        with redis.from_url(url) as client:
+            client.rpush(key, *map(json.dumps, ROWS))
+        return {"url": url, "command": [command[0], key, *command[1:]]}
+
+    return Example(working, lambda address: {"url": f"redis://:{PASSWORD}@{address}", "command": [command[0], "key"]})
+
+
 EXAMPLES = {
+    (Source, "redis"): redis_list("LRANGE", "0", "-1"),
+    (Probe, "redis"): redis_list("LLEN"),
     (Probe, "kafka"): Example(kafka_lag, lambda address: {"brokers": address, "topic": "orders", "group": "workers"}),
     (Source, "file"): Example(file_rows, lambda _: "absent.csv"),
     (Source, "sql"): sql("""select unnest(array['a', 'b']) as "order" """),
@@ -122,9 +136,9 @@ async def read(setup, model, kind, settings):
         target = bench.target(effects={"it": {kind: settings, "job_id": "order"}})
     else:
         target = bench.target(probes={"it": {kind: settings}})
-    reader = Reader(Registry(bench.host.registry).get(target.name), partial(bench.client.read, target.name), 0)
+    reader = Reader(Registry(bench.host.registry).get(target.name), partial(bench.client.read_into, target.name), 0)
     setup.stack.push_async_callback(reader.aclose)
-    return await (reader.rows("effects", "it") if model is Source else reader.probe("it"))
+    return await (rows(reader, "effects", "it") if model is Source else reader.probe("it"))
 
 
 def test_the_declared_kinds_are_those_that_are_implemented_and_have_an_example():

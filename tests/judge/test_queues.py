@@ -104,3 +104,31 @@ def test_answers_with_no_field_names_can_clear_a_repeat_and_cannot_prove_one():
 
     assert verdict(clean, [charge("a", unnamed=True, unheard=True), charge("a", unnamed=True)]) == "pass"
     assert verdict(clean, [charge("a", unnamed=True, unheard=True), charge("b", unnamed=True)]) == "inconclusive"
+
+
+def test_a_producer_that_polls_does_not_hide_its_consumers_death():
+    calls = [SENT, TAKEN, charge(unheard=True), redis("HGET", write=False)]
+    assert verdict(queued, calls, fault=KILL) == "inconclusive"
+
+
+def test_a_message_that_reaches_two_queues_must_have_left_both():
+    gone = {"taken_off": True}
+    to_pay, to_mail = TAKEN, redis("BLPOP", queue="delivers", write=False)
+
+    def clean():
+        return [SENT, to_pay | gone, to_mail | gone, charge()]
+
+    assert verdict(clean, [SENT, to_pay | gone, to_mail | gone]) == "omission"
+    assert verdict(clean, [SENT, to_pay, to_mail | gone]) == "inconclusive"
+    assert verdict(clean, [SENT, to_mail | gone]) == "inconclusive"
+
+
+def test_a_message_whose_sending_had_no_answer_may_be_on_the_queue():
+    assert verdict(queued, [SENT | {"outcome": "unanswered", "queue": "sends"}]) == "inconclusive"
+
+
+def test_a_broadcast_of_no_jobs_does_not_make_writes_bookkeeping():
+    script, broadcast = redis("EVALSHA"), redis("MESSAGE", queue="delivers", write=False, job=None)
+    twice = [script | {"unheard": True}, script, charge()]
+    assert verdict(lambda: [script, charge(), broadcast], twice) == "inconclusive"
+    assert verdict(lambda: [script, charge(), broadcast], [script, charge()]) == "pass"

@@ -18,7 +18,7 @@ from support.waiting import until
 
 
 @contextlib.contextmanager
-def _running(command, port, folder, **environment):
+def listening(command, port, folder, **environment):
     with (folder / "log").open("ab") as log:
         process = subprocess.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log, start_new_session=True
@@ -36,11 +36,11 @@ def _running(command, port, folder, **environment):
 def running_redis(folder, *, tls=()):
     """`tls` is a certificate and its key."""
     port = free_port()
-    listening = ["--port", str(port)]
+    options = ["--port", str(port)]
     if tls:
-        listening = ["--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no"]
-        listening += ["--tls-cert-file", tls[0], "--tls-key-file", tls[1]]
-    return _running([program("redis-server"), "--bind", "127.0.0.1", "--save", "", *listening], port, folder)
+        options = ["--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no"]
+        options += ["--tls-cert-file", tls[0], "--tls-key-file", tls[1]]
+    return listening([program("redis-server"), "--bind", "127.0.0.1", "--save", "", *options], port, folder)
 
 
 @contextlib.contextmanager
@@ -62,8 +62,8 @@ def running_rabbitmq(folder):
     }
     # Erlang's name server would otherwise be started as a daemon, and outlive the tests.
     with (
-        _running([programs / "epmd", "-port", str(names), "-address", "127.0.0.1"], names, folder),
-        _running([programs / "rabbitmq-server"], port, folder, **environment) as server,
+        listening([programs / "epmd", "-port", str(names), "-address", "127.0.0.1"], names, folder),
+        listening([programs / "rabbitmq-server"], port, folder, **environment) as server,
     ):
         yield server
 

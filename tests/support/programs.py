@@ -28,6 +28,9 @@ _DEBIAN = {
     "gcc": "build-essential",
     "ip": "iproute2",
     "kcat": "kcat",
+    "mariadb-install-db": "mariadb-server-core",
+    "mariadbd": "mariadb-server-core",
+    "my_print_defaults": "mariadb-client",
     "nsenter": "util-linux",
     "spin": "spin",
     "unshare": "util-linux",
@@ -41,6 +44,8 @@ def program(name):
         return server_program(name.removesuffix("-server"), cache)
     if name in _WITH_POSTGRES:
         return installed(PACKAGES["postgres"], cache) / name
+    if name == "mysqld":
+        return installed(Package("mysql-server", name), cache) / name
     if name in _CONDA:
         return installed(Package(_CONDA[name], _CONDA[name]), cache) / name
     if not _on_path(name):

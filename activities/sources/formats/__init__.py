@@ -1,1 +1,1 @@
-"""Parses the text that sources and traces hold: tables, times and OTLP spans."""
+"""Parses the text that sources and traces hold: tables, times and spans."""

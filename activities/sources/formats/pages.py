@@ -1,6 +1,8 @@
 """Recognises a JSON reply that is only one page of its rows."""
 
 import re
+from collections.abc import Sequence
+from typing import Any, cast
 
 _FLAG = re.compile(r"(has|is)?(more|next|nextpage|morepages|moreresults|truncated)")
 _POINTER = re.compile(
@@ -10,8 +12,10 @@ _TOTAL = re.compile(r"total(count|items|results|records|rows|elements)")
 _HOLDERS = {"meta", "links", "paging", "pagination", "pageinfo", "page", "responsemetadata"}
 
 
-def refuse_one_page(envelope: object, rows: int, *, about_paging: bool = False) -> None:
-    """`envelope` is an object around the list of rows. Raises ValueError if it says that there are more."""
+def refuse_one_page(envelope: object, rows: int, keys: Sequence[str | int] = (), about_paging: bool = False) -> None:
+    """Raises ValueError if an object around the rows says that there are more. `keys` lead from it to the rows."""
+    if len(keys) > 1 and isinstance(envelope, dict | list):
+        refuse_one_page(cast(Any, envelope)[keys[0]], rows, keys[1:])
     for key, value in envelope.items() if isinstance(envelope, dict) else ():
         name = re.sub(r"[^a-z]", "", key.lower())
         is_total = _TOTAL.fullmatch(name) or (about_paging and name == "total")
@@ -23,6 +27,6 @@ def refuse_one_page(envelope: object, rows: int, *, about_paging: bool = False) 
             or (is_total and type(value) is int and value > rows)
         ):
             raise ValueError(
-                f"its `{key}` shows that it is one page of several, and Drillyard does not follow pages. "
-                "Use a URL that returns all rows, or a `command` that fetches every page"
+                f"its `{key}` shows that it is one page of several. "
+                "Say how to reach the next one in an `http` source's `pages`, or fetch them all with a `command`"
             )

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
+from drillyard.spec.numbers import unwrapped
 from drillyard.spec.sources import DateOrder
 from drillyard.spec.units import parse_duration
 
@@ -17,7 +18,7 @@ def seconds(value: object, order: DateOrder | None) -> float:
     """Raises ValueError. A small number, or a duration, counts from zero."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _count(value)
-    text = value.strip() if isinstance(value, str) else ""
+    text = unwrapped(value).strip() if isinstance(value, str) else ""
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3}|([,.'\s]\d{3})+[.,]\d+)", text):
         raise ValueError(f"{text!r} is ambiguous: write numbers with a decimal point and no thousands separator")
     if re.fullmatch(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?", text):

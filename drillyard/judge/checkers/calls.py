@@ -26,7 +26,8 @@ def check(run: Analysis) -> Iterator[Statement]:
     if not (run.any_injected and history.drill.is_judged_by_calls(history.target)):
         return
     jobs, ids, clean = history.jobs, history.ids(history.jobs), run.clean
-    calls = _judged_calls(history)
+    every_call = calls_by_job(history)
+    calls = _judged_calls(history, every_call)
     usual = {
         entry: Usual([calls.get(ids[at], []) for at in np.flatnonzero(clean & (jobs.mix == entry))[:_MOST_CLEAN_JOBS]])
         for entry in np.unique(jobs.mix[clean]).tolist()
@@ -36,20 +37,24 @@ def check(run: Analysis) -> Iterator[Statement]:
         yield Caveat("no job made a write, so there was no effect to check")
         return
     clean_ids = set(history.ids(jobs[clean]))
+    queues: defaultdict[int, set[Operation]] = defaultdict(set)
+    for at in np.flatnonzero(clean).tolist():
+        queues[jobs.mix[at]].update(it for it, call in every_call.get(ids[at], []) if call.queue == "delivers")
     kills = any(fault.kind == "kill" for stage in history.drill.stages for fault in stage.faults)
     differing: defaultdict[tuple[str, Subject], list[tuple[int, Difference]]] = defaultdict(list)
     exposed = ~clean & ~run.capped & (jobs.outcome != UNSENT) & ~(jobs.ended < history.first_fault_at)
     for at in np.flatnonzero(exposed).tolist():
         if jobs.mix[at] in usual:
+            queued = _may_be_queued(every_call.get(ids[at], []), queues[jobs.mix[at]])
             succeeded = bool(jobs.outcome[at] == OK or run.late["ok"][at])
             for it in usual[jobs.mix[at]].differences(calls.get(ids[at], []), succeeded=succeeded):
                 if it.kind == "omission" and (doubts or not run.settled or _was_blocked(history, ids[at], clean_ids)):
                     it = Difference("perhaps_omission", it.subject, "Drillyard may have missed or refused its call")
-                elif it.kind == "omission" and _may_be_queued(calls.get(ids[at], [])):
+                elif it.kind == "omission" and queued:
                     why = "its message may still be on the queue, and a longer `settle` would wait for it"
                     it = Difference("perhaps_omission", it.subject, why)
                 differing[it.kind, it.subject].append((at, it))
-            if kills and (again := _may_be_made_again(calls.get(ids[at], []))):
+            if kills and queued and (again := _may_be_made_again(history, every_call[ids[at]])):
                 differing["perhaps_duplicate", again.subject].append((at, again))
     if unmatched := np.flatnonzero(exposed & ~np.isin(jobs.mix, list(usual))).tolist():
         text = f"{counted(len(unmatched), 'job')} had no job of the same kind that met no fault to be compared with"
@@ -81,28 +86,33 @@ def check(run: Analysis) -> Iterator[Statement]:
     )
 
 
-def _judged_calls(history: History) -> dict[str | None, Calls]:
+def _judged_calls(history: History, calls: dict[str | None, Calls]) -> dict[str | None, Calls]:
     """Beside a ledger, only the declared effects are judged by their calls."""
-    calls = calls_by_job(history)
     if not history.target.ledgers:
         return calls
     return {job: [each for each in made if each[1].effect] for job, made in calls.items()}
 
 
-def _may_be_queued(calls: Calls) -> bool:
+def _may_be_queued(calls: Calls, usual_queues: set[Operation]) -> bool:
     """A queue may deliver again after an hour. Only AMQP shows that a message has left it."""
-    of_queues = [call for _, call in calls if call.queue and call.outcome == "accepted"]
-    waiting = sum(call.queue != "delivers" for call in of_queues) - sum(call.taken_off for call in of_queues)
-    return bool(of_queues) and (waiting > 0 or not of_queues[-1].taken_off)
+    of_queues = [(it, call) for it, call in calls if call.queue and call.outcome in ("accepted", "unanswered")]
+    waiting = sum((call.queue != "delivers") - call.taken_off for _, call in of_queues)
+    # One message may reach several queues.
+    is_gone = dict.fromkeys(usual_queues, False) | {
+        it: call.taken_off for it, call in of_queues if call.queue == "delivers"
+    }
+    return bool(of_queues) and (waiting > 0 or not (of_queues[-1][1].taken_off and all(is_gone.values())))
 
 
-def _may_be_made_again(calls: Calls) -> Difference | None:
+def _may_be_made_again(history: History, calls: Calls) -> Difference | None:
     """A consumer died just after a write, and its message did not come back while Drillyard watched."""
-    if not (_may_be_queued(calls) and any(call.queue == "delivers" for _, call in calls)):
+    delivered = max((place for place, (_, call) in enumerate(calls) if call.queue == "delivers"), default=len(calls))
+    # The job's producer may go on polling after its consumer has died.
+    writes = [(it, call) for it, call in calls[delivered:] if call.write and not it.runs_a_queue]
+    if not (writes := [each for each in writes if each[1].effect or not history.target.ledgers]):
         return None
-    operation, last = calls[-1]
-    done = last.write and last.outcome == "accepted" and last.unheard and not operation.runs_a_queue
-    if not done or last.key or last.repeat not in ("unknown", "adds"):
+    operation, last = writes[-1]
+    if not (last.outcome == "accepted" and last.unheard) or last.key or last.repeat not in ("unknown", "adds"):
         return None
     why = "it has no idempotency key, its consumer died just after it, and the queue may yet deliver its message again"
     return Difference("perhaps_repeated_later", last.effect or operation, why)

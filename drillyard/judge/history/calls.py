@@ -45,7 +45,7 @@ def calls_by_job(history: History) -> dict[str | None, Calls]:
     found: defaultdict[str | None, Calls] = defaultdict(list)
     for link, traffic in history.traffic.items():
         calls = traffic.calls.values()
-        has_queue = any(call.queue == "delivers" for call in calls)
+        has_queue = any(map(_brings_work, calls))
         consumed = {_fields(call) for call in calls if call.queue == "consumed"}
         for call in calls:
             fields = _fields(call)
@@ -62,4 +62,9 @@ def _fields(call: Call) -> tuple[tuple[str, str], ...]:
 
 
 def links_with_queues(history: History) -> list[str]:
-    return [link for link, it in history.traffic.items() if any(call.queue == "delivers" for call in it.calls.values())]
+    return [link for link, it in history.traffic.items() if any(map(_brings_work, it.calls.values()))]
+
+
+def _brings_work(call: Call) -> bool:
+    """A broadcast that names no job, such as a cache's invalidation, does not make its link a queue."""
+    return call.queue == "delivers" and not (call.match.command == "MESSAGE" and (call.job is None or call.guessed))

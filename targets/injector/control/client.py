@@ -1,9 +1,10 @@
 """Talks to an injector. Every call but `call` is safe to repeat."""
 
+import io
 import ssl
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Self, TypeVar
 
 from pydantic import JsonValue, ValidationError
 
@@ -80,7 +81,12 @@ class InjectorClient:
 
     async def read(self, reference: str, section: str, name: str) -> bytes:
         """A declared source's file, or its command's output. Raises `MissingFile` for a file that is not there."""
-        return await self._post("read", wire.Read(reference=reference, section=section, name=name), _READ_TIMEOUT)
+        await self.read_into(reference, section, name, content := io.BytesIO())
+        return content.getvalue()
+
+    async def read_into(self, reference: str, section: str, name: str, file: IO[bytes]) -> None:
+        """As `read`, without holding the bytes in memory."""
+        await self._post("read", wire.Read(reference=reference, section=section, name=name), _READ_TIMEOUT, file)
 
     async def call(self, run_id: str, variables: Mapping[str, JsonValue], timeout: float) -> Called:
         """Runs the target's Python job or command job once."""
@@ -124,7 +130,7 @@ class InjectorClient:
                 "injector run the same version of Drillyard"
             ) from None
 
-    async def _post(self, operation: str, request: Model, timeout: float) -> bytes:
+    async def _post(self, operation: str, request: Model, timeout: float, into: IO[bytes] | None = None) -> bytes:
         import aiohttp  # Slow to load, and most commands hold a client that they never use.
 
         if self._session is None:
@@ -148,6 +154,9 @@ class InjectorClient:
                     timeout=aiohttp.ClientTimeout(total=timeout),
                     allow_redirects=False,
                 ) as response:
+                    if into and response.status == HTTPStatus.OK:
+                        async for chunk in response.content.iter_any():
+                            into.write(chunk)
                     status, body = response.status, await response.read()
                     genuine = wire.HEADER in response.headers
             except TimeoutError:

@@ -1,16 +1,12 @@
 """Reads the file and command sources that a target declares, and nothing else."""
 
 import asyncio
-import io
-import os
-import stat
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from drillyard.errors import Refused, Unavailable
-from drillyard.records.wire import MissingFile
+from drillyard.errors import Refused
 from drillyard.spec.kinds import RunsOn
 from drillyard.spec.model import Argv
 from drillyard.spec.registry import Registered
@@ -18,11 +14,10 @@ from drillyard.spec.sources import Probe, Source
 from drillyard.spec.target import Target
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
+from drillyard.targets.injector.control import ledger_files as files
 
-MOST_FILE_BYTES = 256 << 20
 MOST_OUTPUT_BYTES = 64 << 20
 COMMAND_SECONDS = 60.0
-_CHUNK = 256 << 10
 # Its own threads: a file system that hangs must not take the threads that an undo needs.
 _THREADS = ThreadPoolExecutor(4, "read")
 
@@ -38,50 +33,27 @@ def _declared(target: Target, section: str, name: str) -> Source | Probe | None:
     return sections.get(section, {}).get(name)
 
 
-def _open(path: Path) -> tuple[BinaryIO, int]:
-    try:
-        # Not blocking, or a named pipe would never open.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        raise MissingFile(f"{path} does not exist") from None
-    except OSError as error:
-        raise Unavailable(f"{path} cannot be read: {error.strerror}") from None
-    about = os.fstat(descriptor)
-    if not stat.S_ISREG(about.st_mode) or about.st_size > MOST_FILE_BYTES:
-        os.close(descriptor)
-        raise Unavailable(f"{path} is not a regular file of at most {MOST_FILE_BYTES >> 20} MiB")
-    return open(descriptor, "rb"), about.st_size
+async def _of_file(path: str, target: Registered) -> Generator[bytes, None, None]:
+    return files.chunks(Path(launching.folder_of(target)), path)
 
 
-def _next_chunk(file: BinaryIO, size: int) -> bytes:
-    chunk = file.read(max(0, min(_CHUNK, size - file.tell())))
-    # Whole lines, so that a row that is being written is not cut in two.
-    return chunk + file.readline(MOST_FILE_BYTES) if chunk and not chunk.endswith(b"\n") else chunk
-
-
-async def _open_file(path: str, target: Registered) -> tuple[BinaryIO, int]:
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, _open, Path(launching.folder_of(target), path))
-
-
-async def _run_command(command: Argv, target: Registered) -> tuple[BinaryIO, int]:
+async def _of_command(command: Argv, target: Registered) -> Generator[bytes, None, None]:
     output = await launching.run(Launch.of(target, command), COMMAND_SECONDS, keep=MOST_OUTPUT_BYTES, whole=True)
-    return io.BytesIO(output), len(output)
+    return (bytes(output[at : at + files.CHUNK]) for at in range(0, len(output), files.CHUNK))
 
 
-OPENERS: dict[str, Callable[[Any, Registered], Awaitable[tuple[BinaryIO, int]]]] = {
-    "file": _open_file,
-    "command": _run_command,
+OPENERS: dict[str, Callable[[Any, Registered], Awaitable[Generator[bytes, None, None]]]] = {
+    "file": _of_file,
+    "command": _of_command,
 }
-"""For each kind that runs on the injector's host: gives its bytes and their number. The worker parses them."""
+"""For each kind that runs on the injector's host: gives its bytes, which may block. The worker parses them."""
 
 
 async def read(target: Registered, section: str, name: str) -> AsyncGenerator[bytes, None]:
-    """A file is streamed, up to the size that it had when it was opened."""
     source, loop = _declared(target.live, section, name), asyncio.get_running_loop()
     if source is None or source.runs_on is not RunsOn.INJECTOR:
         raise Refused(f"target {target.declared.name} declares no file or command as {section}.{name}")
-    file, size = await OPENERS[source.kind](source.settings, target)
+    chunks = await OPENERS[source.kind](source.settings, target)
     # Masking here would change what is judged. The worker masks the little that it keeps.
-    with file:
-        while chunk := await loop.run_in_executor(_THREADS, _next_chunk, file, size):
-            yield chunk
+    while chunk := await loop.run_in_executor(_THREADS, next, chunks, b""):
+        yield chunk

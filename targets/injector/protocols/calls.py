@@ -6,8 +6,11 @@ from functools import partial
 from drillyard.targets.injector.proxy.connection import Connection
 from drillyard.targets.injector.proxy.digests import Fields
 from drillyard.targets.injector.proxy.message import Message, Passage
+from drillyard.targets.injector.proxy.trigger import Trigger
 
 _MOST_PUBLISHED = 20_000
+Payload = tuple[object, bytes]
+"""Where a message was sent to, and its body. One body may go to several queues, of which only some are consumed."""
 
 
 def record(
@@ -31,7 +34,7 @@ def record(
     return values
 
 
-def record_published(connection: Connection, message: Message, payloads: Iterable[bytes]) -> None:
+def record_published(connection: Connection, message: Message, payloads: Iterable[Payload]) -> None:
     published = connection.shared.published
     if message.call:
         message.call.amend(queue="sends")
@@ -41,7 +44,7 @@ def record_published(connection: Connection, message: Message, payloads: Iterabl
 
 
 def record_delivery(
-    connection: Connection, message: Message, operation: Mapping[str, str], payloads: Iterable[bytes] = ()
+    connection: Connection, message: Message, operation: Mapping[str, str], payloads: Iterable[Payload] = ()
 ) -> None:
     """A message for a consumer is a call of its own, unless its request was known to be a job's."""
     shared = connection.shared
@@ -98,9 +101,10 @@ def fire_once_sent(connection: Connection, write: Message) -> None:
 
 
 def together(passages: Sequence[Passage]) -> Passage:
-    """Messages that travel in one frame share their fate, and wait once for each fault."""
+    """Messages that travel in one frame share their fate, and wait once for each fault. Each trigger's hold stays."""
     first = next((each for each in passages if each.lost or each.refusal), passages[0])
-    first.waits = list({id(wait.owner): wait for each in passages for wait in each.waits}.values())
+    waits = [wait for each in passages for wait in each.waits]
+    first.waits = list({id(wait if isinstance(wait.owner, Trigger) else wait.owner): wait for wait in waits}.values())
     first.paces = next((each.paces for each in passages if each.paces), ())
     first.cut = next((each.cut for each in passages if each.cut), None)
     return first

@@ -1,10 +1,11 @@
 """Ledgers as people and programs write them. The injector's part, fetching the bytes, is tested with the injector."""
 
+import gzip
 import json
 
 import pytest
 
-from drillyard.activities.sources.formats import times
+from drillyard.activities.sources.formats import tables, times
 from drillyard.activities.sources.reader import Reader
 from drillyard.errors import Unavailable
 from drillyard.spec.registry import resolve
@@ -20,12 +21,12 @@ async def read(*contents, section="effects", **source):
     """Each reading of the file gives the next of `contents`, and then the last again."""
     waiting = [each.encode() if isinstance(each, str) else each for each in contents]
 
-    async def on_host(*_):
-        return waiting.pop(0) if len(waiting) > 1 else waiting[0]
+    async def on_host(_section, _name, file):
+        file.write(waiting.pop(0) if len(waiting) > 1 else waiting[0])
 
     usual = {"job_id": "order", "at": "at"} if section == "effects" else {}
     target = Target.model_validate({"name": "shop", section: {"it": {"file": "ledger", **usual, **source}}})
-    return await Reader(resolve(target, {}), on_host, 0).rows(section, "it")
+    return (await Reader(resolve(target, {}), on_host, 0).read(section, "it")).rows
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,10 @@ async def read(*contents, section="effects", **source):
         "Charges, by order\nExported today\n\n" + CSV,
         "sep=;\n" + CSV.replace(",", ";"),
         CSV.replace("é-17", "order,at\né-17"),
+        CSV + f"Total,{2 * NOON + 1}\n",
+        CSV.replace("order,at\n", "order,at\n,(s)\n"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 async def test_each_form_gives_the_same_rows(content):
     assert await read(content) == ROWS
@@ -75,7 +78,7 @@ async def test_a_column_may_be_nested():
     ("content", "cause"),
     [
         (LINES.replace("order", "order_id"), "line 1 has no column 'order'; did you mean 'order_id'?"),
-        (LINES + '{"n": 1}\n', "line 3 has no column 'order'"),
+        (LINES + '{"order": "a"}\n', "line 3 has no column 'at'"),
         (CSV.replace("order", "orders"), "header has no column 'order'; did you mean 'orders'?"),
         ('{"order": "a", "order": "b"}\n', "line 1: duplicate key 'order'"),
         ("order,at,order\na,1,b\n", "line 1: duplicate column 'order'"),
@@ -177,3 +180,76 @@ def test_spellings_of_one_time(spelling, order):
 def test_a_doubtful_time_is_not_guessed(spelling, order, cause):
     with pytest.raises(ValueError, match=cause):
         times.seconds(spelling, order)
+
+
+async def test_columns_of_one_name_are_read_if_nothing_needs_them():
+    assert await read("note,order,note\na,7,b\n", at=None) == [{"note": "a", "order": "7", "note (2)": "b"}]
+
+
+async def test_a_row_that_may_be_a_total_is_neither_a_violation_nor_passed_over():
+    with pytest.raises(Unavailable, match="line 2 looks like a row of totals"):
+        await read("id,amount\nTotal,0\n", section="invariants", file="bad.csv")
+    assert len(await read("id,amount\n7,5\nTotal,5\n", section="invariants", file="bad.csv")) == 1
+    assert await read("kind,order\ntotal,1017\n", at=None) == [{"kind": "total", "order": "1017"}]
+
+
+@pytest.mark.parametrize("column", ["attributes.order.id", "$.attributes['order.id']", "$..['order.id']"])
+async def test_a_key_with_a_dot_can_be_named(column):
+    [row] = await read('{"attributes": {"order.id": "a"}}\n', job_id=column, at=None)
+    assert row[column] == "a"
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        (CSV.encode("cp1252"), {"encoding": "cp1252"}),
+        (CSV.encode("utf-8-sig"), {"encoding": "UTF8"}),
+        (CSV.replace(",", "~"), {"delimiter": "~"}),
+        (CSV.replace(",", "\t"), {"delimiter": "tab", "format": "csv"}),
+        (LINES, {"format": "jsonl", "file": "misnamed.csv"}),
+        (gzip.compress(CSV.encode(), mtime=0), {"file": "ledger.csv.gz"}),
+    ],
+    ids=range(6),
+)
+async def test_a_stated_layout_replaces_the_guess(content, layout):
+    assert await read(content, **layout) == ROWS
+
+
+async def test_text_that_looks_like_json_can_be_stated_to_be_text():
+    assert await read("[]\n", section="invariants", format="text") == [{"line": "[]"}]
+
+
+MANY = [{"order": f"é-{number}", "at": NOON + 0.5, "items": [{"n": 2**70}]} for number in range(40)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(MANY),
+        json.dumps(MANY, indent=1).encode("utf-16"),
+        json.dumps({"count": 40, "charges": MANY, "has_more": False}, ensure_ascii=False).encode("utf-8-sig"),
+        "\n".join(map(json.dumps, MANY)),
+        "\n".join(json.dumps(row, indent=1) for row in MANY),
+    ],
+    ids=range(5),
+)
+async def test_a_long_document_gives_the_rows_of_a_short_one(content, monkeypatch):
+    assert await read(content) == MANY
+    monkeypatch.setattr(tables, "LONG_DOCUMENT", 1000)
+    assert await read(content) == MANY
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (json.dumps(MANY)[:-9], "last line is incomplete"),
+        (json.dumps({"charges": MANY, "has_more": True}), "one page of several"),
+        (json.dumps({"charges": MANY, "refunds": MANY}), "2 lists"),
+        (json.dumps(MANY)[:-1] + ', {"order": 1, "order": 2}]', "duplicate key 'order'"),
+    ],
+    ids=range(4),
+)
+async def test_a_long_document_is_not_taken_for_whole_when_it_is_not(content, cause, monkeypatch):
+    monkeypatch.setattr(tables, "LONG_DOCUMENT", 1000)
+    with pytest.raises(Unavailable, match=cause):
+        await read(content)

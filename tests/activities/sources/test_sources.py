@@ -8,30 +8,12 @@ import pytest
 from aiohttp import web
 
 from drillyard.activities.sources import reader as reader_module
-from drillyard.activities.sources.reader import Reader
-from drillyard.errors import Unavailable
+from drillyard.errors import Invalid, Unavailable
+from drillyard.evidence.store import Store
 from drillyard.records.wire import MissingFile
-from drillyard.spec.registry import resolve
-from drillyard.spec.target import Target
 from support.kinds import running_prometheus
 from support.servers import free_port
-
-NOON = 1772366400
-
-
-@pytest.fixture
-async def reader(monkeypatch):
-    monkeypatch.setattr(reader_module, "PROBE_TIMEOUT", 60)
-    opened = []
-
-    def reader(on_host=None, variables=None, **sections):
-        registered = resolve(Target.model_validate({"name": "shop", **sections}), variables or {})
-        opened.append(Reader(registered, on_host, NOON))
-        return opened[-1]
-
-    yield reader
-    for each in opened:
-        await each.aclose()
+from support.sources import NOON, rows
 
 
 @pytest.fixture
@@ -52,7 +34,7 @@ async def test_a_query_sees_when_the_run_started_and_gives_plain_values(reader, 
                 from {table} where at >= :run_started - interval '0.5 s' and :run_started::date is not null;"""
     steps = reader(steps={"sql": {"dsn": postgres.dsn, "query": query}, "job_id": "ref"})
     expected = {"ref": 2, "step": ":run_started", "started": NOON + 1, "ended": None, "price": 1.5}
-    assert await steps.rows("steps", "steps") == [{**expected, "id": str(uuid.UUID(int=1)), "odd": ["nan"]}]
+    assert await rows(steps, "steps", "steps") == [{**expected, "id": str(uuid.UUID(int=1)), "odd": ["nan"]}]
 
 
 @pytest.mark.parametrize(
@@ -71,12 +53,12 @@ async def test_a_bad_query_is_named_and_changes_nothing(reader, postgres, table,
         probes={"count": {"sql": {"dsn": postgres.dsn, "query": f"select count(*) from {table}"}}},
     )
     with pytest.raises(Unavailable, match=rf"effects\.charge cannot be read: .*{cause}"):
-        await shop.rows("effects", "charge")
+        await rows(shop, "effects", "charge")
     assert await asyncio.gather(shop.probe("count"), shop.probe("count")) == [2, 2]
 
 
 async def test_a_query_that_hangs_is_given_up_and_the_next_one_works(reader, postgres, monkeypatch):
-    queries = {"stuck": "select pg_sleep(100)", "sound": "select 1", "wide": "select 1, 2"}
+    queries = {"stuck": "select pg_sleep(100)", "sound": "select 1", "wide": "select 1, 2 as two"}
     shop = reader(probes={name: {"sql": {"dsn": postgres.dsn, "query": query}} for name, query in queries.items()})
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match=r"no answer within|statement timeout"):
         patch.setattr(reader_module, "PROBE_TIMEOUT", 0.2)
@@ -99,8 +81,7 @@ async def site():
             return web.Response(status=401)
         if request.path == "/csv":
             return web.Response(text="ref;total\na;5", content_type="text/csv")
-        more = {"Link": '</page2>; rel="next"'} if request.path == "/paged" else {}
-        return web.json_response({"data": {"charges": [{"ref": "a", "total": "5"}], "depth": 7}}, headers=more)
+        return web.json_response({"data": {"charges": [{"ref": "a", "total": "5"}], "depth": 7}})
 
     runner, port = web.ServerRunner(web.Server(answer)), free_port()
     await runner.setup()
@@ -122,25 +103,24 @@ async def test_rows_and_numbers_over_http(reader, site):
         "json": site("/", path="$.data.charges"),
         "csv": site("/csv"),
         "denied": site("/", headers={}),
-        "paged": site("/paged"),
         "astray": site("/", path="$.charges"),
     }
     shop = reader(
         effects={name: {**source, "job_id": "ref"} for name, source in sources.items()},
         probes={"depth": site("/", path="$.data.depth")},
     )
-    assert await shop.rows("effects", "json") == await shop.rows("effects", "csv") == [{"ref": "a", "total": "5"}]
+    assert await rows(shop, "effects", "json") == await rows(shop, "effects", "csv") == [{"ref": "a", "total": "5"}]
     assert await shop.probe("depth") == 7
-    for name, cause in {"denied": "401", "paged": "one page of several", "astray": r"no value at \$\.charges"}.items():
+    for name, cause in {"denied": "401", "astray": r"no value at \$\.charges"}.items():
         with pytest.raises(Unavailable, match=cause):
-            await shop.rows("effects", name)
+            await rows(shop, "effects", name)
 
 
 async def test_what_the_injectors_host_gives_is_a_number_or_an_error(reader):
-    async def on_host(section, name):
+    async def on_host(section, name, file):
         if section == "effects":
             raise MissingFile("no such file")
-        return {"sound": b" 4.5\r\n", "silent": b"", "endless": b"inf"}[name]
+        file.write({"sound": b" 4.5\r\n", "silent": b"", "endless": b"inf"}[name])
 
     probes = {name: {"command": ["./depth"]} for name in ("sound", "silent", "endless")}
     shop = reader(on_host, probes=probes, effects={"charge": {"file": "ledger.jsonl", "job_id": "ref"}})
@@ -149,7 +129,7 @@ async def test_what_the_injectors_host_gives_is_a_number_or_an_error(reader):
         with pytest.raises(Unavailable, match="not a number"):
             await shop.probe(name)
     with pytest.raises(Unavailable, match=r"ledger\.jsonl.*does not exist.*create it empty"):
-        await shop.rows("effects", "charge")
+        await rows(shop, "effects", "charge")
 
 
 async def test_a_backlog_counts_what_is_undelivered_or_unacknowledged(reader, nats):
@@ -193,3 +173,28 @@ async def test_a_prometheus_query_must_give_one_number(reader, prometheus):
     for index, cause in enumerate(bad.values()):
         with pytest.raises(Unavailable, match=cause):
             await shop.probe(str(index))
+
+
+async def test_what_prometheus_warns_of_is_passed_on_and_a_histogram_is_named(reader, serve):
+    async def answer(request):
+        sample = {"value": [1, "3"]} if request.query["query"] == "up" else {"histogram": [1, {"count": "3"}]}
+        data = {"resultType": "vector", "result": [{"metric": {}, **sample}]}
+        return web.json_response({"status": "success", "warnings": ["a store is down"], "data": data})
+
+    url = await serve(answer)
+    shop = reader(probes={name: {"prometheus": {"url": url, "query": name}} for name in ("up", "latency")})
+    assert [await shop.probe("up"), await shop.probe("up")] == [3, 3]
+    assert (shop.new_warnings(), shop.new_warnings()) == (["probe up: Prometheus warned: a store is down"], [])
+    with pytest.raises(Unavailable, match=r"native histogram.*histogram_quantile"):
+        await shop.probe("latency")
+
+
+async def test_urls_as_hosting_services_write_them_connect(reader, postgres):
+    extra = "?connect_timeout=10&channel_binding=prefer&keepalives=1&keepalives_idle=30&pgbouncer=true&schema=my_own"
+    query = "select length(current_setting('search_path'))"
+    dsn = postgres.dsn.replace("://", "+psycopg://") + extra
+    assert await reader(probes={"one": {"sql": {"dsn": dsn, "query": query}}}).probe("one") == len("my_own")
+    await (await Store.connect(postgres.dsn + extra.partition("&schema")[0])).close()
+    for wrong, cause in {"?conect_timeout=1": "conect_timeout", "?connect_timeout=soon": "whole number"}.items():
+        with pytest.raises(Invalid, match=cause):
+            await Store.connect(postgres.dsn + wrong)

@@ -1,5 +1,7 @@
+import io
 import itertools
 import json
+import re
 
 import pytest
 
@@ -8,6 +10,7 @@ from drillyard.cli.commands.validate import validate
 from drillyard.errors import Invalid
 from drillyard.loading.files import load
 from drillyard.spec.drill import Replay
+from drillyard.spec.numbers import to_json
 from drillyard.spec.registry import resolve
 from drillyard.spec.target import Target
 
@@ -87,8 +90,8 @@ def test_otlp_may_leave_out_or_null_what_protobuf_allows(replay):
     assert found.vars == {"name": "buy", "sku": "tea", "weight": 1.5, "note": None, "at": NOON}
     with pytest.raises(Invalid, match="no span named bux; did you mean 'buy'"):
         list(replay(content, span="bux"))
-    with pytest.raises(Invalid, match="no root spans"):
-        list(replay(content.replace('"parentSpanId": null', '"parentSpanId": "a1"')))
+    with pytest.raises(Invalid, match="no spans at which a request came in"):
+        list(replay(content.replace('"parentSpanId": null', '"parentSpanId": "a1", "kind": 3')))
 
 
 def test_a_job_that_names_its_tenant_needs_that_column(replay):
@@ -117,7 +120,7 @@ def test_arrivals_begin_before_the_end_is_read(replay):
         ("at,sku\n0,tea\n2026-03-01,jam", "some rows have dates and others have seconds"),
         ("at,sku\n46082.5,tea", "spreadsheet's day number"),
         ("at,sku\n46082,tea\n46082.5,jam", "spreadsheet's day number"),
-        ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "not OTLP JSON"),
+        ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "span that cannot be read.*startTimeUnixNano"),
         ("at,sku\n" + "0,tea\n" * 10_001, "limit of 10000 jobs a second"),
     ],
     ids=range(9),
@@ -153,3 +156,84 @@ def test_validate_reads_the_trace_where_it_can(drill_file, capsys):
         validate(str(drill_file), None, changes, as_json=True)
     with pytest.raises(Invalid, match="use the trace's `tenant` field instead"):
         load(drill_file, overrides=[*changes, "target.traces.day.vars={tenant: customer}"])
+
+
+def otlp_span(name, number, parent="", **more):
+    attributes = [{"key": "sku", "value": {"stringValue": name}}]
+    ids = {"traceId": "t", "spanId": str(number), "parentSpanId": parent}
+    return {"name": name, **ids, "startTimeUnixNano": str((NOON + number) * 10**9), "attributes": attributes, **more}
+
+
+def test_a_span_whose_caller_is_not_in_the_file_is_an_entry(replay):
+    entries = [otlp_span("order", it, "caller" * (it % 4 > 0), kind=it % 3) for it in range(1, 61)]
+    steps = [otlp_span("charge", 100 + it, str(it)) for it in range(1, 61)]
+    cut_off = [otlp_span("charge", 200, "unwritten"), otlp_span("select", 201, "unwritten", kind="SPAN_KIND_CLIENT")]
+    export = {"resourceSpans": [{"scopeSpans": [{"spans": steps + entries + cut_off}]}]}
+    assert [each.vars["sku"] for each in replay(json.dumps(export))] == ["order"] * 60
+
+
+def exports(name, number, parent):
+    """One span, as each tool writes it."""
+    span, micros, written = otlp_span(name, number, parent), (NOON + number) * 10**6, f"2026-03-01T12:00:0{number}Z"
+    resource = {"resource": {}, "scopeSpans": [{"spans": [span]}]}
+    references = [{"refType": "CHILD_OF", "traceID": "t", "spanID": parent}] * bool(parent)
+    tags = [{"key": "sku", "type": "string", "value": name}]
+    of_jaeger = {"spanID": str(number), "operationName": name, "startTime": micros, "references": references}
+    jaeger = {"traceID": "t", "spans": [of_jaeger | {"tags": tags, "processID": "p1"}], "processes": {"p1": {}}}
+    flat = {"traceId": "t", "id": str(number), "name": name}
+    return {
+        "java logger": resource,
+        "tempo": {"batches": [{"instrumentationLibrarySpans": [{"spans": [span]}]}]},
+        "tempo 2": {"trace": {"resourceSpans": [resource]}},
+        "jaeger 3": {"result": {"resourceSpans": [resource]}},
+        "protobuf names": json.loads(
+            re.sub(r"(?<=[a-z])[A-Z]", lambda it: f"_{it[0].lower()}", json.dumps({"resourceSpans": [resource]}))
+        ),
+        "jaeger": {"data": [jaeger], "total": 0, "errors": None},
+        "zipkin": [flat | {"parentId": parent, "timestamp": micros, "localEndpoint": {}, "tags": {"sku": name}}],
+        "langfuse": flat | {"parentObservationId": parent or None, "startTime": written, "sku": name},
+        "go logger": {
+            "Name": name,
+            "SpanContext": {"TraceID": "t", "SpanID": str(number)},
+            "Parent": {"SpanID": parent or "0" * 16},
+            "StartTime": written,
+            "Attributes": [{"Key": "sku", "Value": {"Type": "STRING", "Value": name}}],
+        },
+    }
+
+
+@pytest.mark.parametrize("tool", exports("", 0, ""))
+def test_spans_are_found_in_each_tools_export(replay, tool):
+    lines = [json.dumps(exports(*span)[tool]) for span in (("fee", 2, "1"), ("tea", 1, ""), ("jam", 3, ""))]
+    content = "\n".join([lines[0], '{"resourceMetrics": [{}]}', *lines[1:]])
+    assert brief(replay(content)) == [(0, None, "tea"), (2, None, "jam")]
+    assert brief(replay(content, span="f*")) == [(0, None, "fee")]
+
+
+def test_what_the_python_sdk_logs_is_replayed(replay):
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=(log := io.StringIO()))))
+    tracer = provider.get_tracer("shop")
+    for at, _, sku in EXPECTED:
+        with tracer.start_as_current_span("order", attributes={"order.sku": sku}, start_time=int((NOON + at) * 1e9)):
+            tracer.start_span("charge").end()
+    expected = [(at, None, sku) for at, _, sku in EXPECTED]
+    assert brief(replay(log.getvalue(), vars={"sku": "order.sku"})) == expected
+    assert (
+        brief(replay(log.getvalue(), vars={"sku": "attributes.order.sku"}, at="start_time", span="order")) == expected
+    )
+
+
+def test_span_chooses_among_ordinary_rows_by_their_name(replay):
+    content = "at,name,sku\n0,POST /orders,tea\n1,GET /health,\n2,POST /orders,jam"
+    assert brief(replay(content, span="POST /orders")) == [(0, None, "tea"), (2, None, "jam")]
+    with pytest.raises(Invalid, match="no column 'name'"):
+        list(replay("at,sku\n0,tea", span="POST /orders"))
+
+
+def test_a_long_decimal_is_replayed_as_written(replay):
+    [found] = replay('{"at": 1772366400.123456789, "sku": 1234567890.123456789012}')
+    assert to_json(found.vars["sku"]) == b"1234567890.123456789012"

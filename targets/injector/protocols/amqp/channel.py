@@ -28,6 +28,7 @@ class Unconfirmed(NamedTuple):
 @dataclass(slots=True)
 class Channel:
     confirms: bool = False
+    closing: bool = False
     published: int = 0
     """As the client counts."""
     forwarded: int = 0

@@ -89,8 +89,11 @@ class Amqp(Framed):
         self._beating = None
 
     def _follow(self, channel: Channel, method: bytes, frame: bytes) -> None:
-        if method in (amqp.OPEN, amqp.CLOSE):
+        # After a Close, frames that were already on their way still come.
+        if method == amqp.OPEN:
             del self._channels[frame[1:3]]
+        elif method == amqp.CLOSE:
+            channel.closing = True
         elif method == amqp.CONFIRM:
             channel.confirms = True
         elif method in (amqp.TX, amqp.ROLLBACK):
@@ -135,7 +138,7 @@ class Amqp(Framed):
         answered = channel.confirms or channel.uncommitted is not None
         fields = [("/", key), *fields_of(message.body)] if self.tap.calls else []
         calls.record(self.connection, message, operation, fields, expects_answer=answered)
-        calls.record_published(self.connection, message, [content.body])
+        calls.record_published(self.connection, message, [((exchange, key), content.body)])
         passage = Passage(message, "request", body=_editable(content), refusable=channel.confirms)
         passage.resend = lambda _: self._publish_again(number, channel, self._as_edited(content, passage))
         calls.offer_request(self.connection, passage, message.commits)
@@ -153,7 +156,9 @@ class Amqp(Framed):
         return None if answered or passage.lost else calls.fire_once_sent(self.connection, message)
 
     def _publish_again(self, number: bytes, channel: Channel, raw: bytes) -> None:
-        if self._channels.get(number) is channel and not (self.opaque or self._deaf or self.up.ended):
+        if self._channels.get(number) is channel and not (
+            channel.closing or self.opaque or self._deaf or self.up.ended
+        ):
             channel.forward(copy=True)
             self.up.write(raw)
 
@@ -186,7 +191,8 @@ class Amqp(Framed):
         source = channel.consumers.get(getattr(method, "consumer_tag", ""), channel.asked_for)
         message = content.message(f"deliver {source.queue}", {"queue": [source.queue]})
         self.connection.about = message
-        calls.record_delivery(self.connection, message, {"queue": generalise(source.queue, ".")}, [content.body])
+        payload = (method.exchange, method.routing_key), content.body
+        calls.record_delivery(self.connection, message, {"queue": generalise(source.queue, ".")}, [payload])
         if message.call:
             message.call.amend(expects_answer=source.acknowledges, taken_off=not source.acknowledges)
         if source.acknowledges and len(channel.unacknowledged) < MOST_AWAITED:

@@ -125,7 +125,7 @@ class Kafka(Framed):
                     identity = record.identity and b"%d %b" % (partition.index, record.identity)
                     operation = self._operation(api, topic)
                     calls.record(self.connection, message, operation, fields, identity, expects_answer=answered)
-                    calls.record_published(self.connection, message, [record.value])
+                    calls.record_published(self.connection, message, [(self._name_of(topic), record.value)])
                     yield (topic, partition.index), message
 
     def _answer(self, asked: _Asked, frame: bytes) -> None:
@@ -151,7 +151,8 @@ class Kafka(Framed):
         for topic, partitions in topics:
             for record in (record for partition in partitions for record in codec.records(partition.records)):
                 message = self._message(FETCH, topic, record)
-                calls.record_delivery(self.connection, message, self._operation(FETCH, topic), [record.value])
+                payload = self._name_of(topic), record.value
+                calls.record_delivery(self.connection, message, self._operation(FETCH, topic), [payload])
                 yield message
 
     def _message(self, api: int, topic: Any, record: codec.Record | None) -> Message:

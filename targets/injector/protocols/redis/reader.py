@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import product, takewhile
 from time import monotonic
 
 from drillyard.targets.injector.protocols import calls
@@ -59,7 +59,7 @@ class Redis(Framed):
             if reading:
                 self._ask(frame)
             else:
-                self._asked.append(frame if len(frame) < _LONGEST_KEPT else b"")
+                self._asked.append(frame if len(frame) < _LONGEST_KEPT else special[1] if special else b"")
                 self.untouched.append(frame)
             if special:
                 self._follow(special[1].lower(), frames[at + 1 :] if reading else [])
@@ -108,7 +108,7 @@ class Redis(Framed):
         elif not message.internal:
             calls.record(self.connection, message, command.operation, command.fields(), repeat=command.repeat)
         if command.sends:
-            calls.record_published(self.connection, message, command.arguments[1:])
+            calls.record_published(self.connection, message, product(command.keys, command.arguments[1:]))
         self._asked.append(asked)
         passage = Passage(message, "request", refusable=not message.internal or command.name == "PING")
         if refusal := calls.offer_request(self.connection, passage, message.commits).refusal:
@@ -156,11 +156,12 @@ class Redis(Framed):
         if command.takes or (command.is_script and self.tap.job_in(frame) and not self.tap.job_in(message.raw)):
             if not (payloads := strings_in(decoded(frame))):
                 return []
+            keys = [key for key in command.keys if key.encode() in payloads] or command.keys
             of_jobs = {job: it for it in payloads if (job := self.tap.job_in(it))}
             asked.also_delivered = [command.message(message.raw) for _ in range(len(of_jobs) - 1)]
             for each, payload in zip([message, *asked.also_delivered], of_jobs.values() or [payloads[-1]], strict=True):
                 each.origin, each.body = payload[:MAX_BODY], b" ".join([each.body, payload])[:MAX_BODY]
-                calls.record_delivery(self.connection, each, command.operation, payloads)
+                calls.record_delivery(self.connection, each, command.operation, product(keys, payloads))
         return [message]
 
     def _push(self, frame: bytes, kind: bytes, reading: bool) -> None:
@@ -177,5 +178,5 @@ class Redis(Framed):
         operation = {"command": "MESSAGE", "key": generalise(channel, ":")}
         values = {"command": ["MESSAGE"], "key": [channel]}
         message = Message(" ".join(operation.values()), frame[:MAX_BODY], values, body=payload, may_be_a_queues=True)
-        calls.record_delivery(self.connection, message, operation, [payload])
+        calls.record_delivery(self.connection, message, operation, [(channel, payload)])
         return self.send(self.down, frame, calls.offer_answer(self.connection, Passage(message, "reply"), []))

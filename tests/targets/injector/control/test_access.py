@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from drillyard.errors import Refused, Unavailable
-from drillyard.targets.injector.control import reads
+from drillyard.targets.injector.control import ledger_files
 from drillyard.targets.injector.control.client import InjectorClient, MissingFile
 from support.injector import SLEEPER, TOKEN, Bench, Host, condition_of, eventually, flag_command
 
@@ -93,7 +93,7 @@ async def test_only_declared_sources_are_read_and_secrets_are_taken_out_of_error
     (bench.folder / "ledger").write_bytes(b"\xff hunter2-secret\n" * 60_000 + b"unended")
     os.mkfifo(bench.folder / "pipe")
     with open(bench.folder / "huge", "wb") as sparse:
-        sparse.truncate(reads.MOST_FILE_BYTES + 1)
+        sparse.truncate(ledger_files.MOST_BYTES + 1)
 
     async def read(name, section="invariants"):
         return await bench.client.read(target.name, section, name)

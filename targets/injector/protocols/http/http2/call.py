@@ -60,10 +60,10 @@ class Call:
                 message.call.amend(**self._write.answered(log.digests, self._connection.shared.models, head, body))
                 return
             echoes = {value for _, value in self._fields}
-            ids = [it for _, it in grpc.fields_of_first_message(body) if it not in echoes and _LOOKS_LIKE_AN_ID(it)]
+            own = [it for _, it in grpc.fields_of_first_message(body) if it not in echoes]
             # A number alone may be a status.
-            named = any(not it.isdigit() or len(it) > 3 for it in ids)
-            message.call.amend(resource=log.digests.of(*ids) if named else None, unnamed=True)
+            named = any(not it.isdigit() or len(it) > 3 for it in filter(_LOOKS_LIKE_AN_ID, own))
+            message.call.amend(resource=log.digests.of(*own) if named else None, unnamed=True)
 
     def _read_grpc(self, head: bytes, path: str, body: bytes) -> Message:
         method, self._fields = self._method, grpc.fields_of_first_message(body)

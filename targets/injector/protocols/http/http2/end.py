@@ -178,6 +178,7 @@ class End:
             self._owed = 0
 
     def drain(self, leg: Leg) -> None:
+        self._blocked.pop(leg, None)
         while leg.waiting:
             part, last = leg.waiting.popleft()
             if isinstance(part, int):
