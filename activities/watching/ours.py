@@ -67,5 +67,6 @@ class Ours:
 
     def _job_in(self, row: Row) -> str | None:
         """The one job whose id stands anywhere in the row. A row that names several, such as a batch, is nobody's."""
-        found = set(self._id.findall(str(row)))
+        # The plain search is many times quicker, and most rows of a shared ledger end there.
+        found = set(self._id.findall(text)) if self._prefix.lower() in (text := str(row)).lower() else set()
         return "-".join([self._prefix, *found.pop()]) if len(found) == 1 else None

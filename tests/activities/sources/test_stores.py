@@ -180,7 +180,7 @@ async def test_only_the_wanted_rows_are_kept_or_checked(reader):
     assert (found.rows, found.total, found.blank) == ([{"order": "ours", "at": NOON}], 3, 1)
 
 
-@pytest.mark.parametrize("mode", ["naive", "careful"])
+@pytest.mark.parametrize("mode", ["retrying", "careful"])
 async def test_each_store_shows_a_planted_duplicate_and_passes_a_sound_ledger(
     yard, shop, mysql, redis_server, serve, mode
 ):
@@ -220,9 +220,9 @@ async def test_each_store_shows_a_planted_duplicate_and_passes_a_sound_ledger(
     with database(shop.folder / "app.db") as sqlite, redis.Redis(port=redis_server.port) as client:
         copying = asyncio.create_task(copy_the_ledger(sqlite, client))
         try:
-            result = await asyncio.to_thread(yard.json, "run", drill, exits=int(mode == "naive"))
+            result = await asyncio.to_thread(yard.json, "run", drill, exits=int(mode == "retrying"))
             found = {(it["kind"], it["subject"]) for it in result["findings"]}
-            assert found == {("duplicate", name) for name in sources if mode == "naive"}
+            assert found == {("duplicate", name) for name in sources if mode == "retrying"}
             assert "had a blank order column" in str(result["warnings"])
             if mode == "careful":
                 failing.append(True)

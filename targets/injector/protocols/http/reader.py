@@ -40,6 +40,7 @@ class Http(Tcp):
         # A steered client named the upstream itself, and may have signed that name.
         self._host = upstream.authority.encode() if upstream.tls and not connection.steered else None
         self._link_as_host: tuple[bytes, bytes] | None = None
+        self._last_host = b"\0"
         self._on_live_key = connection.shared.on_live_key
         self._pending: deque[Exchange] = deque()
         self._request: Transit | None = None
@@ -75,9 +76,10 @@ class Http(Tcp):
                         continue
                     length = body_length(head, 0)
                     tap.requests += 1
-                    unasked = not (self.rules.active or tap.reading or tap.timing or self._host)
-                    unasked = unasked and not (line[1] == b"POST" and _may_be_an_agents(head, line[2]))
-                    if unasked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
+                    asked = self.rules.active or tap.reading or tap.timing or self._host
+                    if line[1] == b"POST":
+                        asked = asked or EVENT_STREAM in head or is_model_path(line[2])
+                    if not asked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
                         self._pending.append(_UNREAD)
                         self.up.write(self._addressed(head) + data[end : end + length])
                         at = end + length
@@ -185,12 +187,15 @@ class Http(Tcp):
         """A server needs its own name as `Host`. One that the client chose, signed or repeats in `Origin` stays."""
         if self._host:
             return framing.with_headers(head, {b"Host": self._host})
-        if self._link_as_host is None or self._link_as_host[0] not in head:
+        if self._last_host not in head:
             host, link = header(head, b"host") or b"", b":%d" % self.connection.peer.local_port
-            if self.connection.steered or not host.endswith(link):
-                return head
-            self._link_as_host = b" %b\r\n" % host, b" %b\r\n" % self.connection.shared.upstream.authority.encode()
-        return head if b"SignedHeaders" in head or b"rigin: " in head else head.replace(*self._link_as_host, 1)
+            self._last_host = b"ost: %b\r\n" % host
+            self._link_as_host = None
+            if host.endswith(link) and not self.connection.steered:
+                self._link_as_host = b" %b\r\n" % host, b" %b\r\n" % self.connection.shared.upstream.authority.encode()
+        if self._link_as_host is None or b"SignedHeaders" in head or b"rigin: " in head:
+            return head
+        return head.replace(*self._link_as_host, 1)
 
     def _leading_back(self, head: bytes, exchange: Exchange) -> bytes:
         upstream, client = self.connection.shared.upstream, self.up.source
