@@ -76,7 +76,7 @@ class Http(Tcp):
                         continue
                     length = body_length(head, 0)
                     tap.requests += 1
-                    asked = self.rules.active or tap.reading or tap.timing or self._host
+                    asked: object = self.rules.active or tap.reading or tap.timing or self._host
                     if line[1] == b"POST":
                         asked = asked or EVENT_STREAM in head or is_model_path(line[2])
                     if not asked and 0 <= length <= size - end and line[1] not in (b"HEAD", b"CONNECT"):
