@@ -27,10 +27,10 @@ def validate(
 
     from drillyard.cli.views.json_output import print_json
     from drillyard.client import validation
-    from drillyard.loading.files import load
+    from drillyard.loading.files import load_strictly
     from drillyard.spec.drill import Suite
 
-    subject = load(drill, target=target, overrides=overrides or [])
+    subject = load_strictly(drill, target=target, overrides=overrides or [])
     checked = validation.validate(subject)
     for remark in [] if offline else asyncio.run(validation.try_sources(subject)):
         print_err(remark)

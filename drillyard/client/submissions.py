@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drillyard.errors import Invalid, Refused
-from drillyard.loading.files import load
+from drillyard.loading.files import load_strictly
 from drillyard.records.exploration import Exploration
 from drillyard.records.requests import RunRequest
 from drillyard.spec.authorization import Authorization
@@ -60,7 +60,7 @@ class Submission:
 
     @classmethod
     def read(cls, source: str, target: str | None, overrides: Sequence[str]) -> "Submission":
-        subject = load(source, target=target, overrides=overrides)
+        subject = load_strictly(source, target=target, overrides=overrides)
         command = ["run", source, *(["--target", target] if target else [])]
         secrets = {secret for _, each in with_targets(subject) for secret in each.literals.values()}
         for override in overrides:

@@ -49,11 +49,22 @@ class _Override:
 
 def load(source: str | Path, *, target: str | Path | None = None, overrides: Sequence[str] = ()) -> Drill | Suite:
     """`source` is a file or a built-in name. In a suite, `target` and `overrides` apply to every drill."""
+    return _load(source, target, overrides, strictly=False)
+
+
+def load_strictly(
+    source: str | Path, *, target: str | Path | None = None, overrides: Sequence[str] = ()
+) -> Drill | Suite:
+    """Also refuses a setting that would be ignored, which `load` accepts for the programs that rely on that."""
+    return _load(source, target, overrides, strictly=True)
+
+
+def _load(source: str | Path, target: str | Path | None, overrides: Sequence[str], *, strictly: bool) -> Drill | Suite:
     changes = [_Override.parse(text) for text in overrides]
     path = _find_drill(str(source), Path(), "")
     document = Document.read(path)
     if "drills" not in document.value:
-        return _drill(document, path, (), target, changes)
+        return _drill(document, path, (), target, changes, strictly)
     suite = _validate(SuiteFile, document)
     drills = []
     for index, entry in enumerate(suite.drills):
@@ -64,7 +75,7 @@ def load(source: str | Path, *, target: str | Path | None = None, overrides: Seq
             member = Document.read(file)
         if "drills" in member.value:
             raise Invalid(f"{where}is a suite, but a suite can list only drills")
-        drills.append(_drill(member, file, at, target, changes))
+        drills.append(_drill(member, file, at, target, changes, strictly))
     return Suite(name=suite.name, drills=drills)
 
 
@@ -91,7 +102,9 @@ def reload_target(origin: Origin) -> Target:
     return _target(document, Path(origin.file).parent, origin)
 
 
-def _drill(document: Document, file: Path, at: Location, chosen: str | Path | None, changes: list[_Override]) -> Drill:
+def _drill(
+    document: Document, file: Path, at: Location, chosen: str | Path | None, changes: list[_Override], strictly: bool
+) -> Drill:
     content = document.value
     if "stages" not in content and content.keys() & {"links", "processes", "job"}:
         advice = "Pass a drill file, and refer to this file in the drill's `target` or with --target"
@@ -110,7 +123,7 @@ def _drill(document: Document, file: Path, at: Location, chosen: str | Path | No
     if inline:
         content["target"] = "inline"
     drill = _validate(Drill, document)
-    if isinstance(drill.load, Load) and drill.load.replay and "rate" in drill.load.model_fields_set:
+    if strictly and isinstance(drill.load, Load) and drill.load.replay and "rate" in drill.load.model_fields_set:
         # A replay that is chosen on the command line takes the place of the file's rate.
         rate, replay = (document.place(("load", key)).startswith("--") for key in ("rate", "replay"))
         if rate or not replay:

@@ -4,7 +4,7 @@ import pytest
 
 from drillyard.client.programs import job_body
 from drillyard.errors import Invalid
-from drillyard.loading.files import load, load_target
+from drillyard.loading.files import load, load_strictly, load_target
 from drillyard.spec.numbers import rounded, to_json
 from drillyard.spec.paths import checked, pick
 from drillyard.spec.target import Target
@@ -76,7 +76,9 @@ def test_a_file_of_unknown_keys_is_refused_in_a_few_lines(drill_file):
 
 def test_a_rate_beside_a_replay_is_refused(drill_file):
     with pytest.raises(Invalid, match=r"load\.rate: cannot be used with `replay`"):
-        load(drill_file, overrides=["target.traces.day.file=day.csv", "load={rate: 5/s, replay: {trace: day}}"])
+        load_strictly(
+            drill_file, overrides=["target.traces.day.file=day.csv", "load={rate: 5/s, replay: {trace: day}}"]
+        )
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def program(name):
     if name in _WITH_POSTGRES:
         return installed(PACKAGES["postgres"], cache) / name
     if name == "mysqld":
-        return installed(Package("mysql-server", name), cache) / name
+        return installed(Package("mysql-server", "mysql-server"), cache) / name
     if name in _CONDA:
         return installed(Package(_CONDA[name], _CONDA[name]), cache) / name
     if not _on_path(name):
