@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rig import MARK, PAUSE, rig, signal_all
 from temporalio.client import Client
 from temporalio.service import RPCError
+from torture_faults import Victims, back_ends
 
 from drillyard.errors import Unavailable
 from drillyard.evidence.store import Store
@@ -42,10 +43,13 @@ STEPS = {
 }
 STAGE = 1.5
 OVERSTAY = STAGE + 8
+OVERSTAY_WITH_A_RESTART = OVERSTAY + 10
 
 
 class Trial:
-    def __init__(self, place, store, run_id, dice):
+    def __init__(self, place, store, run_id, dice, turn):
+        self.extra = place.victims.faults(turn) if place.victims else []
+        self.disturbed = collections.Counter()
         self.place, self.store, self.run_id, self.dice = place, store, run_id, dice
         self.planted = dice.random() < 0.4
         self.dealt, self.longest = [], 0.0
@@ -53,10 +57,10 @@ class Trial:
     async def run(self, most):
         shop = self.place.shop
         shop.make("retrying" if self.planted else "careful")
-        faults = stage(PAUSE, MARK, {**LOSE_A_REPLY, "max_hits": 2}, duration=f"{STAGE}s")
+        faults = stage(PAUSE, MARK, {**LOSE_A_REPLY, "max_hits": 2}, *self.extra, duration=f"{STAGE}s")
         drill = shop.drill(faults, load={"rate": "10/s", "deadline": "20s"})
         self.command = self.place.yard.start("run", drill, "--id", self.run_id)
-        watcher = asyncio.create_task(self._watch_faults())
+        watcher = asyncio.gather(self._watch_faults(), self._watch_victims())
         for step in sorted(self.dice.sample(list(STEPS), min(4, most)), key=list(STEPS).index):
             if await self._reach(step):
                 await self._strike(step)
@@ -74,6 +78,14 @@ class Trial:
             else:
                 self.longest = max(self.longest, time.monotonic() - clear)
             await asyncio.sleep(0.02)
+
+    async def _watch_victims(self):
+        since = {}
+        while self.extra:
+            seen, now = await asyncio.to_thread(self.place.victims.disturbed), time.monotonic()
+            since = {name: since.get(name, now) for name in seen}
+            self.disturbed |= collections.Counter({name: now - began + 0.01 for name, began in since.items()})
+            await asyncio.sleep(0.4)
 
     async def _kinds(self):
         rows = await retry_unavailable(
@@ -126,9 +138,12 @@ class Trial:
         )
         prefix, shop = json.loads(opened)["job_prefix"], self.place.shop
         twice = {order for order, count in shop.charges().items() if order.startswith(prefix) and count > 1}
+        left = await asyncio.to_thread(self.place.victims.disturbed) if self.extra else ()
         found = {
+            **{f"fault left on the {name}": True for name in left},
             "fault left": self.place.paused() or self.place.marked(),
-            "fault overstayed": self.longest > OVERSTAY,
+            "fault overstayed": self.longest > OVERSTAY
+            or max(self.disturbed.values(), default=0) > OVERSTAY_WITH_A_RESTART,
             "run lost": result is None,
             "false pass": result and result.ok and (twice or not self.longest),
             "false fail": result and result.verdict == "fail" and not twice,
@@ -141,7 +156,9 @@ async def lane(place, seed, crashes):
     plan, dice, trials = place.home.plan(), random.Random(seed), []
     store = await Store.connect(postgres_url(plan.ports["postgres"], plan.password))
     while (left := crashes - sum(len(trial.dealt) for trial, _, _ in trials)) > 0:
-        trial = Trial(place, store, f"torture-{seed}-{len(trials)}", random.Random(dice.random()))
+        trial = Trial(
+            place, store, f"torture-{seed}-{len(trials)}", random.Random(dice.random()), 3 * seed + len(trials)
+        )
         result, harm = await trial.run(left)
         blows = "; ".join(f"{how} {'+'.join(parts)} at {step}" for step, how, parts in trial.dealt)
         ending = f"exit {result.exit_code} ({result.reason})" if result else "no result"
@@ -151,8 +168,9 @@ async def lane(place, seed, crashes):
     return trials
 
 
-def in_own_stack(seed, crashes):
+def in_own_stack(seed, crashes, servers):
     with rig() as place:
+        place.victims = servers and Victims(place.shop, *servers)
         (place.shop.folder / "none.jsonl").touch()
         place.shop.target["invariants"] = {"none": {"file": "none.jsonl"}}
         place.up()
@@ -165,11 +183,15 @@ def main():
     parser.add_argument("--stacks", type=int, default=2, help="how many work side by side")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--untimed", action="store_true", help="on a busy machine: do not judge how long faults last")
+    parser.add_argument("--every-fault", action="store_true", help="add each host fault, with Podman and Kubernetes")
     given = parser.parse_args()
     seeds = [given.seed * 100 + number for number in range(given.stacks)]
-    with ThreadPoolExecutor(given.stacks) as pool:
+    with (
+        back_ends() if given.every_fault else contextlib.nullcontext() as servers,
+        ThreadPoolExecutor(given.stacks) as pool,
+    ):
         each = -(-given.crashes // given.stacks)
-        trials = list(itertools.chain(*pool.map(in_own_stack, seeds, [each] * given.stacks)))
+        trials = list(itertools.chain(*pool.map(in_own_stack, seeds, [each] * given.stacks, [servers] * given.stacks)))
     dealt = [blow for trial, _, _ in trials for blow in trial.dealt]
     harms = collections.Counter(harm for _, _, found in trials for harm in found)
     if given.untimed:
@@ -179,6 +201,21 @@ def main():
     print("by part:", dict(collections.Counter(part for _, how, parts in dealt for part in parts or [how])))
     print("exit codes:", dict(collections.Counter(result.exit_code for _, result, _ in trials if result)))
     print(f"longest that a {STAGE} s fault lasted: {max(trial.longest for trial, _, _ in trials):.1f} s")
+    hits = collections.Counter()
+    for trial, result, _ in trials:
+        for fault, found in zip(
+            trial.extra, result.stages[0].faults[3:] if result and result.stages else (), strict=False
+        ):
+            hits[f"{fault['kind']} {fault.get('process') or fault['name']}"] += bool(found.hits)
+    if hits:
+        print("runs in which each fault hit:", dict(sorted(hits.items())))
+        print(
+            "longest seen, s:",
+            {
+                name: round(max(it.disturbed[name] for it, _, _ in trials), 1)
+                for name in ("process", "container", "pods", "experiment")
+            },
+        )
     print("harm:", dict(harms) or "none")
     return bool(harms)
 

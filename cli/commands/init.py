@@ -18,12 +18,15 @@ _PROGRAM_ENDS_WITHIN = "10m"
 
 def init(
     words: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="URL | -- COMMAND...",
             help="An endpoint that is safe to call ten times a second, or a program to run once.",
         ),
-    ],
+    ] = None,
+    compose: Annotated[
+        Path | None, typer.Option("--compose", metavar="FILE", help="Describe this Compose file's containers.")
+    ] = None,
     folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="Where to write the files.")] = Path(),
     url: program_options.Url = None,
     body: program_options.Body = None,
@@ -34,7 +37,7 @@ def init(
     rerun: program_options.Rerun = False,
     force: Force = False,
 ) -> None:
-    """Write a first target file and drill file for a URL, or a target file for a program.
+    """Write a first target file and drill file for a URL or a Compose file, or a target file for a program.
 
     The files have comments that explain them, and run without editing.
     """
@@ -43,17 +46,22 @@ def init(
     from drillyard.client import starters
     from drillyard.client.programs import Program
 
-    typed, urls, command = program_options.split_at_dashes(words)
-    if len(urls) != (0 if command else 1):
-        raise typer.BadParameter("give one URL, or a program after --, as in: drillyard init -- python app.py")
+    typed, urls, command = program_options.split_at_dashes(words or [])
+    if len(urls) + bool(command) + bool(compose) != 1:
+        raise typer.BadParameter(
+            "give one URL, --compose FILE, or a program after --, as in: drillyard init -- python app.py"
+        )
     if command:
         program = Program(command, url, body, allow or (), ca_file, effects or (), reads or (), rerun, typed)
         print_out([f"Wrote {(target := _learn(program, folder / 'target.yaml', force))}."])
         print_err(f"Next: drillyard explore {shlex.quote(str(target))}")
         return
-    if any((url, allow, ca_file, effects, reads, rerun)):
+    if any((url and not compose, allow, ca_file, effects, reads, rerun)):
         raise typer.BadParameter("--url, --allow, --ca-file, --effect, --read and --rerun describe a program after --")
-    target, drill = starters.init(urls[0], folder, body, force=force)
+    if compose:
+        target, drill = starters.init_from_compose(compose, folder, url, body, force=force)
+    else:
+        target, drill = starters.init(urls[0], folder, body, force=force)
     print_out([f"Wrote {target} and {drill}."])
     print_err(f"Next: drillyard run {shlex.quote(str(drill))}")
 

@@ -65,14 +65,16 @@ def ps(as_json: Json = False) -> None:
         print_err(f"Warning: {leftover}. Run `drillyard sweep` to undo it.")
 
 
-def sweep() -> None:
+def sweep(target: Targets = None) -> None:
     """Undo any faults that are left on this host.
 
+    With --target, also remove the Chaos Mesh and Litmus objects that any run made for that target.
     Exits 4 if some cannot be undone.
     """
+    from drillyard.cli import arguments
     from drillyard.client import stack_down
 
-    _exit_if_any(stack_down.sweep())
+    _exit_if_any(stack_down.sweep(arguments.targets(target or [])))
     print_err("No fault is left")
 
 

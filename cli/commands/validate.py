@@ -18,9 +18,7 @@ def validate(
     target: TargetSource = None,
     overrides: Overrides = None,
     as_json: Json = False,
-    offline: Annotated[
-        bool, typer.Option("--offline", help="Do not try the sources, so that no query or command runs.")
-    ] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Check only the files: run no query or command.")] = False,
 ) -> None:
     """Check a drill and print what it would do, without running it. Each source and probe is read once."""
     import asyncio
@@ -32,7 +30,7 @@ def validate(
 
     subject = load_strictly(drill, target=target, overrides=overrides or [])
     checked = validation.validate(subject)
-    for remark in [] if offline else asyncio.run(validation.try_sources(subject)):
+    for remark in [] if offline else asyncio.run(validation.try_out(subject)):
         print_err(remark)
     for path in checked.missing_traces:
         print_err(f"The trace was not checked, because {path} is not on this machine. The worker needs that file.")

@@ -1,12 +1,16 @@
 """Stops the local stack, and undoes leftover faults. A server's client is loaded only if it has to be asked."""
 
 import asyncio
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from drillyard.errors import DrillyardError
 from drillyard.settings import Settings
+from drillyard.spec.registry import resolve
+from drillyard.spec.target import Target
 from drillyard.stack.home import Home
 from drillyard.stack.local import is_up, shut_down
 from drillyard.stack.notices import Notify, ignore
@@ -60,10 +64,13 @@ async def _stop_runs(home: Home, notify: Notify) -> None:
             await store.close()
 
 
-def sweep() -> list[str]:
+def sweep(targets: Sequence[Target] = ()) -> list[str]:
     """Undoes the faults that this home's injectors left behind. Returns those that could not be undone."""
     from drillyard.targets.injector.control import sweep as injector
 
     home = Home(Settings.read().home)
     states = (home.injector_state, home.standalone_state)
-    return [leftover for state in states for leftover in injector.sweep(state, stop_processes=False)]
+    leftovers = [leftover for state in states for leftover in injector.sweep(state, stop_processes=False)]
+    for target in targets:
+        leftovers += asyncio.run(injector.sweep_cluster(resolve(target, os.environ)))
+    return leftovers

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from ruamel.yaml import YAML
 
+from drillyard.client import compose
 from drillyard.client.programs import job_body
 from drillyard.errors import Invalid
 from drillyard.loading import builtin
@@ -68,6 +69,11 @@ def init(url: str, folder: Path, body: str | None, *, force: bool) -> tuple[Path
     drill = _fill("drill", name=f"slow-{name}")
     _write({folder / "target.yaml": target, folder / "drill.yaml": drill}, force=force)
     _write({folder / ".schemas" / f"{kind}.json": schema_text(kind) for kind in ("drill", "target")}, force=True)
+    return folder / "target.yaml", folder / "drill.yaml"
+
+
+def init_from_compose(file: Path, folder: Path, url: str | None, body: str | None, *, force: bool) -> tuple[Path, Path]:
+    _write({folder / name: text for name, text in compose.files_for(file, url, body).items()}, force=force)
     return folder / "target.yaml", folder / "drill.yaml"
 
 

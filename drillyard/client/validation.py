@@ -40,25 +40,28 @@ def validate(subject: Drill | Suite) -> Validation:
     )
 
 
-async def try_sources(subject: Drill | Suite) -> list[str]:
-    """Raises `Invalid` for a source that is described wrongly. Returns remarks on those that may work later."""
-    remarks, mistakes = [], []
-    for target in {target.reference: target for _, target in with_targets(subject)}.values():
-        if not (target.ledgers or target.invariants or target.probes or target.dispositions or target.steps):
-            continue
-        if unset := sorted(name for name in needed(target) if not os.environ.get(name)):
-            if own := [name for name in unset if not is_supplied(name) and name not in target.literals]:
-                remarks.append(f"The sources of {target.name} were not tried, because {', '.join(own)} is not set.")
-            if set(unset) - target.literals.keys():
-                continue
-        from drillyard.client.source_trials import trials_of  # Brings every database's driver.
+async def try_out(subject: Drill | Suite) -> list[str]:
+    """Tries the sources, and whether the faults can be done here. Raises `Invalid`, or returns remarks."""
+    from drillyard.client import host_trials, source_trials  # They bring the injector, and every database's driver.
 
-        for trial in await trials_of(target, resolve(target, os.environ)):
+    remarks, mistakes, pairs = [], [], with_targets(subject)
+    for target in {target.reference: target for _, target in pairs}.values():
+        unset = sorted(name for name in needed(target) - target.literals.keys() if not os.environ.get(name))
+        if own := [name for name in unset if not is_supplied(name)]:
+            remarks.append(f"Target {target.name} was not tried, because {', '.join(own)} is not set.")
+            continue
+        # The local stack will choose what is unset, so the sources are not there yet.
+        registered = Registered(declared=target, live=target, secrets=()) if unset else resolve(target, os.environ)
+        for trial in [] if unset else await source_trials.trials_of(target, registered):
             if trial.outcome == "mistake":
                 mistakes.append(f"target {target.name}: {trial.detail}")
             elif trial.outcome != "read":
                 later = "" if trial.outcome == "warning" else ". That is fine if it will be there once the system runs."
                 remarks.append(f"{trial.detail}{later}")
+        stages = [stage for drill, each in pairs if each.reference == target.reference for stage in drill.stages]
+        for fault in {str(fault): fault for stage in stages for fault in stage.faults}.values():
+            async for remark in host_trials.remarks_on(fault, registered):
+                (mistakes if remark.is_fatal else remarks).append(remark.text)
     if mistakes:
         raise Invalid("\n".join(mistakes))
     return remarks

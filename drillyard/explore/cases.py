@@ -26,6 +26,7 @@ Failure = Literal[
     "bad reply",
     "crash after",
     "crash before",
+    "deploy",
     "error",
     "duplicate",
     "long silence",
@@ -43,6 +44,7 @@ Lane = Literal["together", "crashes", "in turn"]
 """How cases can share a drill: many at once; with other kills of shared processes; or one job after another."""
 _FAULT: TypeAdapter[Fault] = TypeAdapter(Fault)
 _LONGEST_NAME = 200
+_GRACE = "3s"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Case:
     @property
     def kills(self) -> str | None:
         """The process that it kills."""
-        return next((fault.subject for fault in self.faults if fault.kind == "kill"), None)
+        return next((fault.subject for fault in self.faults if fault.ends_a_process), None)
 
     def following(self, earlier: "Case", *, optional: bool) -> "Case":
         return replace(
@@ -199,6 +201,17 @@ class Cases:
             )
         for name, (told, settings) in ways.items():
             yield self._case("tool failure", name, told, self._fault("tool", 1, **settings))
+
+    def deploy(self) -> Case:
+        """A program may handle SIGTERM worse than a crash, by dropping work that it has acknowledged."""
+        site, name = self._site, self._site.process or ""
+        at = {"link": self._link, "moment": "before_write", "match": site.operation.match, "nth": site.nth}
+        alone = self._target.processes[name].replicas == 1
+        how = {"kind": "restart"} if alone else {"kind": "terminate", "down_for": "0s"}
+        fault = _FAULT.validate_python({**how, "process": name, "at": at, "grace": _GRACE})
+        told = f"{name} got SIGTERM just before the call, as in a deploy, had {_GRACE} to exit, and was started again"
+        case = self._case("deploy", f"deploy of {name} at {{}}", told, fault)
+        return case if site.guessed else replace(case, lane="crashes")
 
     def _crashes(self) -> Iterator[Case]:
         site, job = self._site, self._target.job

@@ -32,6 +32,7 @@ class Learner:
 
     def first_cases(self) -> Iterator[Case]:
         """The riskiest first. Each round of slow jobs costs a long wait, so for them nothing is left to a later one."""
+        deployed: set[str | None] = set()
         for site in self._sites:
             if site.use:
                 yield from self._of_a_model(site)
@@ -40,6 +41,9 @@ class Learner:
             yield from cases.first()
             if site.is_housekeeping:
                 continue
+            if site.write and site.process in self._target.processes.keys() - deployed:
+                deployed.add(site.process)
+                yield cases.deploy()
             if cases.can_stay_silent and self._wants_silence(site):
                 yield cases.silence(_LONG_SILENCE if self._clean.slow else SHORT_SILENCE, self._deadline)
             if self._clean.mostly_waits and site.external:

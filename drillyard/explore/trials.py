@@ -136,7 +136,7 @@ def _met_another_kill(history: History, last: InjectedAttempt, own: list[int], c
     """A job is taken to be inside a replica if one of its last few calls came from there."""
     faults, hits = history.drill.stages[0].faults, last.attempt.faults
     own_kill = hits[own[0]].at.values.min(initial=np.inf)
-    for index in (index for index, fault in enumerate(faults) if index not in own and fault.kind == "kill"):
+    for index in (index for index, fault in enumerate(faults) if index not in own and fault.ends_a_process):
         for at, on in zip(hits[index].at.values.tolist(), hits[index].on.values.tolist(), strict=True):
             # After its own kill, a job is in no replica until it is taken up again.
             since = own_kill if own_kill < at else -np.inf

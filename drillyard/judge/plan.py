@@ -13,6 +13,7 @@ from drillyard.judge.wording import amount, counted, seconds
 from drillyard.spec.checks import Condition
 from drillyard.spec.drill import MAX_JOBS, Drill, Load, Stage
 from drillyard.spec.faults import Fault, ProcessFault
+from drillyard.spec.faults.host import Restart
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
@@ -231,7 +232,7 @@ def _too_strict(check: Condition, jobs: int) -> list[str]:
 
 def describe(fault: Fault) -> str:
     settings = fault.settings
-    if isinstance(fault, ProcessFault):
+    if isinstance(fault, ProcessFault) and not isinstance(fault, Restart):
         settings = {"count": fault.count} | settings
     details = ", ".join(_flattened(settings))
     return f"{fault} ({details})" if details else str(fault)

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from drillyard.spec.faults import CommandFault, Error, Fault, LinkFault, ProcessFault, Trigger
+from drillyard.spec.faults import DeclaredFault, Error, Fault, LinkFault, ProcessFault, Trigger
 from drillyard.spec.messages import nearest
 from drillyard.spec.problems import Problems, under, unknown_name
 from drillyard.spec.protocols import PROTOCOLS, protocols_with, unmatchable
@@ -16,8 +16,8 @@ def fault_problems(fault: Fault, target: Target) -> Problems:
         case ProcessFault():
             yield from _process_fault_problems(fault, target)
             yield from under(("at",), _trigger_problems(fault.at, target))
-        case CommandFault():
-            yield from unknown_name(("name",), "command", fault.name, target.commands)
+        case DeclaredFault():
+            yield from unknown_name(("name",), fault.kind, fault.name, getattr(target, fault.section))
             yield from under(("at",), _trigger_problems(fault.at, target))
         case _:
             assert_never(fault)
@@ -75,18 +75,22 @@ def _process_fault_problems(fault: ProcessFault, target: Target) -> Problems:
         return
     yield from unknown_name(("process",), "process", fault.process, target.processes)
     if process := target.processes.get(fault.process):
-        if fault.count > process.replicas:
+        if process.backend not in fault.backends:
+            other = "a Chaos Mesh or Litmus `experiment`" if process.pods else "a `command` fault"
+            problem = f"process {fault.process} has `{process.backend}`, on which Drillyard cannot do {fault.kind}"
+            yield ("kind",), f"{problem}: use {other}, or run an injector beside the process and give its `pidfile`"
+        if fault.replicas_of(process.replicas) > process.replicas and not process.pods:
             yield (
                 ("count",),
                 f"asks for {fault.count} replicas, but process {fault.process} has `replicas: {process.replicas}`",
             )
-        if fault.needs_restart and process.pidfile and not process.restart:
+        if fault.ends_a_process and process.pidfile and not process.restart:
             advice = f"give process {fault.process} a `restart` command in the target, or use `kind: pause`"
             yield (
                 ("kind",),
                 (
-                    f"Drillyard could not start this process again after a {fault.kind}, because it knows only its "
-                    f"pidfile: {advice}"
+                    f"Drillyard could not start this process again after a {fault.kind} fault, because it knows "
+                    f"only its pidfile: {advice}"
                 ),
             )
 

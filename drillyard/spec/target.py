@@ -11,7 +11,6 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeInt,
-    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -19,14 +18,15 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from drillyard.spec import secrets
-from drillyard.spec.addresses import Address, Url, check_address, check_url, split
+from drillyard.spec.addresses import Address, check_address, check_url, split
 from drillyard.spec.checks import Check
 from drillyard.spec.faults import Match
 from drillyard.spec.faults.host import JOB_PROCESS
 from drillyard.spec.interception import Intercept
 from drillyard.spec.jobs import Job
 from drillyard.spec.messages import nearest
-from drillyard.spec.model import WORD_OR_OTHER, Argv, Location, Misplaced, Model, Name, added, digest_of, exactly_one
+from drillyard.spec.model import Location, Misplaced, Model, Name, added, digest_of
+from drillyard.spec.processes import Command, Experiment, Process
 from drillyard.spec.protocols import PROTOCOLS, ProtocolName, protocols_with
 from drillyard.spec.sources import AnyEffect, Calls, CallsEffect, Effect, JobSource, Probe, Source, Trace
 from drillyard.spec.spending import Price
@@ -106,64 +106,6 @@ class Link(Model):
         if self.upstream == self.listen:
             raise Misplaced(("upstream",), "is the link's own `listen` address, so traffic would go round in a loop")
         return self
-
-
-class Ready(Model):
-    """How to tell that a process is ready, where an open port does not show it. Set exactly one."""
-
-    http: Url | None = None
-    """A URL that answers with a 2xx status once the process is ready."""
-    command: Argv | None = None
-    """A program that exits with status 0 once the process is ready."""
-    log: str | None = None
-    """A regular expression that the process's output matches once it is ready."""
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        exactly_one(self, "http", "command", "log")
-        try:
-            re.compile(self.log or "")
-        except re.error as error:
-            raise Misplaced(("log",), f"is not a regular expression: {error}") from None
-        return self
-
-
-class Process(Model):
-    """A process that Drillyard starts (`command`) or finds (`pidfile`). `{replica}` is its number, from 0."""
-
-    command: Argv | None = None
-    replicas: Annotated[int, Field(ge=1, le=100)] = 1
-    env: dict[str, str] = Field(default_factory=dict)
-    ready: Annotated[Annotated[Address, Tag("word")] | Annotated[Ready, Tag("other")], WORD_OR_OTHER] | None = None
-    ready_within: PositiveDuration = 60.0
-    pidfile: str | None = None
-    restart: Argv | None = None
-
-    @model_validator(mode="after")
-    def _started_or_found(self) -> Self:
-        exactly_one(self, "command", "pidfile")
-        if self.command and self.restart:
-            raise Misplaced(
-                ("restart",),
-                (
-                    "is used only with `pidfile`: Drillyard restarts a process that has a `command` by running that "
-                    "command again"
-                ),
-            )
-        if self.pidfile and isinstance(self.ready, Ready) and self.ready.log:
-            raise Misplaced(("ready", "log"), "needs a `command`: Drillyard sees the output only of what it starts")
-        if self.pidfile and self.replicas > 1 and "{replica}" not in self.pidfile:
-            raise Misplaced(("pidfile",), "must hold {replica} to name the file of each replica")
-        return self
-
-
-class Command(Model):
-    """A fault of your own: `inject` starts it, `verify` exits 0 if it took effect, and `undo` ends it."""
-
-    inject: Argv
-    undo: Argv
-    verify: Argv | None = None
-    timeout: PositiveDuration = 30.0
 
 
 class Settle(Model):
@@ -261,6 +203,7 @@ class Target(Model):
     """By a model's name or a glob. They take the place of the prices that Drillyard knows."""
     processes: dict[Name, Process] = Field(default_factory=dict)
     commands: dict[Name, Command] = Field(default_factory=dict)
+    experiments: dict[Name, Experiment] = added({})
     job: Job | None = None
     effects: dict[Name, AnyEffect] = Field(default_factory=dict)
     invariants: dict[Name, Source] = Field(default_factory=dict)

@@ -60,6 +60,30 @@ def parse_byte_rate(text: object) -> float:
     return float(found[1]) * _BYTES[found[2].lower()]
 
 
+def parse_size(text: object) -> int:
+    found = isinstance(text, str) and re.fullmatch(rf"\s*{_NUMBER}\s*([A-Za-z]*B)\s*", text)
+    if not found or found[2].lower() not in _BYTES:
+        raise ValueError(f"{text!r} is not a size: write it as in 256MB or 1GiB")
+    return int(Decimal(found[1]) * _BYTES[found[2].lower()])
+
+
+def format_size(size: float) -> str:
+    units = {"GiB": 2**30, "GB": 10**9, "MiB": 2**20, "MB": 10**6, "kB": 10**3, "B": 1}
+    return next(f"{int(size) // each}{name}" for name, each in units.items() if int(size) % each == 0)
+
+
+def parse_offset(text: object) -> float:
+    sign = -1 if isinstance(text, str) and text.strip().startswith("-") else 1
+    seconds = parse_duration(text.strip().lstrip("+-") if isinstance(text, str) else text)
+    if not seconds or seconds % 1:
+        raise ValueError(f"{text!r} is not a step of the clock: write whole seconds or more, as in 2h or -90s")
+    return sign * seconds
+
+
+def format_offset(seconds: float) -> str:
+    return "-" * (seconds < 0) + format_duration(abs(seconds))
+
+
 def parse_dollars(text: object) -> float:
     found = isinstance(text, str) and re.fullmatch(rf"\s*\$\s*{_NUMBER}\s*", text)
     if not found:
@@ -100,6 +124,8 @@ Share = Annotated[float, _POSITIVE, BeforeValidator(parse_share), PlainSerialize
 ByteRate = Annotated[
     float, _POSITIVE, BeforeValidator(parse_byte_rate), PlainSerializer(lambda rate: f"{_exactly(rate)}B/s"), _TEXT
 ]
+Size = Annotated[int, _POSITIVE, BeforeValidator(parse_size), PlainSerializer(format_size), _TEXT]
+Offset = Annotated[float, BeforeValidator(parse_offset), PlainSerializer(format_offset), _TEXT]
 Dollars = Annotated[
     float, BeforeValidator(parse_dollars), PlainSerializer(lambda amount: f"${_exactly(amount)}"), _TEXT
 ]

@@ -36,7 +36,7 @@ async def status(drill):
 
 async def test_a_sound_source_gives_no_remark(drill_file):
     drill = with_source(drill_file, sql("sqlite:///app.db"))
-    assert (await validation.try_sources(drill), await status(drill)) == ([], "ok")
+    assert (await validation.try_out(drill), await status(drill)) == ([], "ok")
 
 
 @pytest.mark.parametrize(
@@ -52,14 +52,14 @@ async def test_a_sound_source_gives_no_remark(drill_file):
 async def test_a_mistake_is_refused(drill_file, source, cause):
     drill = with_source(drill_file, source)
     with pytest.raises(Invalid, match=cause):
-        await validation.try_sources(drill)
+        await validation.try_out(drill)
     assert await status(drill) == "failed"
 
 
 @pytest.mark.parametrize("dsn", ["sqlite:///later.db", "mysql://127.0.0.1:{}/shop", "postgresql://127.0.0.1:{}/shop"])
 async def test_what_the_system_may_yet_start_is_only_remarked_on(drill_file, dsn):
     drill = with_source(drill_file, sql(dsn.format(free_port())))
-    [remark] = await validation.try_sources(drill)
+    [remark] = await validation.try_out(drill)
     assert "once the system runs" in remark and await status(drill) == "warning"
 
 
@@ -69,7 +69,7 @@ async def test_an_invariant_in_an_envelope_is_told_to_use_path(drill_file, serve
 
     drill_file.with_name("ledger.jsonl").touch()
     source = {"url": await serve(answer)}
-    [remark] = await validation.try_sources(with_source(drill_file, {"http": source}, "invariants.late"))
+    [remark] = await validation.try_out(with_source(drill_file, {"http": source}, "invariants.late"))
     assert remark.endswith("`path: $.data`")
     mended = with_source(drill_file, {"http": source | {"path": "$.data"}}, "invariants.late")
-    assert await validation.try_sources(mended) == []
+    assert await validation.try_out(mended) == []

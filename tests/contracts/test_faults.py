@@ -45,10 +45,19 @@ EXAMPLES = {
     "tool": {"link": "it", "does": "error"},
     "kill": {"process": "worker"},
     "pause": {"process": "worker"},
+    "terminate": {"process": "worker"},
+    "restart": {"process": "worker"},
+    "cpu": {"process": "worker", "share": "20%"},
+    "memory": {"process": "worker", "limit": "256MB"},
+    "open_files": {"process": "worker"},
+    "disk_full": {"process": "worker"},
+    "clock": {"process": "worker", "offset": "-2h"},
+    "dns": {"process": "worker"},
     "command": {"name": "freeze"},
+    "experiment": {"name": "slow"},
 }
 # The target's owner wrote these and allowed them by name, so `limits` does not size them.
-DECLARED_BY_THE_TARGET = {"command"}
+DECLARED_BY_THE_TARGET = {"command", "experiment"}
 
 LINK_KINDS = [kind for kind, model in FAULTS.items() if issubclass(model, LinkFault)]
 POSSIBLE = [
@@ -241,6 +250,7 @@ def target(protocol="http", **more):
         },
         processes={"worker": {"command": ["true"]}},
         commands={"freeze": {"inject": ["true"], "undo": ["true"]}},
+        experiments={"slow": {"manifest": "slow.yaml"}},
         **more,
     )
 
@@ -253,6 +263,7 @@ def servers(request):
 def test_every_described_kind_is_implemented_and_has_an_example():
     assert set(LINK_FAULTS) == {FAULTS[kind] for kind in LINK_KINDS}
     assert set(HOST_FAULTS) == FAULTS.keys() - LINK_KINDS
+    assert all(set(it) == set(getattr(FAULTS[kind], "backends", ["process"])) for kind, it in HOST_FAULTS.items())
     assert set(EXAMPLES) == set(FAULTS)
     assert set(READERS) == set(PROTOCOLS) == set(CLIENTS)
 

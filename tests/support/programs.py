@@ -20,6 +20,14 @@ _CONDA = {
     "redis-cli": "redis-server",
     "redis-server": "redis-server",
 }
+_LARGE = {
+    "etcd": "etcd",
+    "kube-apiserver": "kubernetes-server",
+    "kube-controller-manager": "kubernetes-server",
+    "mysqld": "mysql-server",
+    "podman": "podman",
+}
+"""Only the tests with the marker `frameworks` need these."""
 _DEBIAN = {
     "amqp-publish": "amqp-tools",
     "amqp-consume": "amqp-tools",
@@ -44,10 +52,8 @@ def program(name):
         return server_program(name.removesuffix("-server"), cache)
     if name in _WITH_POSTGRES:
         return installed(PACKAGES["postgres"], cache) / name
-    if name == "mysqld":
-        return installed(Package("mysql-server", "mysql-server"), cache) / name
-    if name in _CONDA:
-        return installed(Package(_CONDA[name], _CONDA[name]), cache) / name
+    if package := (_CONDA | _LARGE).get(name):
+        return installed(Package(package, package), cache) / name
     if not _on_path(name):
         _install((_DEBIAN | _FOR_BENCHMARKS)[name])
     return Path(_on_path(name))

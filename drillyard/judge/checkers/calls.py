@@ -40,7 +40,7 @@ def check(run: Analysis) -> Iterator[Statement]:
     queues: defaultdict[int, set[Operation]] = defaultdict(set)
     for at in np.flatnonzero(clean).tolist():
         queues[jobs.mix[at]].update(it for it, call in every_call.get(ids[at], []) if call.queue == "delivers")
-    kills = any(fault.kind == "kill" for stage in history.drill.stages for fault in stage.faults)
+    kills = any(fault.ends_a_process for stage in history.drill.stages for fault in stage.faults)
     differing: defaultdict[tuple[str, Subject], list[tuple[int, Difference]]] = defaultdict(list)
     exposed = ~clean & ~run.capped & (jobs.outcome != UNSENT) & ~(jobs.ended < history.first_fault_at)
     for at in np.flatnonzero(exposed).tolist():

@@ -11,6 +11,7 @@ from drillyard.judge.stats.columns import MISSING
 from drillyard.judge.wording import counted, listed, seconds
 from drillyard.records.evidence import Unread
 from drillyard.spec.faults import Fault, LinkFault
+from drillyard.spec.faults.host import Restart
 from drillyard.spec.protocols import BYTE_OUTCOMES, PROTOCOLS, WAITING_OUTCOMES
 
 _UNREAD: dict[Unread, str] = {
@@ -45,6 +46,8 @@ def delivery(history: History, attempt: Attempt, index: int, jobs: Jobs, baselin
     if not hits.count:
         why = _why_no_hit(history, attempt, fault)
         return Delivery(f"the {fault} hit nothing in stage {stage.name}, so that fault was not tested{why}")
+    if isinstance(fault, Restart) and attempt.lifted and f"{fault}: " in attempt.lifted.detail:
+        return Delivery(f"stage {stage.name} was not tested in full: {attempt.lifted.detail}")
     if history.first_rules or not (attempt.injected and attempt.lifted and isinstance(fault, LinkFault)):
         return Delivery()
     needs = history.relative_delay(fault) or fault.needs_seconds

@@ -27,6 +27,10 @@ class FindingKind:
 
 _IDEMPOTENCY_KEY = "an idempotency key made from the job's id, stored in the same transaction as the effect"
 
+_DRAIN = (
+    "This usually happens when a process is stopped with work that it has acknowledged. On SIGTERM, consider taking "
+    "no new work, and finishing what is in hand before the process exits."
+)
 _FAILED_CHECK = FindingKind(
     "failed check",
     "Consider a timeout and a limited number of retries on the affected call. First make sure that the call is safe "
@@ -84,6 +88,9 @@ FINDING_KINDS: dict[Harm, FindingKind] = {
         "The system accepted the work or reported it as done, but never did it. Look for an error that is caught and "
         "ignored, and consider a transactional outbox or retries that survive a restart.",
         {
+            **dict.fromkeys(("terminate", "restart"), _DRAIN),
+            "disk_full": "This usually happens when a failed write is ignored. Consider reporting success only after "
+            "the write and its flush have succeeded.",
             "kill": "This usually happens when a process acknowledges a job and then dies before finishing it. "
             "Consider acknowledging only after the effect is stored, and redelivering unacknowledged jobs.",
             **dict.fromkeys(

@@ -9,7 +9,7 @@ from drillyard.records.result import Result
 from drillyard.report import words
 from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.spec.drill import Stage
-from drillyard.spec.faults import CommandFault, Fault, LinkFault, ProcessFault
+from drillyard.spec.faults import DeclaredFault, Fault, LinkFault, ProcessFault
 from drillyard.spec.model import Model
 from drillyard.spec.target import Target
 from drillyard.spec.templates import as_text
@@ -52,11 +52,15 @@ def _reach(fault: Fault, target: Target) -> str:
             return _traffic_reached(fault)
         case ProcessFault() if target.is_job_process(fault.process):
             return "the processes of this run's own jobs"
+        case ProcessFault() if fault.process in target.processes and target.processes[fault.process].pods:
+            return (
+                f"at most {words.count(fault.blast_radius.replicas_down, 'pod')} of process {fault.process} at a time"
+            )
         case ProcessFault():
             replicas = target.processes[fault.process].replicas if fault.process in target.processes else fault.count
-            return f"{fault.count} of {words.count(replicas, 'replica')} of process {fault.process}"
-        case CommandFault():
-            return f"anything that the command {fault.name} changes"
+            return f"{fault.replicas_of(replicas)} of {words.count(replicas, 'replica')} of process {fault.process}"
+        case DeclaredFault():
+            return f"anything that the {fault.kind} {fault.name} changes"
         case _:
             assert_never(fault)
 

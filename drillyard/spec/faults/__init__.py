@@ -7,12 +7,13 @@ from pydantic import Field
 from drillyard.spec.faults import agent, host, link
 from drillyard.spec.faults.agent import ModelFault, ToolFault
 from drillyard.spec.faults.base import BaseFault, LinkFault, Match, Moment, Trigger
-from drillyard.spec.faults.host import CommandFault, ProcessFault
+from drillyard.spec.faults.host import CommandFault, DeclaredFault, ProcessFault
 from drillyard.spec.faults.link import DropReply, Duplicate, Error, Latency
 
 __all__ = [
     "FAULTS",
     "CommandFault",
+    "DeclaredFault",
     "DropReply",
     "Duplicate",
     "Error",
@@ -36,6 +37,6 @@ FAULTS: dict[str, type[BaseFault]] = {
 
 if TYPE_CHECKING:
     # The families. With a new one here, mypy names each `match` that does not yet handle it.
-    Fault = LinkFault | ProcessFault | CommandFault
+    Fault = LinkFault | ProcessFault | DeclaredFault
 else:
     Fault = Annotated[Union[*FAULTS.values()], Field(discriminator="kind")]

@@ -109,6 +109,10 @@ class BaseFault(Model):
         return True
 
     @property
+    def ends_a_process(self) -> bool:
+        return False
+
+    @property
     def needs_seconds(self) -> float:
         """How long the fault must stay on after a hit, for that hit to be delivered in full."""
         return 0.0

@@ -191,5 +191,6 @@ class NewEntry:
             raise journal_unwritable(error, self.pending.path.parent) from None
         self.pending.entry = entry
 
-    async def undo_now(self) -> None:
+    async def undo_now(self) -> bool:
         await self.journal.undo([self.pending])
+        return not self.pending.problem

@@ -93,7 +93,7 @@ class Attempt:
         self.undoing: asyncio.Task[None] | None = None
         self._ticket, self._run, self._journal = request.ticket, run, journal
         self._duration = request.ticket.drill.longest(request.ticket.drill.stages[self.fence.stage])
-        self._first_job = request.first_job
+        self._first_job, self._time_left = request.first_job, time_left
         self._applied_at: float | None = None
         self._lifted_at: float | None = None
         self._detail = ""
@@ -177,8 +177,12 @@ class Attempt:
             self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._check)
 
     def _implementation(self, fault: Fault) -> type[AnyHostFault]:
-        of_job = isinstance(fault, ProcessFault) and self.opened.target.live.is_job_process(fault.process)
-        return KillJob if of_job else HOST_FAULTS[fault.kind]
+        target = self.opened.target.live
+        if not isinstance(fault, ProcessFault):
+            return HOST_FAULTS[fault.kind]["process"]
+        if target.is_job_process(fault.process):
+            return KillJob
+        return HOST_FAULTS[fault.kind][target.processes[fault.process].backend]
 
     def _job_id(self, fault: Fault) -> str | None:
         if fault.only_job is None:
@@ -210,6 +214,7 @@ class Attempt:
             tally.hit,
             tally.missed,
             opened.command_jobs,
+            min(self._duration + LEASE_SECONDS, self._time_left),
         )
 
     async def _apply(self) -> None:

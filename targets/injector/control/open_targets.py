@@ -16,12 +16,11 @@ from drillyard.spec.jobs import PythonJob
 from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
-from drillyard.targets.injector.backends.process import sockets
 from drillyard.targets.injector.backends.process.command_jobs import CommandJobs
 from drillyard.targets.injector.backends.process.python_jobs import PythonJobs
 from drillyard.targets.injector.backends.process.readiness import accepts
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
-from drillyard.targets.injector.backends.process.slots import running_now, slots_of
+from drillyard.targets.injector.backends.slots import owner_of, running_now, slots_of
 from drillyard.targets.injector.control.journal import Journal
 from drillyard.targets.injector.control.target_links import TargetLinks
 from drillyard.targets.injector.control.waiting import wait_briefly
@@ -101,7 +100,7 @@ class OpenTarget:
     def _owner_name(self, peer: Peer) -> str | None:
         if self.command_jobs and self.command_jobs.job_of(peer):
             return JOB_PROCESS
-        slot = sockets.owner(running_now(self.slots), peer.host, peer.port, peer.local_port) if self.slots else None
+        slot = owner_of(self.slots, peer)
         return str(slot) if slot else None
 
     async def status(self, closing: bool) -> wire.TargetStatus:

@@ -14,7 +14,7 @@ from drillyard.spec.registry import Registered, Registry
 from drillyard.system import files
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.replicas import Supervisor
-from drillyard.targets.injector.backends.process.slots import count_down
+from drillyard.targets.injector.backends.slots import count_down
 from drillyard.targets.injector.control import limits
 from drillyard.targets.injector.control.claims import Claims, QueueEntry
 from drillyard.targets.injector.control.journal import Journal, PendingUndo

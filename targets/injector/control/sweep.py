@@ -10,12 +10,14 @@ from pydantic import ValidationError
 
 from drillyard.errors import DrillyardError
 from drillyard.records.wire import LocalEndpoint
+from drillyard.spec.registry import Registered
 from drillyard.system import identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import command_jobs
 from drillyard.targets.injector.backends.process.replicas import Supervisor
 from drillyard.targets.injector.control.client import InjectorClient
 from drillyard.targets.injector.control.journal import Journal
+from drillyard.targets.injector.faults.host.experiment import planned
 from drillyard.targets.injector.state import State
 
 _PATIENCE = 20.0
@@ -32,6 +34,19 @@ def sweep(state: Path, *, stop_processes: bool) -> list[str]:
             return thread.submit(asyncio.run, _sweep(State(state.absolute()), stop_processes)).result()
         except OSError as error:
             return [f"any fault recorded in {state}, because that folder cannot be used: {error.strerror or error}"]
+
+
+async def sweep_cluster(target: Registered) -> list[str]:
+    """Finds a target's experiments by their label, so it needs no journal. Returns what could not be undone."""
+    leftovers = []
+    for name, declared in target.live.experiments.items():
+        try:
+            like, _ = await planned(target, name, "sweep", 0)
+            async for found in like.others_of(target.declared.name):
+                await found.remove(declared.undone_within)
+        except DrillyardError as error:
+            leftovers.append(target.scrub(f"experiment {name} of target {target.declared.name}: {error}"))
+    return leftovers
 
 
 async def _sweep(folder: State, stop_processes: bool) -> list[str]:

@@ -121,6 +121,11 @@ class Child:
         return code
 
 
+def reap_later(child: Child) -> None:
+    if child.popen.poll() is None:
+        asyncio.get_running_loop().call_later(0.2, reap_later, child)
+
+
 Record = Callable[[Identity, str], None]
 
 

@@ -11,7 +11,7 @@ import psutil
 
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model, added
-from drillyard.spec.target import Ready
+from drillyard.spec.processes import Ready
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import launching, readiness
 from drillyard.targets.injector.backends.process.launching import Launch
@@ -69,7 +69,7 @@ class PidfileProcess(Model):
             folder = self.restart.folder if os.path.isdir(self.restart.folder) else str(self.log.parent)
             launch = self.restart.model_copy(update={"folder": folder})
             child = await asyncio.to_thread(launching.start_logged, launch, self.log, record)
-            _reap_later(child)
+            launching.reap_later(child)
         deadline = time.monotonic() + self.ready_within
         # `restart` may return at once, or stay as the process itself.
         while not (await self.running() and await self._is_ready(self.restart)):
@@ -87,8 +87,3 @@ class PidfileProcess(Model):
     def _lateness(self) -> str:
         ready = f", or it did not {readiness.expectation(self.ready, self.check)}" if self.ready or self.check else ""
         return f"after {self.ready_within:g}s, {self.pidfile} still names no running process{ready}"
-
-
-def _reap_later(child: launching.Child) -> None:
-    if child.popen.poll() is None:
-        asyncio.get_running_loop().call_later(0.2, _reap_later, child)

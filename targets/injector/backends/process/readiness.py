@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drillyard.errors import Unavailable
 from drillyard.spec.addresses import split
-from drillyard.spec.target import Ready
+from drillyard.spec.processes import Ready
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
 

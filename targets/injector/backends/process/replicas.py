@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model, added, digest_of
-from drillyard.spec.target import Ready
+from drillyard.spec.processes import Ready
 from drillyard.system import files, identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import launching, readiness

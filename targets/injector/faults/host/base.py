@@ -14,7 +14,7 @@ from drillyard.spec.model import Model
 from drillyard.spec.registry import Registered
 from drillyard.targets.injector.backends.process.command_jobs import CommandJobs
 from drillyard.targets.injector.backends.process.replicas import Supervisor
-from drillyard.targets.injector.backends.process.slots import Slot
+from drillyard.targets.injector.backends.slots import Slot
 from drillyard.targets.injector.proxy.message import Peer
 from drillyard.targets.injector.proxy.trigger import ClientFate
 
@@ -50,7 +50,8 @@ class JournalEntry(Protocol):
     def write(self, what: str, undo: Undo) -> None:
         """Blocks. Raises `Refused` if the undo is not on disk, and then the fault must not be applied."""
 
-    async def undo_now(self) -> None: ...
+    async def undo_now(self) -> bool:
+        """Whether the fault is gone."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class HostContext:
     on_miss: Callable[[str], None]
     """Takes the reason why the fault did not hit, or an empty text once it has hit after all."""
     command_jobs: CommandJobs | None = None
+    longest: float = 0.0
+    """The most seconds that the attempt can last."""
 
 
 class HostFault(ABC, Generic[Spec]):

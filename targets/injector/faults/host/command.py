@@ -12,6 +12,7 @@ from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process import launching
 from drillyard.targets.injector.backends.process.launching import Launch
 from drillyard.targets.injector.backends.process.replicas import Supervisor
+from drillyard.targets.injector.backends.slots import owner_of, running_now
 from drillyard.targets.injector.faults.host.base import HostContext, HostFault, Undo
 from drillyard.targets.injector.proxy.message import Peer
 
@@ -78,13 +79,18 @@ class Command(HostFault[CommandFault]):
             "DRILLYARD_CLIENT_PORT": str(peer.port),
             "DRILLYARD_JOB_ID": write.job or "",
         }
-        return await self._run(variables, write)
+        client = await asyncio.to_thread(owner_of, self._context.slots, peer)
+        pids = await asyncio.to_thread(running_now, [client] if client else [])
+        return await self._run(
+            variables | {"DRILLYARD_CLIENT_PID": "".join(str(it.pid) for it in pids.values())}, write
+        )
 
     async def _run(self, variables: dict[str, str], write: Hit | None) -> bool:
+        pids = await asyncio.to_thread(self._pids)
         if self._ended:
             return False
         command, target, entry = self._command, self._context.target, self._context.new_entry()
-        variables = {"DRILLYARD_RUN_ID": self._context.run_id, **variables}
+        variables = {"DRILLYARD_RUN_ID": self._context.run_id, **pids, **variables}
 
         def record(running: Identity, mark: str) -> None:
             undo = Launch.of(target, command.undo, variables).with_its_files()
@@ -104,6 +110,16 @@ class Command(HostFault[CommandFault]):
         if not self._ended:
             self._verifying = asyncio.create_task(self._keep_verifying(verify, write))
         return False
+
+    def _pids(self) -> dict[str, str]:
+        """Blocks."""
+        running = running_now(self._context.slots)
+        return {
+            f"DRILLYARD_PIDS_{name.upper().replace('-', '_')}": " ".join(
+                str(it.pid) for slot, it in running.items() if slot.name == name
+            )
+            for name in self._context.target.live.processes
+        }
 
     async def _verified(self, verify: Launch, write: Hit | None) -> bool:
         if self._ended:

@@ -2,32 +2,34 @@
 
 import asyncio
 import signal
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Literal
 
+from drillyard.spec.faults import host
 from drillyard.system import identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process.pidfiles import PidfileProcess
 from drillyard.targets.injector.backends.process.replicas import ReplicaSpec, Supervisor, all_ready
-from drillyard.targets.injector.backends.process.slots import Slot
-from drillyard.targets.injector.faults.host.base import Undo
-from drillyard.targets.injector.faults.host.process import ReplicaFault
+from drillyard.targets.injector.backends.slots import Slot
+from drillyard.targets.injector.faults.host.base import JournalEntry, Undo
+from drillyard.targets.injector.faults.host.process import freeze
+from drillyard.targets.injector.faults.host.replicas import ReplicaFault, Taken
 
 
-class Restart(Undo):
-    kind: Literal["restart"] = "restart"
+class StartsAgain(Undo):
     members: list[Identity]
     process: ReplicaSpec | PidfileProcess
     restarting: Identity | None = None
 
     async def run(self, supervisor: Supervisor, amend: Callable[..., None]) -> None:
         if isinstance(self.process, PidfileProcess):
-            await asyncio.to_thread(self._finish_kill)
+            await self._finish()
             await self.process.start_again(lambda started, _: amend(restarting=started), self.restarting)
             return
         replica = supervisor.replica(self.process)
         try:
-            await asyncio.to_thread(self._finish_kill)
+            await self._finish()
         finally:
             replica.release()
         await all_ready([replica])
@@ -43,6 +45,17 @@ class Restart(Undo):
             else text
         )
 
+    @abstractmethod
+    async def _finish(self) -> None:
+        """Leaves the replica's processes all dead, or all running."""
+
+
+class Restart(StartsAgain):
+    kind: Literal["restart"] = "restart"
+
+    async def _finish(self) -> None:
+        await asyncio.to_thread(self._finish_kill)
+
     def _finish_kill(self) -> None:
         """A kill freezes the processes first, so a crash of the injector can leave them frozen, or partly dead."""
         if all(member.alive() for member in self.members):
@@ -51,12 +64,21 @@ class Restart(Undo):
             identity.kill(self.members)
 
 
-class Kill(ReplicaFault):
+def kill(slot: Slot, entry: JournalEntry, fault: str) -> Identity:
+    """Blocks."""
+    root = slot.find()
+
+    def record(members: list[Identity]) -> None:
+        entry.write(f"{fault} of process {slot} (pid {root.pid})", Restart(members=members, process=slot.own))
+
+    identity.kill(freeze(slot, root, record))
+    return root
+
+
+class Kill(ReplicaFault[host.Kill]):
     undo_model = Restart
     client_fate = "dies"
 
-    def _plan_undo(self, slot: Slot, members: list[Identity]) -> Restart:
-        return Restart(members=members, process=slot.process)
-
-    def _finish(self, members: list[Identity]) -> None:
-        identity.kill(members)
+    async def _act(self, taken: Taken) -> None:
+        root = await asyncio.to_thread(kill, taken.slot, taken.entry, self.spec.kind)
+        self._struck(taken, f"pid {root.pid}")

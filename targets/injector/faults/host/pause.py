@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Literal
 
 from drillyard.errors import Unavailable
+from drillyard.spec.faults import host
 from drillyard.system import identity
 from drillyard.system.identity import Identity
 from drillyard.targets.injector.backends.process.replicas import Supervisor
-from drillyard.targets.injector.backends.process.slots import Slot
 from drillyard.targets.injector.faults.host.base import Undo
-from drillyard.targets.injector.faults.host.process import ReplicaFault
+from drillyard.targets.injector.faults.host.process import freeze
+from drillyard.targets.injector.faults.host.replicas import ReplicaFault, Taken
 
 
 class Continue(Undo):
@@ -22,17 +23,18 @@ class Continue(Undo):
         await asyncio.to_thread(identity.send_all, self.members, signal.SIGCONT)
 
 
-class Pause(ReplicaFault):
+class Pause(ReplicaFault[host.Pause]):
     undo_model = Continue
     client_fate = "freezes"
     undone_at_once = True
 
-    def _check(self, slot: Slot, root: Identity) -> None:
-        if root.frozen():
-            raise Unavailable(f"process {slot} is paused already")
+    async def _act(self, taken: Taken) -> None:
+        self._struck(taken, f"pid {(await asyncio.to_thread(_pause, taken)).pid}")
 
-    def _plan_undo(self, slot: Slot, members: list[Identity]) -> Continue:
-        return Continue(members=members)
 
-    def _finish(self, members: list[Identity]) -> None:
-        """They are frozen, which is all that a pause does."""
+def _pause(taken: Taken) -> Identity:
+    if (root := taken.slot.find()).frozen():
+        raise Unavailable(f"process {taken.slot} is paused already")
+    what = f"pause of process {taken.slot} (pid {root.pid})"
+    freeze(taken.slot, root, lambda members: taken.entry.write(what, Continue(members=members)))
+    return root
