@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from drillyard.spec.faults import Match
 from drillyard.spec.protocols import PROTOCOLS
-from drillyard.targets.injector.protocols import READERS
+from drillyard.targets.injector.protocols import reader_of
 from drillyard.targets.injector.protocols.postgres.sql import statements
 from drillyard.targets.injector.proxy.connection import Connection, Side
 from drillyard.targets.injector.proxy.matching import Jobs, Matcher
@@ -70,7 +70,7 @@ class Bench:
 
     def replay(self, reads, then=lambda: None):
         self.rig.link._shared.tap._ask_after = 0.0  # no replay waits out the rest after another's look-up
-        connection = Connection(self.rig.link._shared, READERS[self.protocol])
+        connection = Connection(self.rig.link._shared, reader_of(self.protocol))
         sides = {way: Side(connection, way) for way in WAYS}
         sockets = {way: Socket() for way in WAYS}
         for way in reversed(WAYS):
