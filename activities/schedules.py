@@ -8,9 +8,11 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
 
+from drillyard.activities.runtime.results import abridged
 from drillyard.activities.runtime.services import Services
 from drillyard.activities.runtime.step import named_step
 from drillyard.errors import Unavailable
+from drillyard.evidence import regressions
 from drillyard.records.result import Result
 from drillyard.records.schedules import PREFIX, Pause
 
@@ -44,10 +46,10 @@ async def pause_schedule(pause: Pause) -> None:
 
 @named_step("drillyard.stored_result")
 async def stored_result(run_id: str) -> Result | None:
-    """Waits up to ten minutes for the result of a run whose workflow was terminated."""
+    """Waits up to ten minutes for a run's result, and applies `--no-regression` to it."""
     store = await Services.current().store()
     for _ in range(1200):
         if (result := await store.result(run_id)) and result.status != "running":
-            return result
+            return abridged(await regressions.gate(store, result))
         await asyncio.sleep(0.5)
     return None

@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from drillyard.activities.runtime.services import Services
 from drillyard.records.schedules import Delivery, Webhook
+from drillyard.report import links
 from drillyard.system import files
 
 TIMEOUT_SECONDS = 10
@@ -40,13 +41,15 @@ class WebhookUrls:
 
 
 def _body(delivery: Delivery) -> JsonValue:
-    notice = delivery.notice
+    notice, dashboard = delivery.notice, Services.current().settings.ui_url
+    url = dashboard and dashboard.rstrip("/") + (links.run(notice.run_id) if notice.run_id else "/schedules")
     match delivery.webhook.form:
         case "json":
-            return notice.model_dump(mode="json")
+            return notice.model_dump(mode="json") | {"url": url}
         case "slack":
             # Slack reads <!channel> and <url|text> unless these three characters are escaped.
-            return {"text": escape(f"{notice.text} (delivery {notice.delivery_id})", quote=False), "mrkdwn": False}
+            text = f"{notice.text} (delivery {notice.delivery_id}) {url or ''}".rstrip()
+            return {"text": escape(text, quote=False), "mrkdwn": False}
         case unknown:
             assert_never(unknown)
 

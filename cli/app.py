@@ -30,6 +30,7 @@ from drillyard.cli.commands import (
     show,
     stop,
     trend,
+    ui,
     validate,
 )
 from drillyard.errors import DrillyardError, Unavailable
@@ -43,6 +44,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "stop": stop.stop,
     "resume": stop.resume,
     "authorize": authorize.authorize,
+    "ui": ui.ui,
     "list": list_runs.list_runs,
     "show": show.show,
     "watch": run.watch,
@@ -54,6 +56,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "up": local_stack.up,
     "down": local_stack.down,
     "ps": local_stack.ps,
+    "env": local_stack.env,
+    "logs": local_stack.logs,
     "worker": services.worker,
     "injector": services.injector,
     "sweep": local_stack.sweep,

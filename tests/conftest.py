@@ -19,6 +19,7 @@ pytest_plugins = [
     "support.bank",
     "support.exploring",
     "support.agents",
+    "support.dashboard",
 ]
 
 

@@ -9,7 +9,13 @@ from typing import Any
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, WorkflowRunner
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ExecuteActivityInput,
+    Interceptor,
+    WorkerConfig,
+    WorkflowRunner,
+)
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from drillyard.activities import (
@@ -26,6 +32,7 @@ from drillyard.activities import (
     webhooks,
 )
 from drillyard.activities.runtime.services import CURRENT, Services
+from drillyard.errors import Invalid
 from drillyard.settings import Settings
 from drillyard.spec.target import Target
 from drillyard.workflows.drill import DrillWorkflow
@@ -75,6 +82,7 @@ class DrillyardPlugin(SimplePlugin):
     def __init__(self, settings: Settings | None = None, *, targets: Sequence[Target] = ()) -> None:
         self._services = Services(settings or Settings.read())
         self._workers = 0
+        self._without_injector = [target.name for target in targets if not target.injector]
         for target in targets:
             self._services.registry.put(target, os.environ)
         super().__init__(
@@ -86,6 +94,20 @@ class DrillyardPlugin(SimplePlugin):
             workflow_runner=_with_drillyard_passthrough,
             run_context=self._serving,
         )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """A client alone needs no settings, so they are checked only here."""
+        settings = self._services.settings
+        needed: dict[str, object] = {"DRILLYARD_DATABASE_URL": settings.database_url}
+        if self._without_injector:
+            needed["DRILLYARD_INJECTOR_ADDRESS"] = settings.injector_address
+            needed["DRILLYARD_INJECTOR_TOKEN"] = settings.injector_token
+        if missing := [name for name, value in needed.items() if not value]:
+            raise Invalid(
+                f"DrillyardPlugin cannot run drills without {', '.join(missing)}. "
+                'For the local stack, run `drillyard up` and then `eval "$(drillyard env)"`.'
+            )
+        return super().configure_worker(config)
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:

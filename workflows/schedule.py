@@ -9,6 +9,7 @@ from temporalio.exceptions import ActivityError, ChildWorkflowError
 
 with workflow.unsafe.imports_passed_through():
     from drillyard.activities import schedules, webhooks
+    from drillyard.records.requests import NO_REGRESSION
     from drillyard.records.result import Result
     from drillyard.records.schedules import Delivery, Event, Fired, Firing, Notice, Pause, Webhook
     from drillyard.workflows.gate import run_child
@@ -54,6 +55,9 @@ class ScheduledWorkflow:
             result = await run_child(self._firing.request, run_id)
         except ChildWorkflowError:
             result = await start_step(schedules.stored_result, run_id, "wait for the terminated run's cleanup")
+        gated = NO_REGRESSION.items() <= self._firing.request.labels.items()
+        if gated and result and result.ok and workflow.patched("no-regression"):
+            result = await start_step(schedules.stored_result, run_id, "compare with the last passing run")
         if result:
             self._note_result(result)
         if result is None or result.cleanup == "unconfirmed":

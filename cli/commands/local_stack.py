@@ -1,4 +1,6 @@
-"""`up`, `down`, `ps` and `sweep`."""
+"""`up`, `down`, `ps`, `env`, `logs` and `sweep`."""
+
+from typing import Annotated
 
 import typer
 
@@ -63,6 +65,54 @@ def ps(as_json: Json = False) -> None:
         print_err(f"The local stack in {home.root} is not running")
     for leftover in leftovers:
         print_err(f"Warning: {leftover}. Run `drillyard sweep` to undo it.")
+
+
+def env(as_json: Json = False) -> None:
+    """Print the settings with which your own Temporal worker or client reaches the local stack.
+
+    They include its passwords. To set them in a shell: eval "$(drillyard env)"
+    """
+    import json
+    import shlex
+
+    from drillyard.errors import Unavailable
+    from drillyard.settings import Settings
+    from drillyard.stack.home import Home
+    from drillyard.stack.launching import service_settings
+
+    home = Home(Settings.read().home)
+    if not home.running("temporal"):
+        raise Unavailable(f"the local stack in {home.root} is not running. Start it with `drillyard up`.")
+    settings = service_settings(home, home.plan())
+    lines = (f"export {name}={shlex.quote(value)}" for name, value in settings.items())
+    print(json.dumps(settings) if as_json else "\n".join(lines))
+
+
+def logs(
+    service: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SERVICE]",
+            help="A name from `drillyard ps`, a target's name, or TARGET/PROCESS. The default is every service.",
+        ),
+    ] = None,
+    lines: Annotated[
+        int, typer.Option("-n", "--lines", min=0, max=10**9, metavar="N", help="Print the last N lines of each log.")
+    ] = 50,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Keep printing new lines, until Ctrl-C.")] = False,
+) -> None:
+    """Print the logs of the local stack, or of the processes that it started for a target."""
+    from contextlib import suppress
+
+    from drillyard.settings import Settings
+    from drillyard.stack import logs
+    from drillyard.stack.home import Home
+
+    found = logs.find(Home(Settings.read().home), service)
+    width = max(map(len, found))
+    with suppress(KeyboardInterrupt):
+        for name, line in logs.read(found, lines, follow=follow):
+            print_out([f"{name:{width}} | {line}" if len(found) > 1 else line])
 
 
 def sweep(target: Targets = None) -> None:

@@ -8,7 +8,7 @@ import typer
 DrillSource = Annotated[
     str, typer.Argument(metavar="DRILL", help="A drill or suite file, or a name from `drillyard examples`.")
 ]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its first characters.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, its first characters, or `latest`.")]
 NewRunId = Annotated[
     str | None,
     typer.Option("--id", metavar="ID", help="Choose the run's id. If that run exists, follow it and start no other."),
@@ -44,3 +44,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print the output as one JSON
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result as JUnit XML.")]
 Summary = Annotated[Path | None, typer.Option(metavar="FILE", help="Append a Markdown summary, for a CI job's page.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report: .html, .md or .json.")]
+NoRegression = Annotated[
+    bool, typer.Option("--no-regression", help="Also fail a run that is worse than the last one that passed.")
+]

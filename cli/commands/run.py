@@ -11,6 +11,7 @@ from drillyard.cli.commands.options import (
     Junit,
     Labels,
     NewRunId,
+    NoRegression,
     Overrides,
     Report,
     RunId,
@@ -33,9 +34,7 @@ def run(
     run_id: NewRunId = None,
     labels: Labels = None,
     authorization: AuthorizationFiles = None,
-    no_regression: Annotated[
-        bool, typer.Option("--no-regression", help="Also fail if this run is worse than the last one that passed.")
-    ] = False,
+    no_regression: NoRegression = False,
     detach: Annotated[
         bool, typer.Option("--detach", help="Start the run, print its id, and return without waiting.")
     ] = False,
@@ -56,15 +55,16 @@ def run(
     from drillyard.cli.views.json_output import print_json
     from drillyard.cli.views.outputs import Outputs
     from drillyard.cli.views.progress import terminal_view
-    from drillyard.client import regressions, starting
+    from drillyard.client import starting
     from drillyard.client.session import open_session
     from drillyard.client.submissions import Submission, read_authorizations
+    from drillyard.records.requests import NO_REGRESSION
 
     submission = replace(
         Submission.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
-        labels=arguments.labels(labels or []) | (regressions.LABEL if no_regression else {}),
+        labels=arguments.labels(labels or []) | (NO_REGRESSION if no_regression else {}),
         authorizations=read_authorizations(authorization or []),
     )
     outputs = Outputs(as_json, junit, summary, report)
@@ -105,8 +105,9 @@ def watch(
     from drillyard.cli.signals import stop_on_signal
     from drillyard.cli.views.outputs import Outputs
     from drillyard.cli.views.progress import terminal_view
-    from drillyard.client import regressions, starting
+    from drillyard.client import starting
     from drillyard.client.session import open_evidence, open_session
+    from drillyard.evidence import regressions
 
     outputs = Outputs(as_json, junit, summary, report)
     outputs.prepare()

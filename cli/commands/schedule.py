@@ -10,6 +10,7 @@ from drillyard.cli.commands.options import (
     DrillSource,
     Json,
     Labels,
+    NoRegression,
     Overrides,
     Seed,
     TargetSource,
@@ -66,6 +67,7 @@ def add(
     seed: Seed = None,
     labels: Labels = None,
     authorization: AuthorizationFiles = None,
+    no_regression: NoRegression = False,
     as_json: Json = False,
 ) -> None:
     """Run a drill or a suite at set times.
@@ -79,12 +81,13 @@ def add(
     from drillyard.client import schedules
     from drillyard.client.submissions import Submission, read_authorizations
     from drillyard.client.timetable import recipients
+    from drillyard.records.requests import NO_REGRESSION
 
     submission = replace(
         Submission.read(drill, target, overrides or []),
         seed=seed,
         repeat=repeat,
-        labels=arguments.labels(labels or []),
+        labels=arguments.labels(labels or []) | (NO_REGRESSION if no_regression else {}),
         authorizations=read_authorizations(authorization or []),
     )
     timetable = arguments.timetable(cron, timezone, every, start, until, jitter)

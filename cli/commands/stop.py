@@ -11,7 +11,9 @@ from drillyard.system.terminal import print_err, print_out
 
 
 def stop(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id, or its first characters.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="A run's id, its first characters, or `latest`.")
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Stop every run, and refuse new ones until `resume --all`.")
     ] = False,

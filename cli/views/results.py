@@ -17,13 +17,16 @@ def print_result(result: Result, as_json: bool) -> None:
 
 
 def print_run_table(results: Sequence[Result]) -> None:
+    """A reason can be long, so it stands on a line of its own under its run."""
     rows = []
     for result in results:
         labels = " ".join(f"{key}={value}" for key, value in result.labels.items())
         row = (result.run_id, words.timestamp(result.started), result.drill, result.target, _outcome(result), labels)
         rows.append([Cell(each) for each in row])
-    table = Table(["RUN", "STARTED", "DRILL", "TARGET", "VERDICT", "LABELS"], rows)
-    print_out(line[2:] for line in text.columns(table))
+    head, *lines = text.columns(Table(["RUN", "STARTED", "DRILL", "TARGET", "VERDICT", "LABELS"], rows))
+    print_out([head[2:]])
+    for line, result in zip(lines, results, strict=True):
+        print_out([line[2:], *[f"    {words.truncate(words.printable(result.reason))}"] * bool(result.reason)])
 
 
 def _outcome(result: Result) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
+from drillyard.client.queries import drill_under_way
 from drillyard.client.session import Session
 from drillyard.client.stop_requests import StopRequests
 from drillyard.errors import Unavailable
@@ -64,7 +65,7 @@ class _Feed:
             await asyncio.sleep(_REFRESH)
 
     async def refresh(self) -> None:
-        self._drill = self._drill or await self._running_drill()
+        self._drill = self._drill or await drill_under_way(self._store, await self._store.result(self._run_id))
         if self._drill is None:
             return
         async for entry in self._store.entries(self._drill, self._seen):
@@ -81,12 +82,6 @@ class _Feed:
                 if self._progress and (line := self._progress.ending(member)):
                     self._view.tell(line)
                 self._drill, self._seen, self._progress = None, 0, None
-
-    async def _running_drill(self) -> str | None:
-        run = await self._store.result(self._run_id)
-        while run and run.kind != "drill":
-            run = next(iter(await self._store.results(parent=run.run_id, running=True, limit=1)), None)
-        return run.run_id if run else None
 
 
 async def _stop_when_requested(session: Session, run_id: str, stop: StopRequests, view: View) -> str:

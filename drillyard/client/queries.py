@@ -1,13 +1,14 @@
-"""Reads runs from the evidence database, and deletes old ones. A `prefix` is a run's id, or the start of one."""
+"""Reads stored runs, and deletes old ones. A `prefix` is a run's id, its start, or `latest`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from drillyard.client import regressions
 from drillyard.errors import Invalid
+from drillyard.evidence import members, regressions
 from drillyard.evidence.store import Store
 from drillyard.judge.verdict import judge
+from drillyard.records.requests import NO_REGRESSION
 from drillyard.records.result import Result
 from drillyard.report.story import Story, job_story
 
@@ -24,11 +25,11 @@ class RunFilter:
 
 async def list_runs(store: Store, wanted: RunFilter, limit: int) -> list[Result]:
     """Newest first. The runs inside a suite are listed only if their drill is asked for by name."""
-    members = bool(wanted.drill)
+    in_groups = bool(wanted.drill)
     # The stored verdict is the evidence's alone, so a run that the regression gate failed is stored as a pass.
-    gated = vars(replace(wanted, verdict="pass", labels={**wanted.labels, **regressions.LABEL}))
-    either = await store.results(**gated, members=members) if wanted.verdict in ("pass", "fail") else []
-    found = await store.results(**vars(wanted), members=members, limit=limit + len(either))
+    gated = vars(replace(wanted, verdict="pass", labels={**wanted.labels, **NO_REGRESSION}))
+    either = await store.results(**gated, members=in_groups) if wanted.verdict in ("pass", "fail") else []
+    found = await store.results(**vars(wanted), members=in_groups, limit=limit + len(either))
     results = await regressions.gate_all(store, list({it.run_id: it for it in (*found, *either)}.values()))
     results.sort(key=lambda it: it.started.timestamp() if it.started else 0.0, reverse=True)
     return [it for it in results if wanted.verdict in (None, it.verdict)][:limit]
@@ -44,14 +45,33 @@ async def current_result(store: Store, prefix: str) -> Result:
     return judge(await store.history(result.run_id)) if (await store.control(result.run_id)).records else result
 
 
-async def story_of_job(store: Store, prefix: str, job_id: str) -> Story:
-    result = await stored_result(store, prefix)
-    if result.kind != "drill":
+async def pair_to_compare(store: Store, before: str | None, after: str) -> tuple[Result, Result]:
+    """Without `before`, it is the previous run of the same drill on the same target."""
+    second = await current_result(store, after)
+    before = before or await store.previous(second.run_id)
+    if before is None:
         raise Invalid(
-            f"run {result.run_id} is a group of runs ({result.kind}) and sent no jobs itself. "
-            "Give the id of the run inside it that sent the job."
+            f"run {second.run_id} is the first run of {second.drill} on {second.target}, so there is no previous "
+            "one to compare it with. Run the drill again, or name two runs."
         )
-    return job_story(await store.history(result.run_id), job_id)
+    return await current_result(store, before), second
+
+
+async def story_of_job(store: Store, prefix: str, job_id: str) -> Story:
+    """In a suite or an exploration, it finds the drill that sent the job."""
+    result = await stored_result(store, prefix)
+    for drill in members.drills(result):
+        opened = await store.opened(drill.run_id)
+        if drill is result or (opened and job_id.startswith(f"{opened.job_prefix}-")):
+            return job_story(await store.history(drill.run_id), job_id)
+    raise Invalid(f"no drill that has ended in the {result.kind} {result.run_id} sent a job {job_id}")
+
+
+async def drill_under_way(store: Store, run: Result | None) -> str | None:
+    """The id of the run itself, or of the drill inside it that has not ended."""
+    while run and run.kind != "drill":
+        run = next(iter(await store.results(parent=run.run_id, running=True, limit=1)), None)
+    return run.run_id if run else None
 
 
 async def stored_result(store: Store, prefix: str) -> Result:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from drillyard.client import regressions
 from drillyard.errors import Invalid
-from drillyard.evidence import members
+from drillyard.evidence import regressions
 from drillyard.evidence.store import Store
 from drillyard.records.result import Result
 from drillyard.report import files
+from drillyard.report.tables import reported_drills
 from drillyard.report.trend import Trend, trends
 
 
 async def write_report(store: Store, result: Result, path: Path) -> None:
-    histories = {drill.run_id: await store.history(drill.run_id) for drill in members.drills(result)}
+    histories = {drill.run_id: await store.history(drill.run_id) for drill in reported_drills(result)}
     files.write(path, result, histories)
 
 

@@ -200,9 +200,9 @@ async def _existing(session: Session, name: str) -> AsyncIterator[tuple[Schedule
         yield handle, await _status(session, handle)
 
 
-async def pause(session: Session, name: str) -> ScheduleStatus:
+async def pause(session: Session, name: str, note: str = "by `drillyard schedule pause`") -> ScheduleStatus:
     async with _existing(session, name) as (handle, _):
-        await handle.pause(note="by `drillyard schedule pause`")
+        await handle.pause(note=note)
         return await _status(session, handle)
 
 

@@ -17,7 +17,13 @@ from drillyard.spec.drill import Drill, Suite
 from drillyard.spec.registry import Registry
 from drillyard.spec.target import Target
 from drillyard.spec.variables import mentioned
-from drillyard.stack.connections import connect_temporal, database_url, retry_unavailable, shared_temporal
+from drillyard.stack.connections import (
+    connect_temporal,
+    database_url,
+    names_local_stack,
+    retry_unavailable,
+    shared_temporal,
+)
 from drillyard.stack.home import Plan
 from drillyard.stack.local import START_WITHIN, LocalStack
 from drillyard.stack.notices import Notify, ignore
@@ -94,7 +100,7 @@ async def open_session(*, start: bool = True, keep: bool = False, notify: Notify
 async def open_evidence(notify: Notify = ignore) -> AsyncIterator[Store]:
     """The evidence alone. Of a local stack that is down, it starts only PostgreSQL."""
     settings = Settings.read()
-    if settings.database_url or shared_temporal(settings):
+    if (settings.database_url and not names_local_stack(settings)) or shared_temporal(settings):
         async with _store(database_url(settings)) as store:
             yield store
         return

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from drillyard.client import regressions
 from drillyard.client.runs import new_run_id
 from drillyard.client.session import RETRY_OUTAGE_FOR, Session
 from drillyard.client.stop_requests import StopRequests
 from drillyard.client.submissions import Submission
+from drillyard.evidence import regressions
 from drillyard.records.result import Result
 from drillyard.stack.connections import retry_unavailable
 from drillyard.workflows.options import check_run_id

@@ -1,10 +1,11 @@
 """Runs and their append-only evidence, in PostgreSQL."""
 
+import asyncio
 import uuid
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
 import asyncpg
 import orjson
@@ -12,7 +13,7 @@ import orjson
 from drillyard.errors import Invalid, Refused
 from drillyard.evidence import chain
 from drillyard.evidence.database import Database
-from drillyard.records.evidence import Record
+from drillyard.records.evidence import Opened, Record
 from drillyard.records.requests import Heading
 from drillyard.records.result import Result
 
@@ -40,6 +41,27 @@ class Control:
     generator_started: float | None
     load_ended: bool
     halted: bool
+
+
+class Selection(TypedDict, total=False):
+    drill: str | None
+    target: str | None
+    verdict: str | None
+    labels: Mapping[str, str]
+    since: datetime | None
+    until: datetime | None
+    parent: str | None
+    members: bool
+    """False leaves out the runs inside suites."""
+    running: bool
+    """True keeps only the runs that have not ended."""
+    limit: int | None
+
+
+class Listed(NamedTuple):
+    run_id: str
+    started: datetime
+    ended: bool
 
 
 class Store(Database):
@@ -135,43 +157,56 @@ class Store(Database):
         rows = await self.fetch(f"select {_RESULT_COLUMNS} from runs where run_id = $1", run_id)
         return _result(rows[0]) if rows else None
 
-    async def results(
-        self,
-        *,
-        drill: str | None = None,
-        target: str | None = None,
-        verdict: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        parent: str | None = None,
-        members: bool = True,
-        running: bool = False,
-        limit: int | None = None,
-    ) -> list[Result]:
-        """Newest first. `members=False` leaves out the runs inside suites; `running` keeps only unfinished ones."""
+    async def results(self, **wanted: Unpack[Selection]) -> list[Result]:
+        """Newest first."""
+        return [_result(row) for row in await self._select(_RESULT_COLUMNS, wanted)]
+
+    async def listing(self, **wanted: Unpack[Selection]) -> list[Listed]:
+        """Newest first. It reads no result, so it is quick for any number of runs."""
+        return [Listed(*row) for row in await self._select("run_id, started, result is not null", wanted)]
+
+    async def results_of(self, run_ids: Sequence[str]) -> list[Result]:
+        """Newest first."""
         rows = await self.fetch(
-            f"select {_RESULT_COLUMNS} from runs"
+            f"select {_RESULT_COLUMNS} from runs where run_id = any($1) order by started desc", run_ids
+        )
+        return await asyncio.to_thread(list, map(_result, rows))
+
+    async def _select(self, columns: str, wanted: Selection) -> list[asyncpg.Record]:
+        return await self.fetch(
+            f"select {columns} from runs"
             " where ($1::text is null or drill = $1) and ($2::text is null or target = $2)"
             " and ($3::text is null or verdict = $3) and labels @> $4"
             " and ($5::timestamptz is null or started >= $5) and ($6::timestamptz is null or started < $6)"
             " and ($7::text is null or parent = $7) and ($8 or parent is null) and (not $9 or result is null)"
             " order by started desc limit $10",
-            drill,
-            target,
-            verdict,
-            orjson.dumps(dict(labels or {})).decode(),
-            since,
-            until,
-            parent,
-            members,
-            running,
-            limit,
+            wanted.get("drill"),
+            wanted.get("target"),
+            wanted.get("verdict"),
+            orjson.dumps(dict(wanted.get("labels", {}))).decode(),
+            wanted.get("since"),
+            wanted.get("until"),
+            wanted.get("parent"),
+            wanted.get("members", True),
+            wanted.get("running", False),
+            wanted.get("limit"),
         )
-        return [_result(row) for row in rows]
+
+    async def previous(self, run_id: str) -> str | None:
+        """The last run of the same drill, target and kind that began before this one, and was judged."""
+        rows = await self.fetch(
+            "select earlier.run_id from runs earlier join runs own using (drill, target, kind)"
+            " where own.run_id = $1 and earlier.started < own.started and earlier.verdict <> 'refused'"
+            " order by earlier.started desc limit 1",
+            run_id,
+        )
+        return str(rows[0][0]) if rows else None
 
     async def find(self, prefix: str) -> str:
-        """The run with this id, or the only one whose id starts so. A suite is preferred to its own members."""
+        """The run with this id, or the only one whose id starts so. A suite is preferred to its own members.
+
+        `latest` is the newest run, unless a run has that very id.
+        """
         rows = await self.fetch(
             "select run_id from runs where starts_with(run_id, $1)"
             " and (run_id = $1 or parent is null or not starts_with(parent, $1))"
@@ -179,11 +214,19 @@ class Store(Database):
             prefix,
         )
         found: list[str] = [row[0] for row in rows]
+        if prefix == "latest" and prefix not in found:
+            found = [run.run_id for run in await self.listing(members=False, limit=1)]
+            if not found:
+                raise Invalid("there is no latest run, because no drill has run yet")
         if not found:
             raise Invalid(f"there is no run {prefix}: `drillyard list` shows the runs")
         if len(found) > 1 and found[0] != prefix:
             raise Invalid(f"several run ids start with {prefix}, such as {', '.join(found)}: give more of the id")
         return found[0]
+
+    async def opened(self, run_id: str) -> Opened | None:
+        rows = await self.fetch("select body from evidence where run_id = $1 and seq = 1 and kind = 'opened'", run_id)
+        return Opened.model_validate_json(rows[0][0]) if rows else None
 
     async def prune(self, before: datetime) -> int:
         """Deletes runs that began before this time and have ended with their cleanup confirmed."""

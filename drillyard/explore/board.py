@@ -1,7 +1,7 @@
 """Where each case of an exploration stands, and the conclusion that follows from that."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -63,6 +63,9 @@ class Board:
 
     def find(self, entry: int, faults: Sequence[Fault]) -> Case | None:
         return self._by_faults.get(_key(entry, faults))
+
+    def __iter__(self) -> Iterator[Standing]:
+        return iter(self._standings.values())
 
     def in_state(self, state: State) -> list[Standing]:
         return [each for each in self._standings.values() if each.state == state]

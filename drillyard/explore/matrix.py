@@ -34,7 +34,7 @@ _JOBS_TO_CONFIRM = rounds.CLEAN_JOBS + 1
 class Matrix:
     def __init__(self, pattern: Drill, target: Target) -> None:
         assert isinstance(pattern.load, Load)
-        self._pattern, self._target, self._board = pattern, target, Board()
+        self._pattern, self._target, self.board = pattern, target, Board()
         self._jobs_left = pattern.load.max_jobs or math.inf
         self._costs = Costs(pattern)
         self._rounds: Rounds
@@ -48,6 +48,11 @@ class Matrix:
         self._warnings: list[str] = []
         self._new_links: dict[str, None] = {}
 
+    @property
+    def clean(self) -> Clean | None:
+        """None until a job's calls have been learned."""
+        return self._rounds.clean if self._learner else None
+
     def needs_history(self, member: Member) -> bool:
         return True
 
@@ -59,7 +64,7 @@ class Matrix:
         self._costs.take(history)
         if exploring.role == "watch":
             return self._learn(member, history)
-        seen = trials.read(history, self._board.find, self._rounds.clean.seconds)
+        seen = trials.read(history, self.board.find, self._rounds.clean.seconds)
         self._failed_starts = 0 if any(trial.finished for trial in seen.trials) else self._failed_starts + 1
         if (self._failed_starts >= _TRIES or member.result.verdict == "refused") and not member.cut_off:
             self._stop_reason = f"run {member.result.run_id} could not try any case: {member.result.reason}"
@@ -70,7 +75,7 @@ class Matrix:
         if not member.cut_off:
             crowded = not (history.load and history.load.one_at_a_time)
             self._take_round(seen, crowded=crowded) if exploring.role == "cases" else self._take_run_alone(seen)
-        self._board.explain()
+        self.board.explain()
         return None
 
     def next(self, left: float) -> Drill | None:
@@ -83,8 +88,8 @@ class Matrix:
         if self._learner is None:
             drill = rounds.watch(self._pattern, self._target, in_turn=self._watch_in_turn)
             return drill if drill.counted and (drill.counted.jobs or 0) <= self._jobs_left else None
-        known = {finding.kind for finding in self._board.confirmed.values()}
-        suspects = sorted(self._board.in_state("harmed"), key=lambda it: (it.runs_alone, it.complexity))
+        known = {finding.kind for finding in self.board.confirmed.values()}
+        suspects = sorted(self.board.in_state("harmed"), key=lambda it: (it.runs_alone, it.complexity))
         suspects = [it for it in suspects if self._fits([it.case], left, reserve=False)]
         urgent = [it for it in suspects if {cause[0] for cause in it.causes} - known]
         # After the cap, a suspect can still be confirmed from the recording.
@@ -101,7 +106,7 @@ class Matrix:
             return Conclusion("", doubts=doubts or [f"no case was tried, because {shortage}"])
         clean = self._rounds.clean
         gaps = never_explored(clean, self._target, [it for it in self._new_links if it not in clean.unreadable])
-        concluded = self._board.conclude(doubts, gaps, "the exploration ended early" if doubts else shortage)
+        concluded = self.board.conclude(doubts, gaps, "the exploration ended early" if doubts else shortage)
         return with_blind_spots(
             replace(concluded, warnings=list(dict.fromkeys(self._warnings)), costs=self._costs.highest),
             clean,
@@ -129,7 +134,7 @@ class Matrix:
         self._add(self._learner.first_cases())
 
     def _add(self, cases: Iterable[Case]) -> None:
-        for standing in filter(None, map(self._board.add, cases)):
+        for standing in filter(None, map(self.board.add, cases)):
             drill = self._rounds.alone(standing.case, Exploring(role="confirm"))
             objections = [message for _, message in validation.problems(drill, self._target)]
             stage = f"stage {standing.case.name}"
@@ -140,7 +145,7 @@ class Matrix:
                 standing.settle("untestable", objections[0], None)
 
     def _take_round(self, seen: Round, *, crowded: bool) -> None:
-        standings = [self._board[trial.case] for trial in seen.trials]
+        standings = [self.board[trial.case] for trial in seen.trials]
         self._halves = [half for half in self._halves if not set(half) & set(standings)]
         eased = seen.strained and crowded
         if eased:
@@ -200,16 +205,16 @@ class Matrix:
 
     def _take_run_alone(self, seen: Round) -> None:
         for trial in seen.trials:
-            standing = self._board[trial.case]
+            standing = self.board[trial.case]
             standing.runs_alone += 1
             findings = [it for it in trial.findings + seen.findings if it not in seen.harm_with_no_fault]
             suspected_in, tested = standing.run_id, trial.finished and all(trial.hits) and not seen.doubts
             if harmed := bool(findings and any(trial.hits)):
                 self._confirm(trial, findings)
-            if standing.among_kills and tested and standing.causes - self._board.confirmed.keys():
+            if standing.among_kills and tested and standing.causes - self.board.confirmed.keys():
                 # The kills did together what this one does not do alone. The rest are tried again, further apart.
                 self._rounds = replace(self._rounds, kill_easing=self._rounds.kill_easing * 2)
-                self._board.try_again(suspected_in)
+                self.board.try_again(suspected_in)
             if harmed:
                 standing.settle("failed", findings[0].text, trial.run_id)
             elif tested and (standing.under_strain or standing.among_kills):
@@ -219,7 +224,7 @@ class Matrix:
                 standing.settle("suspected", note, standing.run_id)
 
     def _confirm(self, trial: Trial, findings: list[Finding]) -> None:
-        confirmed = self._board.confirmed
+        confirmed = self.board.confirmed
         by_kind: defaultdict[str, list[Finding]] = defaultdict(list)
         for finding in findings:
             if stories.cause_of(finding, trial.case) not in confirmed:
@@ -233,7 +238,7 @@ class Matrix:
         self._add(self._learner.cases_after(trial, held=held))
 
     def _next_round(self, left: float) -> list[Case]:
-        waiting = self._board.in_state("waiting")
+        waiting = self.board.in_state("waiting")
         halves = [[it for it in half if it in waiting] for half in self._halves]
         chosen = next(filter(None, halves), sorted(waiting, key=lambda it: it.among_kills))
         return lanes.next_round(chosen, partial(self._fits, left=left, reserve=True), slow=self._rounds.clean.slow)
@@ -248,5 +253,5 @@ class Matrix:
         return in_time and not too_long and self._rounds.jobs(cases) + reserve * _JOBS_TO_CONFIRM <= self._jobs_left
 
     def _progress(self, role: Literal["cases", "confirm"]) -> Exploring:
-        decided, total = self._board.progress
+        decided, total = self.board.progress
         return Exploring(role=role, decided=decided, total=total, restart=self._restart)

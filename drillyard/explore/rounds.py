@@ -9,7 +9,7 @@ from typing import Any
 
 from drillyard.explore.cases import Case, slug
 from drillyard.explore.clean import Clean
-from drillyard.spec.drill import Drill, Exploring, Load, Stage
+from drillyard.spec.drill import WATCH, Drill, Exploring, Load, Stage
 from drillyard.spec.faults import Fault, LinkFault
 from drillyard.spec.target import Target
 
@@ -35,7 +35,7 @@ def watch(pattern: Drill, target: Target, *, in_turn: bool) -> Drill:
         mix=entries,
         **_caps(pattern.load),
     )
-    fields = {"name": "explore/watch", "load": load, "stages": [], "exploring": Exploring(role="watch")}
+    fields = {"name": WATCH, "load": load, "stages": [], "exploring": Exploring(role="watch")}
     return pattern.model_copy(update=fields)
 
 

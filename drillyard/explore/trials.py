@@ -12,7 +12,7 @@ from drillyard.judge.checkers.analysis import Analysis, InjectedAttempt
 from drillyard.judge.checkers.registry import run_checkers
 from drillyard.judge.history import models
 from drillyard.judge.history.calls import Calls, calls_by_job
-from drillyard.judge.history.jobs import OUTCOMES, TIMEOUT
+from drillyard.judge.history.jobs import OUTCOMES, TIMEOUT, Jobs
 from drillyard.judge.history.run import History
 from drillyard.records.result import Finding
 from drillyard.spec.faults import Fault
@@ -71,24 +71,37 @@ class Round:
     """Those that interception made, and that the target lacks."""
 
 
+def jobs_since(history: History, start: float) -> Jobs:
+    """Those of a stage that began then, in the order in which its faults count them."""
+    jobs = history.jobs[history.jobs.due >= start]
+    return jobs[jobs.generator == jobs.generator.min(initial=1 << 30)]
+
+
+def cases_by_place(history: History, find: FindCase) -> dict[int, tuple[Case | None, list[int]]]:
+    """For each job of the stage that a fault is aimed at, counting from 0: its case, and its faults' positions."""
+    faults, mix = history.drill.stages[0].faults, history.load.mix if history.load else []
+    indexes: defaultdict[int, list[int]] = defaultdict(list)
+    for index, fault in enumerate(faults):
+        indexes[(fault.only_job or 1) - 1].append(index)
+    return {
+        place: (find(mix[place % len(mix)] if mix else 0, [aimed_at(faults[index], None) for index in own]), own)
+        for place, own in indexes.items()
+    }
+
+
 def read(history: History, find: FindCase, clean_seconds: float) -> Round:
     run = Analysis(history)
     last = run.stages[0].last
     if last is None or not history.load:
         return Round([], [], [], False, [], [])
     said, calls = run_checkers(run), calls_by_job(history)
-    jobs = history.jobs[history.jobs.due >= last.phase.start]
-    jobs = jobs[jobs.generator == jobs.generator.min(initial=1 << 30)]
-    ids, faults = history.ids(jobs), history.drill.stages[0].faults
+    jobs = jobs_since(history, last.phase.start)
+    ids = history.ids(jobs)
     # An interrupted round still counts for the jobs that ended before it was.
     finished = (jobs.outcome <= TIMEOUT) & (jobs.ended <= last.phase.end)
-    indexes: defaultdict[int, list[int]] = defaultdict(list)
-    for index, fault in enumerate(faults):
-        indexes[(fault.only_job or 1) - 1].append(index)
+    indexes = cases_by_place(history, find)
     trials = []
-    for place, own in indexes.items():
-        mix = history.load.mix
-        case = find(mix[place % len(mix)] if mix else 0, [aimed_at(faults[index], None) for index in own])
+    for place, (case, own) in indexes.items():
         hits = [0 if last.deliveries[index].problem else last.attempt.hits[index] for index in own]
         if case and place < len(ids):
             job = ids[place]

@@ -5,6 +5,7 @@ from typing import Literal
 from drillyard.judge.stats import bounds
 from drillyard.judge.wording import amount
 from drillyard.records.result import Finding, Interval, Result, StageResult, Summary
+from drillyard.spec.drill import WATCH
 from drillyard.spec.metrics import HEADLINE, Metric, Unit
 from drillyard.spec.model import Model
 
@@ -37,6 +38,8 @@ class Comparison(Model):
 
 
 def compare(before: Result, after: Result) -> Comparison:
+    if all(any(run.drill == WATCH for run in result.runs) for result in (before, after)):
+        return _of_cases(before, after)
     if before.kind == after.kind and before.kind in ("suite", "exploration"):
         return _of_members(before, after)
     phases: list[tuple[str, Summary, Summary]] = []
@@ -45,11 +48,7 @@ def compare(before: Result, after: Result) -> Comparison:
     phases += [(old.name, old, new) for old in before.stages for new in after.stages if old.name == new.name]
     changes = [change for name, old, new in phases for change in _changes(after.drill, name, old, new)]
     known, remaining = {it.identity for it in before.findings}, {it.identity for it in after.findings}
-    regressions = [
-        finding.model_copy(update={"kind": "regression", "text": f"new since run {before.run_id}: {finding.text}"})
-        for finding in after.findings
-        if finding.identity not in known
-    ]
+    regressions = [_as_new(finding, before) for finding in after.findings if finding.identity not in known]
     regressions += [_regression(change) for change in changes if _is_regression(change, changes)]
     return Comparison(
         before=before.run_id,
@@ -72,6 +71,24 @@ def _is_regression(change: Change, changes: list[Change]) -> bool:
     if baseline.direction == "worse":
         expected = max(expected, change.before * baseline.after / baseline.before)
     return change is not baseline and change.after >= max(expected * _LEAST_RATIO, expected + _LEAST_SECONDS)
+
+
+def _of_cases(before: Result, after: Result) -> Comparison:
+    """Two explorations choose different drills, so only their findings and cases can be compared."""
+    known, remaining = ({it.identity for it in result.findings} for result in (before, after))
+    held = {case.case for case in after.coverage if case.outcome == "held"}
+    return Comparison(
+        before=before.run_id,
+        after=after.run_id,
+        changes=[],
+        regressions=[_as_new(it, before) for it in after.findings if it.identity not in known],
+        mended=[it for it in before.findings if it.identity not in remaining and it.stage in held],
+        not_comparable=[f"the targets differ: {before.target} and {after.target}"] * (before.target != after.target),
+    )
+
+
+def _as_new(finding: Finding, before: Result) -> Finding:
+    return finding.model_copy(update={"kind": "regression", "text": f"new since run {before.run_id}: {finding.text}"})
 
 
 def _of_members(before: Result, after: Result) -> Comparison:

@@ -17,6 +17,8 @@ _WORKFLOWS: dict[RunKind, str] = {
     "repeat": "drillyard.Suite",
     "exploration": "drillyard.Explore",
 }
+NO_REGRESSION = {"gate": "no-regression"}
+"""The label of a run that must also be no worse than the last one that passed."""
 HALTED = "all drills are halted by `drillyard stop --all`. Run `drillyard resume --all` to allow them again"
 
 

@@ -1,4 +1,4 @@
-"""A comparison of two runs, for the terminal."""
+"""A comparison of two runs, as a table and remarks."""
 
 from drillyard.judge.comparison import Change, Comparison
 from drillyard.records.result import Result
@@ -6,7 +6,7 @@ from drillyard.report import text, words
 from drillyard.report.tables import Cell, Table
 
 _HOW_TO_READ = "Brackets give a figure's plausible range. It is never marked better or worse if its two ranges overlap."
-_NO_REGRESSION = "No regression was found: the second run has no new finding, and no figure is clearly worse."
+NO_REGRESSION = "No regression was found: the second run has no new finding, and no figure is clearly worse."
 
 
 def _row(change: Change, *, name_drill: bool) -> list[Cell]:
@@ -19,22 +19,30 @@ def _row(change: Change, *, name_drill: bool) -> list[Cell]:
     ]
 
 
-def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
+def table(comparison: Comparison) -> Table:
     several = len({change.drill for change in comparison.changes}) > 1
     rows = [_row(change, name_drill=several) for change in comparison.changes]
+    return Table(["phase", "metric", "before", "after", "change"], rows)
+
+
+def remarks(comparison: Comparison) -> list[tuple[str, list[str]]]:
     lists = [
         ("WARNING: these runs are not comparable", comparison.not_comparable),
         ("Fixed since the first run", [finding.text for finding in comparison.mended]),
         ("Regressions (worse in the second run)", [finding.text for finding in comparison.regressions]),
     ]
+    return [(title, items) for title, items in lists if items]
+
+
+def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
     blocks = [
         [
             f"{side:<7} {run.run_id}, {run.drill} on {run.target}: {words.verdict(run)}; {run.reason}"
             for side, run in (("Before", before), ("After", after))
         ],
-        text.columns(Table(["phase", "metric", "before", "after", "change"], rows)),
-        [_HOW_TO_READ] if rows else [],
-        *([f"{title}:", *(f"  - {item}" for item in items)] for title, items in lists if items),
-        [] if comparison.regressions else [_NO_REGRESSION],
+        text.columns(table(comparison)),
+        [_HOW_TO_READ] if comparison.changes else [],
+        *([f"{title}:", *(f"  - {item}" for item in items)] for title, items in remarks(comparison)),
+        [] if comparison.regressions else [NO_REGRESSION],
     ]
     return text.paragraphs(blocks)

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable
 
-from drillyard.records.result import Result
+from drillyard.records.result import Finding, Result
 from drillyard.report import tables, words
 
 # Only what could start markup is escaped, so that `success_rate >= 90%` still reads well unrendered.
 _INLINE = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
 _BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=](?!\d)|>))")
+_MOST_BYTES = 65_000
+"""GitHub refuses a comment of more than 65,536 characters. Bytes are never fewer, however it counts them."""
+_CUTS = ((200, 4000), (60, 4000), (20, 1000), (8, 500), (5, 200))
+"""The lines of each part, and the characters of each line. With the last, every summary fits."""
 
 
 def escape(text: str) -> str:
@@ -33,23 +37,35 @@ def join(blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _finding(finding: Finding) -> str:
+    if finding.story:
+        return "\n".join([bullets([finding.stage or ""]), *(f"  - {escape(line)}" for line in finding.story)])
+    return bullets([finding.text + (f" (affected jobs: {words.first_few(finding.jobs, 3)})" if finding.jobs else "")])
+
+
+def _shortened(block: str, most_lines: int, widest: int) -> str:
+    lines = block.split("\n")
+    rest = ["", f"({words.count(len(lines) - most_lines, 'more line')} in the report)"] * (len(lines) > most_lines)
+    return "\n".join([*(words.truncate(line, widest) for line in lines[:most_lines]), *rest])
+
+
 def summary(result: Result) -> str:
-    """Short enough for a CI job's summary or a comment on a pull request."""
+    """It fits in a comment on a pull request."""
     title = f"{result.drill} on {result.target}" if result.target else result.drill
-    findings = [
-        finding.text + (f" (affected jobs: {words.first_few(finding.jobs, 3)})" if finding.jobs else "")
-        for finding in result.findings[:10]
+    findings = "\n".join(map(_finding, result.findings[:10]))
+    blocks = [
+        f"## {words.with_sign(words.verdict(result))}: {escape(title)}",
+        f"{escape(words.truncate(words.sentence(result.reason), 2000))} {escape(words.cleanup(result))}".lstrip(),
+        table(tables.phases(result, intervals=False)),
+        table(tables.matrix(result)) if result.runs and result.kind != "exploration" else "",
+        table(tables.checks(result)),
+        *map(escape, tables.effects(result)),
+        findings and f"**Findings, worst first**\n\n{findings}",
+        *(f"**{heading}**\n\n{bullets(items)}" for heading, items in tables.caveats(result)),
+        escape(f"Run {result.run_id}" + ("" if result.seed is None else f", seed {result.seed}")),
     ]
-    lists = [("Findings, worst first", findings)] if findings else []
-    return join(
-        [
-            f"## {words.with_sign(words.verdict(result))}: {escape(title)}",
-            escape(f"{words.sentence(result.reason)} {words.cleanup(result)}"),
-            table(tables.phases(result, intervals=False)),
-            table(tables.matrix(result)) if result.runs and result.kind != "exploration" else "",
-            table(tables.checks(result)),
-            *map(escape, tables.effects(result)),
-            *(f"**{heading}**\n\n{bullets(items)}" for heading, items in lists + tables.caveats(result)),
-            escape(f"Run {result.run_id}" + ("" if result.seed is None else f", seed {result.seed}")),
-        ]
-    )
+    page = join(blocks)
+    for most_lines, widest in _CUTS:
+        if len(page.encode()) > _MOST_BYTES:
+            page = join(_shortened(block, most_lines, widest) for block in blocks)
+    return page

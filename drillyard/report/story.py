@@ -93,24 +93,32 @@ def _phase(history: History, due: float) -> str:
 _Events = Iterator[tuple[float | None, Kind, str]]
 
 
-def _requests(history: History, facts: stories.Story, turns: Calls) -> _Events:
-    """A retry repeats a request that a fault made fail, or has the same body as one that a fault hit."""
+def other_requests(history: History, facts: stories.Story, told: Calls) -> Iterator[tuple[stories.JobSighting, bool]]:
+    """The job's requests that are not among `told`, each with whether it is a retry.
+
+    A retry repeats a request that a fault made fail, or has the same body as one that a fault hit.
+    """
     stages = history.drill.stages
     failed = [hit for hit in facts.hits if stages[hit.stage].faults[hit.fault].fails_a_call]
     seen: set[tuple[str, str, int]] = set()
-    for sighting in _not_told(facts, turns):
+    for sighting in _not_told(facts, told):
         same = (sighting.link, sighting.on, sighting.content)
         hit_before = any(hit.at < sighting.at and hit.on.endswith(sighting.on) for hit in facts.hits)
         failures = [hit for hit in failed if hit.at < sighting.at and hit.on.endswith(sighting.on)]
         failed = [hit for hit in failed if hit not in failures[:1]]
         retry = bool(failures) or (hit_before and sighting.content != MISSING and same in seen)
         seen.add(same)
+        yield sighting, retry
+
+
+def _requests(history: History, facts: stories.Story, turns: Calls) -> _Events:
+    for sighting, retry in other_requests(history, facts, turns):
         where = f"on link {sighting.link}: {words.truncate(sighting.on)}"
         yield (sighting.at, "retry", f"retried {where}") if retry else (sighting.at, "request", f"request {where}")
 
 
 def _not_told(facts: stories.Story, turns: Calls) -> list[stories.JobSighting]:
-    """Without those of calls to models and tools, which are told from their fuller records."""
+    """Without those that are told from the fuller record of their call."""
     rest = list(facts.sightings)
     for operation, call in turns:
         if near := [it for it in rest if it.link == operation.link and abs(it.at - call.at) < _SAME_CALL]:

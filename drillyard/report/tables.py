@@ -7,6 +7,7 @@ from drillyard.records.result import CheckResult, FaultResult, Result, StageResu
 from drillyard.report import words
 from drillyard.report.labels import MEASURES
 from drillyard.spec.checks import parse_check
+from drillyard.spec.drill import WATCH
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,17 @@ def case_names(results: list[Result]) -> list[str]:
     ]
 
 
+def reported_drills(result: Result) -> list[Result]:
+    """Harm in an exploration's round of many cases is only a suspicion, so only the runs that confirmed it count."""
+    drills = members.drills(result)
+    if not any(drill.drill == WATCH for drill in result.runs):
+        return drills
+    confirming = {finding.run_id for finding in result.findings}
+    return [drill for drill in drills if drill.run_id in confirming] or drills[:1]
+
+
 def matrix(result: Result) -> Table:
-    cases = members.drills(result)
+    cases = reported_drills(result)
     rows = [
         [Cell(name), outcome(words.verdict(case)), *(outcome(case.measures.get(m)) for m in MEASURES)]
         for name, case in zip(case_names(cases), cases, strict=True)

@@ -7,6 +7,7 @@ from drillyard.evidence import members
 from drillyard.records.result import Finding, Measure, Result
 from drillyard.report import tables, text, words
 from drillyard.report.tables import Cell, Table
+from drillyard.spec.drill import WATCH
 from drillyard.spec.model import Model
 
 _MEASURES: dict[str, Measure] = {
@@ -93,8 +94,13 @@ class Trend(Model):
         return [words.printable(line) for line in (self.title, "", *text.columns(self.table()), "", *self.remarks())]
 
 
+def _judged(result: Result) -> list[Result]:
+    """An exploration chooses other drills each time, and only its own findings are confirmed."""
+    return [result] if any(run.drill == WATCH for run in result.runs) else members.drills(result)
+
+
 def _point(result: Result) -> Point:
-    stages = [stage for drill in members.drills(result) for stage in drill.stages]
+    stages = [stage for drill in _judged(result) for stage in drill.stages]
     recoveries = [stage.recovery_time for stage in stages]
     return Point(
         run_id=result.run_id,
@@ -127,7 +133,7 @@ def _streak(drill: str, finding: Finding, results: Sequence[Result], points: lis
     seen_in: list[Point] = []
     absent = before = gone = None
     for result, point in zip(results, points, strict=True):
-        same = [member for member in members.drills(result) if member.drill == drill]
+        same = [member for member in _judged(result) if member.drill == drill]
         if any(found.identity == finding.identity for member in same for found in member.findings):
             if gone or not seen_in:
                 seen_in, before, gone = [], absent, None
@@ -143,7 +149,7 @@ def _trend(results: Sequence[Result]) -> Trend:
     findings = {
         (drill.drill, finding.identity): finding
         for result in reversed(results)
-        for drill in members.drills(result)
+        for drill in _judged(result)
         for finding in drill.findings
     }
     streaks = [_streak(drill, finding, results, points) for (drill, _), finding in findings.items()]

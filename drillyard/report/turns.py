@@ -15,10 +15,12 @@ _OF_A_TOOL = {
 
 
 def turn_text(operation: Operation, call: Call) -> str:
-    if call.use:
-        return f"model {operation}: {_reply(call, call.use)}{_usage(call.use)}"
-    unheard = ", but a fault kept its answer back or spoiled it" * call.unheard
-    return f"{operation}: {_OF_A_TOOL[call.outcome]}{unheard}"
+    unheard = ", but a fault kept its answer back or spoiled it" * (call.unheard and not call.use)
+    return f"{'model ' * bool(call.use)}{operation}: {answer_text(call)}{unheard}"
+
+
+def answer_text(call: Call) -> str:
+    return f"{_reply(call, call.use)}{_usage(call.use)}" if call.use else _OF_A_TOOL[call.outcome]
 
 
 def _reply(call: Call, use: ModelUse) -> str:

@@ -92,3 +92,8 @@ def cleanup(result: Result) -> str:
 
 def truncate(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def caller(process: str | None) -> str:
+    """What a diagram calls the process that made a call."""
+    return "your program" if process == "job" else process or "your system"

@@ -84,6 +84,10 @@ _Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")
 _DEFAULT_STEADY_STATE = parse_check("success_rate >= 90%")
 
 
+WATCH = "explore/watch"
+"""The name of the drill with which an exploration learns the calls of a job."""
+
+
 class Exploring(Model):
     """Marks a drill that `explore` made, and says how far the exploration is."""
 

@@ -1,6 +1,7 @@
 """Which servers the settings name, and connections to them whose errors say what to fix."""
 
 import asyncio
+import os
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -16,14 +17,32 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from drillyard.errors import Invalid, Unavailable
 from drillyard.settings import Settings
+from drillyard.stack.home import Home
+from drillyard.stack.launching import service_settings
 from drillyard.stack.servers import SEARCH_ATTRIBUTES
 
 _Answer = TypeVar("_Answer")
 _TIMEOUT = 10.0
 
 
+def names_local_stack(settings: Settings) -> bool:
+    """Whether the settings are those that `drillyard env` printed. Commands then work as they do without them."""
+    if not (settings.database_url and settings.local_stack and os.environ.get("TEMPORAL_ADDRESS")):
+        return False
+    home = Home(settings.home)
+    plan = home.plan()
+    if not {"temporal", "postgres", "guardian"} <= plan.ports.keys():
+        return False
+    return all(os.environ.get(name) == value for name, value in service_settings(home, plan).items())
+
+
 def shared_temporal(settings: Settings) -> ClientConnectConfig | None:
-    """What Temporal's standard variables and profiles say, or None where the local stack is to be used."""
+    """None where the local stack is to be used."""
+    return None if names_local_stack(settings) else named_temporal(settings)
+
+
+def named_temporal(settings: Settings) -> ClientConnectConfig | None:
+    """What Temporal's standard variables and profiles say."""
     try:
         config = ClientConfig.load_client_connect_config()
     except (RuntimeError, ValueError, OSError) as error:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from drillyard.settings import UI_PORT
 from drillyard.stack import servers
 from drillyard.stack.home import Home, Plan
 from drillyard.stack.servers import Launch
@@ -25,10 +26,11 @@ def _nats(home: Home, plan: Plan) -> Launch:
     return servers.nats(Path(plan.cache), home.folder / "nats", plan.ports["nats"])
 
 
-def _worker(home: Home, plan: Plan) -> Launch:
-    """It gets the same settings as a worker of a shared service."""
-    settings = {
+def service_settings(home: Home, plan: Plan) -> dict[str, str]:
+    """The variables with which a worker reaches the stack, as it would a shared service."""
+    return {
         "TEMPORAL_ADDRESS": plan.address("temporal"),
+        "TEMPORAL_NAMESPACE": "default",
         "TEMPORAL_CONFIG_FILE": os.devnull,
         "DRILLYARD_HOME": str(home.root),
         "DRILLYARD_TASK_QUEUE": plan.task_queue,
@@ -36,7 +38,11 @@ def _worker(home: Home, plan: Plan) -> Launch:
         "DRILLYARD_INJECTOR_ADDRESS": f"http://{plan.address('guardian')}",
         "DRILLYARD_INJECTOR_TOKEN": plan.token,
     }
-    return Launch([*PYTHON, "drillyard.worker", plan.address("worker")], home.folder, _inherited() | settings)
+
+
+def _worker(home: Home, plan: Plan) -> Launch:
+    variables = {"DRILLYARD_UI_URL": f"http://127.0.0.1:{UI_PORT}"} | _inherited() | service_settings(home, plan)
+    return Launch([*PYTHON, "drillyard.worker", plan.address("worker")], home.folder, variables)
 
 
 def _guardian(home: Home, plan: Plan) -> Launch:

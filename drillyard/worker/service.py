@@ -41,8 +41,8 @@ from drillyard.stack.connections import (
     connect_temporal,
     database_url,
     missing_search_attributes,
+    named_temporal,
     retry_unavailable,
-    shared_temporal,
 )
 from drillyard.worker import logs
 from drillyard.workflows.plugin import DrillyardPlugin
@@ -74,7 +74,7 @@ async def _work(targets: Sequence[Target], options: Options) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     with suppress(asyncio.CancelledError):
-        if config := shared_temporal(settings):
+        if config := named_temporal(settings):
             for target in targets:
                 Registry(settings.home / "targets").put(target, os.environ)
                 _log.info("serving target %s@%s", target.name, target.digest)

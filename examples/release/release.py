@@ -20,7 +20,7 @@ async def main(options: argparse.Namespace) -> int:
     drill = drillyard.load(options.drill, target=options.target)
     config = ClientConfig.load_client_connect_config()
     if "target_host" not in config:
-        sys.exit("Set TEMPORAL_ADDRESS. `drillyard ps` shows the local stack's.")
+        sys.exit('Set TEMPORAL_ADDRESS. For the local stack: eval "$(drillyard env)"')
     client = await Client.connect(**config, data_converter=pydantic_data_converter)
 
     environments = Environments(options.environments)

@@ -70,8 +70,12 @@ class State:
             files.write(path, secrets.token_hex(16))
         return path.read_bytes()
 
+    @property
+    def all_logs(self) -> Path:
+        return self.root / "logs"
+
     def logs(self, target: str) -> Path:
-        return self.root / "logs" / target
+        return self.all_logs / target
 
     def prepare(self) -> None:
         for folder in (
@@ -81,7 +85,7 @@ class State:
             self.targets,
             self.processes,
             self.trust,
-            self.root / "logs",
+            self.all_logs,
         ):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 

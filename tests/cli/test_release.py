@@ -1,5 +1,6 @@
 """examples/release, run as its own project, whose `workflows` and `activities` are not Drillyard's."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,10 +9,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import Worker
 
+import drillyard
 from drillyard.loading.files import load_target
 from drillyard.spec.registry import Registry
-from drillyard.stack.servers import postgres_url
+from drillyard.stack.connections import connect_temporal
+from drillyard.workflows import run_drill
 from support.programs import program
 from support.shop import FREEZE, LOSE_A_REPLY, stage
 from support.waiting import until
@@ -26,7 +31,7 @@ def release(yard, plan, shop, tmp_path):
     for environment in ("staging", "production"):
         (folder / environment).write_text("old")
 
-    def start(drill, *args, env=()):
+    def start(drill, *args, env=(), stderr=None):
         Registry(yard.home / "targets").put(load_target(shop.target_file()), {})
         options = ["--drill", drill, "--environments", folder, "--task-queue", f"releases-{version}", *args]
         process = subprocess.Popen(
@@ -34,6 +39,7 @@ def release(yard, plan, shop, tmp_path):
             env={**yard.env, "TEMPORAL_ADDRESS": plan.address("temporal"), **dict(env)},
             cwd=tmp_path,
             stdout=subprocess.PIPE,
+            stderr=stderr,
             text=True,
         )
         started.append(process)
@@ -60,20 +66,47 @@ def test_a_failed_drill_blocks_the_release(release, shop):
     assert run["effects"]["duplicates"]
 
 
-async def test_a_suite_hosted_in_the_teams_worker_promotes_it(release, shop, plan, client):
+async def test_a_suite_hosted_in_the_teams_worker_promotes_it(release, shop, yard, client):
     suite = shop.folder / "suite.json"
     suite.write_text(json.dumps({"name": "gate", "drills": [shop.drill().name]}))
-    settings = {
-        "DRILLYARD_DATABASE_URL": postgres_url(plan.ports["postgres"], plan.password),
-        "DRILLYARD_INJECTOR_ADDRESS": f"http://{plan.address('guardian')}",
-        "DRILLYARD_INJECTOR_TOKEN": plan.token,
-    }
+    settings = yard.json("env")
     printed, _ = release.start(suite, "--host-drills", env=settings).communicate(timeout=200)
     assert f"{release.version} is promoted" in printed
     assert release.deployed() == (release.version, release.version)
     [run] = release.runs()
     drill = await client.get_workflow_handle(run["runs"][0]["run_id"]).describe()
     assert drill.task_queue == f"releases-{release.version}"
+
+
+def test_a_worker_with_the_plugin_and_no_settings_does_not_start(release, shop):
+    _, said = release.start(shop.drill(), "--host-drills", stderr=subprocess.PIPE).communicate(timeout=200)
+    assert "DRILLYARD_DATABASE_URL, DRILLYARD_INJECTOR_ADDRESS, DRILLYARD_INJECTOR_TOKEN" in said
+    assert release.deployed() == ("old", "old")
+
+
+@workflow.defn(sandboxed=False)
+class GateOnAnEmptyQueue:
+    @workflow.run
+    async def run(self, drill: drillyard.Drill) -> None:
+        await run_drill(drill, task_queue="nobody-polls")
+
+
+async def test_run_drill_says_that_no_worker_polls_its_queue(plan, shop, caplog):
+    client, name = await connect_temporal({"target_host": plan.address("temporal")}), uuid.uuid4().hex
+    async with Worker(client, task_queue=name, workflows=[GateOnAnEmptyQueue], debug_mode=True):
+        gate = await client.start_workflow(GateOnAnEmptyQueue, drillyard.load(shop.drill()), id=name, task_queue=name)
+        await asyncio.to_thread(until, lambda: "no Drillyard worker answers on task queue nobody-polls" in caplog.text)
+        await gate.terminate()
+
+
+def test_commands_work_as_before_with_the_settings_of_env_and_logs_shows_a_targets_output(yard, shop):
+    shop.target["processes"]["hello"] = {"command": ["sh", "-c", "echo hello there; exec sleep 999"]}
+    script = f'eval "$({sys.executable} -m drillyard env)" && exec {sys.executable} -m drillyard run "$0"'
+    done = subprocess.run(["sh", "-c", script, shop.drill()], env=yard.env, capture_output=True, text=True)
+    assert done.returncode == 0 and "Using the local stack" in done.stderr, done.stderr
+    assert yard.run("logs", f"{shop.target['name']}/hello").stdout.endswith("hello there\n")
+    assert "polling task queue drillyard" in yard.run("logs", "worker", "-n", 100_000).stdout
+    assert "did you mean 'worker'" in yard.run("logs", "wroker", exits=2).stderr
 
 
 @pytest.mark.parametrize("ending", ["cancel", "terminate"])

@@ -1,6 +1,8 @@
+import asyncio
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,7 +14,8 @@ from drillyard.records.requests import RunRequest
 from drillyard.records.schedules import Firing, Webhook
 from drillyard.spec.authorization import sign
 from drillyard.stack.home import Home
-from support.shop import LOSE_A_REPLY, stage
+from support.dashboard import store_runs
+from support.shop import LOSE_A_REPLY, SLOW, stage
 from support.waiting import until
 
 FAR_OFF = ("--every", "1d", "--start", "2099-01-01")
@@ -75,7 +78,8 @@ async def test_webhooks_tell_of_a_failure_and_a_change_and_keep_their_urls_secre
     tries = receiver.at("/secret-a")
     assert {each.id for each in tries} == {tries[0].body["delivery_id"]}
     assert (tries[0].body["events"], tries[0].body["verdict"]) == (["failure"], "fail")
-    assert tries[0].body["run_id"] in receiver.at("/secret-b")[0].body["text"]
+    assert tries[0].body["url"] == f"http://127.0.0.1:7420/runs/{tries[0].body['run_id']}"
+    assert tries[0].body["url"] in receiver.at("/secret-b")[0].body["text"]
 
     shop.make("careful")
     until(lambda: not any(each["running"] for each in yard.json("schedule", "list") if each["name"] == name))
@@ -89,6 +93,22 @@ async def test_webhooks_tell_of_a_failure_and_a_change_and_keep_their_urls_secre
     assert not [each for each in recorded if b"/secret-" in each]
     yard.run("schedule", "remove", name)
     assert not list((yard.home / "webhooks").glob(f"{name}*"))
+
+
+def test_a_scheduled_run_that_is_worse_than_the_last_is_a_failure(yard, shop, receiver, name):
+    drill = shop.drill(stage(SLOW, duration="3s"), name=name)
+    passed = drillyard.Result.model_validate(yard.json("run", drill))
+    quick = {"p50": 0.001, "p95": 0.002, "p99": 0.003}
+    figures = {**quick, "intervals": {metric: (it, it) for metric, it in quick.items()}}
+    better = passed.model_copy(update={"run_id": name, "stages": [passed.stages[0].model_copy(update=figures)]})
+    asyncio.run(store_runs(yard.json("env")["DRILLYARD_DATABASE_URL"], SimpleNamespace(result=better, records=[])))
+
+    yard.run("schedule", "add", drill, "--name", name, *FAR_OFF, "--no-regression", "--webhook", f"{receiver.url}/h")
+    yard.run("schedule", "trigger", name)
+    notice = until(lambda: receiver.at("/h"), "the notice")[0].body
+    assert (notice["events"], notice["verdict"]) == (["failure"], "fail")
+    assert f"worse than the last passing run, {name}" in notice["text"]
+    yard.run("schedule", "remove", name)
 
 
 def test_an_unconfirmed_cleanup_pauses_the_schedule(yard, shop, receiver, name):

@@ -12,8 +12,8 @@ import drillyard
 ROOT = Path(__file__).parents[2]
 # The standard library's zoneinfo reads this package on hosts that have no time zone files.
 USED_WITHOUT_IMPORT = {"tzdata"}
-# pydantic requires one exact version of this package.
-PINNED_BY_A_DEPENDENCY = {"pydantic_core"}
+# pydantic requires one exact version of the first. Only pytest loads the file that imports the second.
+BROUGHT_BY_OTHERS = {"pydantic_core", "pytest"}
 
 
 def normalised(name):
@@ -44,7 +44,7 @@ def test_every_dependency_is_imported():
 
 def test_every_imported_package_is_a_dependency():
     dependencies = set(declared())
-    assert {name for name, providers in imported().items() if not providers & dependencies} == PINNED_BY_A_DEPENDENCY
+    assert {name for name, providers in imported().items() if not providers & dependencies} == BROUGHT_BY_OTHERS
 
 
 def test_every_dependency_has_a_lower_bound():

@@ -21,7 +21,8 @@ def test_every_command_argument_and_flag_is_still_there(release):
     assert changes(recorded, today, additions=True, ignored={"arguments"}) == []
     for name, old in recorded.items():
         arguments, count = today[name]["arguments"], len(old["arguments"])
-        assert changes(old["arguments"], arguments[:count], additions=True, at=name) == []
+        assert changes(old["arguments"], arguments[:count], additions=True, ignored={"required"}, at=name) == []
+        assert all(was["required"] >= now["required"] for was, now in zip(old["arguments"], arguments, strict=False))
         assert not any(each["required"] for each in arguments[count:]), name
         assert required(today[name]["options"]) == required(old["options"]), name
 

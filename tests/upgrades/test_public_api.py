@@ -14,6 +14,14 @@ def test_the_public_names_are_these():
     assert all(issubclass(getattr(drillyard, name), drillyard.DrillyardError) for name in errors)
 
 
+def test_importing_run_drill_loads_no_numerical_or_plotting_library():
+    program = "import sys; from drillyard.workflows import run_drill; print(*sys.modules)"
+
+    loaded = set(subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split())
+
+    assert "temporalio" in loaded and not {"numpy", "scipy", "matplotlib"} & loaded
+
+
 def test_importing_drillyard_loads_no_heavy_library():
     program = "import sys, drillyard; print(sorted({'pydantic', 'temporalio', 'numpy'} & set(sys.modules)))"
 

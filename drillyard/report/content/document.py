@@ -11,6 +11,7 @@ from drillyard.report import tables, words
 from drillyard.report.content import findings, plan
 from drillyard.report.content.states import StateMap, state_map
 from drillyard.report.labels import VERDICTS
+from drillyard.report.sequence import Sequence, job_sequence
 from drillyard.report.story import Story, job_story
 from drillyard.report.timeline import Timeline, timeline
 from drillyard.spec.model import Model
@@ -19,6 +20,7 @@ MAX_STORIES = 100
 """Shared among the drills of a group."""
 
 _MAX_ROWS = 5
+_MAX_SEQUENCES = 3
 
 
 class Advice(Model):
@@ -42,6 +44,8 @@ class Case(Model):
     offenders: int
     """How many jobs the result names. Its lists are capped, so there may be more."""
     stories: list[Story]
+    sequences: dict[str, Sequence]
+    """The first few of those jobs, as diagrams."""
     offences: dict[str, list[str]]
     """For each job that has a story, the findings that name it."""
     states: StateMap | None
@@ -141,11 +145,8 @@ def _group_advice(result: Result, histories: Mapping[str, History]) -> list[Advi
 
 def build(result: Result, histories: Mapping[str, History]) -> Report:
     """`histories` are by run id. A drill that has no history appears only in the recovery matrix."""
-    drills = members.drills(result)
+    drills = tables.reported_drills(result)
     told = {(it.run_id, it.kind): it for it in result.findings if it.story}
-    if any(history.is_open and history.drill.exploring for history in histories.values()) and result.runs:
-        # Harm in a round of many cases is only a suspicion, so the report shows the runs that confirmed it.
-        drills = [drill for drill in drills if any(run_id == drill.run_id for run_id, _ in told)] or drills[:1]
     stories = max(MAX_STORIES // max(sum(bool(_affected_jobs(drill)) for drill in drills), 1), 1)
     cases, advice = [], []
     for name, drill in zip(tables.case_names(drills), drills, strict=True):
@@ -153,6 +154,7 @@ def build(result: Result, histories: Mapping[str, History]) -> Report:
         if history is None or not history.is_open:
             continue
         affected = _affected_jobs(drill)
+        whole = [job_story(history, job) for job in affected[:stories]]
         cases.append(
             Case(
                 run_id=drill.run_id,
@@ -160,7 +162,8 @@ def build(result: Result, histories: Mapping[str, History]) -> Report:
                 hypothesis=history.drill.hypothesis,
                 timeline=timeline(history, drill),
                 offenders=len(affected),
-                stories=[job_story(history, job).abridged() for job in affected[:stories]],
+                stories=[story.abridged() for story in whole],
+                sequences={it.job_id: job_sequence(history, it, drill.findings) for it in whole[:_MAX_SEQUENCES]},
                 offences={job: _findings_about(drill, job) for job in affected[:stories]},
                 states=state_map(history),
                 plan=plan.facts(history, drill),

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, assert_never
 
@@ -12,6 +13,7 @@ from drillyard.records import evidence as r
 from drillyard.records.result import Result, Summary
 from drillyard.report.labels import STAGE_ENDINGS
 from drillyard.report.words import count, seconds, share
+from drillyard.spec.faults import Fault
 from drillyard.spec.units import format_duration
 
 State = Literal["waiting", "measuring", "faults on", "rolling back", "recovering", "done"]
@@ -28,6 +30,7 @@ class Phase:
     jobs: int | None = None
     """With a counted load, it lasts until so many jobs have ended."""
     jobs_ended: int = 0
+    faults: Sequence[Fault] = ()
 
     @property
     def length(self) -> str:
@@ -47,22 +50,24 @@ class Progress:
         self.drill = drill = opened.drill
         load = drill.counted
         self.baseline = Phase("baseline", drill.baseline, jobs=load.in_baseline if load else None)
-        self.stages = [Phase(stage.name, stage.duration, jobs=load.jobs if load else None) for stage in drill.stages]
+        self.stages = [
+            Phase(it.name, it.duration, jobs=load.jobs if load else None, faults=it.faults) for it in drill.stages
+        ]
         self.activity = "preparing the target"
         self.window: Summary | None = None
         self.p95_history: deque[float] = deque(maxlen=40)
         """The window's p95, once a second."""
-        self._history = History()
+        self.history = History()
         self._p95_at = 0.0
 
     def measure(self) -> None:
-        now = self._history.through
+        now = self.history.through
         if not now:
             return
         for phase in (self.baseline, *self.stages):
             if phase.jobs and phase.started and not phase.ended:
-                phase.jobs_ended = int((self._history.log.between(phase.started, math.inf).outcome != PENDING).sum())
-        self.window = live.snapshot(self._history, now)
+                phase.jobs_ended = int((self.history.log.between(phase.started, math.inf).outcome != PENDING).sum())
+        self.window = live.snapshot(self.history, now)
         if self.window.p95 is not None and now - self._p95_at >= 1:
             self._p95_at = now
             self.p95_history.append(self.window.p95)
@@ -102,7 +107,7 @@ class Progress:
         return f"FOUND: {self.drill.stages[0].name}: {result.reason}" if found else None
 
     def _add(self, record: r.Record) -> str | None:
-        self._history.add(record)
+        self.history.add(record)
         match record:
             case r.Opened():
                 return f"{self.drill.name} on {self.drill.target_name}: run {record.run_id}, seed {record.seed}"

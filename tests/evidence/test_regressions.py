@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from drillyard.client import queries, regressions, reports
+from drillyard.client import queries, reports
+from drillyard.evidence import regressions
 from drillyard.evidence.store import Store
-from drillyard.records.requests import Heading
+from drillyard.records.requests import NO_REGRESSION, Heading
 from drillyard.records.result import FaultResult, Result, StageResult
 
 
@@ -15,7 +16,7 @@ async def gated(postgres):
     store, drill = await Store.connect(postgres.dsn), uuid.uuid4().hex
 
     async def run(success_rate, *, gate=True, setup=()):
-        run_id, labels = uuid.uuid4().hex, regressions.LABEL if gate else {}
+        run_id, labels = uuid.uuid4().hex, NO_REGRESSION if gate else {}
         await store.begin(Heading(run_id, "drill", drill, "shop", "", labels))
         faults = [FaultResult(kind="latency", hits=9)]
         result = Result(
