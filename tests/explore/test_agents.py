@@ -86,7 +86,7 @@ def test_max_tokens_ends_a_loop_and_the_run(yard, bank, model, tmp_path):
     result = yard.json("run", tmp_path / "d.json", exits=1)
     assert [finding["kind"] for finding in result["findings"]] == ["runaway"]
     assert 100_000 <= model.usage["tokens"] == result["model_calls"]["tokens"] < 110_000
-    assert "stage b never ran" in result["doubts"]
+    assert result["stages"][1]["jobs"] == 0 and any(doubt.startswith("stage b ") for doubt in result["doubts"])
 
 
 def test_children_that_are_no_mcp_servers_work_as_ever(yard, bank, tmp_path):

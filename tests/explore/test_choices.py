@@ -102,7 +102,7 @@ def test_every_call_has_its_cases_and_the_write_of_an_effect_comes_first():
 
 def test_kills_of_a_single_replica_run_one_at_a_time_and_apart_from_the_rest():
     for each in explore(lambda *_: Job())[1][1:]:
-        kills = {fault.kind == "kill" for fault in each.stages[0].faults}
+        kills = {fault.ends_a_process for fault in each.stages[0].faults}
         assert kills == {each.load.one_at_a_time}
 
 

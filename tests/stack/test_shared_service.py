@@ -65,7 +65,7 @@ def test_a_drill_over_tls_outlives_the_worker_that_began_it(hosts, shop, tempora
             checks = client.json("doctor", "--target", target, env=env, exits=(0, 3))["checks"]
             return {check["name"].rpartition(": ")[2] for check in checks if check["status"] != "ok"}
 
-        assert failed_checks(**secret) == {"workers", "injector"}
+        assert failed_checks(**secret) == {"workers", "injector", "effects.charge"}
         injector = site.start("injector", "--target", target, "--tls-cert", cert, "--tls-key", key)
         leaving = first.start(
             *("worker", "--target", target, "--grace", "100ms", "--log-format", "json"),

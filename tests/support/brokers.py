@@ -90,17 +90,19 @@ def kafka():
 
 
 @pytest.fixture(scope="session")
-def rabbitmq(tmp_path_factory):
+def rabbitmq(tmp_path_factory, pytestconfig):
     """It is slow to start, so the test processes share one. Its owner waits for the others before it ends it."""
     stem = Path(tempfile.gettempdir(), f"drillyard-tests-{os.environ.get('PYTEST_XDIST_TESTRUNUID', os.getpid())}")
-    with open(f"{stem}.rabbitmq", "a+") as port, open(f"{stem}.users", "w") as users, contextlib.ExitStack() as stack:
+    # A fixture ends within the last test, and there the wait would keep the others from running theirs.
+    pytestconfig.add_cleanup((stack := contextlib.ExitStack()).close)
+    with open(f"{stem}.rabbitmq", "a+") as port, open(f"{stem}.users", "w") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         fcntl.flock(port, fcntl.LOCK_EX)
         try:
             port.seek(0)
             if not ((number := int(port.read() or 0)) and ports.accepts(number)):
                 number = stack.enter_context(running_rabbitmq(tmp_path_factory.mktemp("rabbitmq"))).port
-                stack.callback(fcntl.flock, users, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, stack.enter_context(Path(users.name).open()), fcntl.LOCK_EX)
                 port.truncate(0)
                 print(number, file=port, flush=True)
         finally:

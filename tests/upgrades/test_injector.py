@@ -42,7 +42,8 @@ def test_state_files_have_the_same_names_and_keys(release, today):
     _, files = today
 
     for name, old in read(release / "injector-files.json").items():
-        assert key_paths(files[name]) == key_paths(old), name
+        # A command's environment may hold any names.
+        assert {it for it in key_paths(files[name]) if ".env.DRILLYARD_PIDS_" not in it} == key_paths(old), name
 
 
 @dataclasses.dataclass

@@ -3,13 +3,14 @@
 import os
 import ssl
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-import httpx
 
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model
+
+if TYPE_CHECKING:
+    import httpx
 
 _SECONDS = 20.0
 
@@ -68,6 +69,8 @@ class Container(Model):
         return f"/containers/{quote(self.name, safe='')}"
 
     def _ask(self, method: str, path: str, body: Mapping[str, Any] | None, timeout: float) -> dict[str, Any]:
+        import httpx  # Slow to load, and most injectors have no container.
+
         try:
             with self._client(timeout) as client:
                 reply = client.request(method, path, json=body)
@@ -80,7 +83,9 @@ class Container(Model):
             raise failure(f"container {self.name}: {answer.get('message', reply.status_code)}")
         return answer if isinstance(answer, dict) else {}
 
-    def _client(self, timeout: float) -> httpx.Client:
+    def _client(self, timeout: float) -> "httpx.Client":
+        import httpx
+
         scheme, _, address = self.host.partition("://")
         if scheme not in ("unix", "tcp"):
             raise ValueError("only unix:// and tcp:// addresses are supported")

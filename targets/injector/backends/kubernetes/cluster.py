@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import httpx
-
 from drillyard.errors import Unavailable
 from drillyard.spec.model import Model
 
@@ -44,9 +42,10 @@ class Cluster(Model):
 
     async def ask(self, method: str, version: str, path: str, body: Any = None, **query: str) -> dict[str, Any]:
         """`version` is an apiVersion. Raises `Rejected`, or `Unavailable` if what happened is not known."""
+        api, headers = await self._api(), {"content-type": "application/merge-patch+json"} if method == "PATCH" else {}
+        import httpx
         import kr8s
 
-        api, headers = await self._api(), {"content-type": "application/merge-patch+json"} if method == "PATCH" else {}
         try:
             async with api.call_api(method, version, url=path, json=body, params=query, headers=headers) as reply:
                 return dict(reply.json())

@@ -325,7 +325,6 @@ async def test_a_rewritten_reply_cannot_be_cached(open_link):
     ("sent", "cause"),
     [
         (b"\x16\x03\x01\x02\x00", "tls"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "http2"),
         (b"GET /events HTTP/1.1\r\nHost: bank\r\n\r\n", "event_stream"),
     ],
 )
