@@ -136,6 +136,8 @@ def _steps(exchange: _Exchange, caller: int, link: int, duplicated: set[str]) ->
         yield Step(kind="spoiled", text=answer_text(call), detail=detail, lanes=back)
     elif call and call.outcome == "injected":
         yield Step(kind="spoiled", text="The call fails before it arrives", detail=detail, lanes=back)
+    elif call and call.gave_up_at:
+        yield Step(kind="lost", text="The reply is too late, and the caller gives up", detail=detail, lanes=back)
     elif call and call.unheard:
         yield Step(kind="spoiled", text="The caller does not get this answer", detail=detail, lanes=back)
     else:
