@@ -66,6 +66,8 @@ class Trial:
                 await self._strike(step)
         result = await self._result()
         watcher.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await watcher  # One that crashed has seen nothing since.
         with contextlib.suppress(Exception):
             await asyncio.to_thread(self.command.wait, 30)
         return result, await self._harm(result)

@@ -69,7 +69,7 @@ class Victims:
     def __init__(self, shop, podman, cluster):
         self._folder, self._cluster, self._name = shop.folder, cluster, f"v{uuid.uuid4().hex[:8]}"
         self._target, self._container = shop.target["name"], Container(name=self._name, host=podman.host)
-        podman.run(self._name, "sh", "-c", "while :; do head -c 3000000 /dev/zero | md5sum; sleep 0.2; done")
+        podman.run(self._name, "sh", "-c", "while :; do head -c 12000000 /dev/zero | tail -n1 | wc -c; sleep 0.3; done")
         cluster.replica_set(self._name, 2)
         shop.target["env"] |= {"DOCKER_HOST": podman.host, "KUBECONFIG": cluster.injectors_kubeconfig}
         shop.target["processes"] |= {

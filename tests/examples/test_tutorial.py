@@ -80,7 +80,7 @@ def test_the_tutorial_leads_to_a_finding_and_its_fix(page, yard, tmp_path):
     charges = collections.Counter(
         json.loads(row)["order"] for row in (tmp_path / "ledger.jsonl").read_text().splitlines()
     )
-    duplicates = yard.json("show", "blind-retry")["effects"]["duplicates"]
+    duplicates = yard.json("show", yard.json("compare", exits=(0, 1))["before"])["effects"]["duplicates"]
     assert duplicates
     assert all(charges[job] > 1 for job in duplicates)
     assert duplicates[0] in (tmp_path / "blind-retry.html").read_text()
