@@ -129,14 +129,11 @@ def main():
             for path in (*of_runs, *of_jobs):
                 (slowest, whole), (_, again) = time_page(client, path), time_page(client, path)
                 ratio = whole / (listing if path in of_runs else reporting)
-                print(
-                    f"{path:36} slowest answer {slowest:.2f} s, complete {whole:5.2f} s ({ratio:.2f} of its peer), again {again:.2f} s"
-                )
+                complete = f"complete {whole:5.2f} s ({ratio:.2f} of its peer)"
+                print(f"{path:36} slowest answer {slowest:.2f} s, {complete}, again {again:.2f} s")
                 answers.append(slowest)
             delays = sorted(time_events(dashboard.url, dsn))
-        print(
-            f"{EVENTS} events, from stored to shown in Chromium: median {delays[EVENTS // 2]:.2f} s, most {delays[-1]:.2f} s"
-        )
+        print(f"{EVENTS} events, stored to shown: median {delays[EVENTS // 2]:.2f} s, most {delays[-1]:.2f} s")
     return int(max(*answers, *delays) > 1)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import resource
 import sys
 import tempfile
 import uuid
@@ -34,6 +33,7 @@ while True:
     sum(range(100_000))
     time.sleep(0.05)
 """
+GROWS = "import time\nwhile True: bytes([1]) * 30_000_000; time.sleep(0.2)"
 _SETTINGS = {
     "kill": {},
     "terminate": {"grace": "300ms"},
@@ -69,7 +69,7 @@ class Victims:
     def __init__(self, shop, podman, cluster):
         self._folder, self._cluster, self._name = shop.folder, cluster, f"v{uuid.uuid4().hex[:8]}"
         self._target, self._container = shop.target["name"], Container(name=self._name, host=podman.host)
-        podman.run(self._name, "sh", "-c", "while :; do head -c 12000000 /dev/zero | tail -n1 | wc -c; sleep 0.3; done")
+        podman.run(self._name, "/usr/bin/python3", "-S", "-c", GROWS)
         cluster.replica_set(self._name, 2)
         shop.target["env"] |= {"DOCKER_HOST": podman.host, "KUBECONFIG": cluster.injectors_kubeconfig}
         shop.target["processes"] |= {
@@ -91,7 +91,7 @@ class Victims:
             for name, each in kinds.items()
         ]
         if chosen[1]["kind"] == "memory":
-            chosen[1]["limit"] = "8MB"
+            chosen[1]["limit"] = "20MB"
         return [*chosen, {"kind": "experiment", "name": list(_EXPERIMENTS)[turn % 2]}]
 
     def disturbed(self):
@@ -112,7 +112,6 @@ class Victims:
             return (
                 psutil.Process(pid).status() in ("stopped", "zombie")
                 or "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
-                or resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] < 100
                 or vdso.is_diverted(pid)
             )
         except (OSError, psutil.Error):

@@ -92,7 +92,9 @@ def _drillyard(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Drillyard injects faults into a system under load, and checks that the system copes. Start with `drillyard demo`.
+    """Drillyard injects faults into a system under load, and checks that the system copes.
+
+    Start with `drillyard explore -- python app.py`, or with `drillyard demo`.
 
     Exit codes: 0 the drill passed; 1 it failed; 2 the input was invalid or a safety rule refused it;
     3 it proved neither a pass nor a failure; 4 a fault may still be in place.

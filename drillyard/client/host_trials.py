@@ -1,7 +1,6 @@
 """Whether this host, its container engine and its cluster can do a drill's faults."""
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,8 +55,6 @@ async def _why_impossible(fault: Fault, target: Registered) -> str | None:
             why = await asyncio.to_thread(_of_container, fault, process)
         elif isinstance(process, PodSet):
             why = await _of_pods(process)
-        elif isinstance(fault, host.OpenFiles) and sys.platform != "linux":
-            why = "it needs Linux"
         else:
             why = why_not_traceable() if fault.is_traced else None
         if why:

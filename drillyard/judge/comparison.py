@@ -75,14 +75,16 @@ def _is_regression(change: Change, changes: list[Change]) -> bool:
 
 def _of_cases(before: Result, after: Result) -> Comparison:
     """Two explorations choose different drills, so only their findings and cases can be compared."""
-    known, remaining = ({it.identity for it in result.findings} for result in (before, after))
-    held = {case.case for case in after.coverage if case.outcome == "held"}
+    known = {it.identity for it in before.findings}
+    held_before, held = ({it.case for it in run.coverage if it.outcome == "held"} for run in (before, after))
     return Comparison(
         before=before.run_id,
         after=after.run_id,
         changes=[],
-        regressions=[_as_new(it, before) for it in after.findings if it.identity not in known],
-        mended=[it for it in before.findings if it.identity not in remaining and it.stage in held],
+        regressions=[
+            _as_new(it, before) for it in after.findings if it.identity not in known or it.stage in held_before
+        ],
+        mended=[it for it in before.findings if it.stage in held],
         not_comparable=[f"the targets differ: {before.target} and {after.target}"] * (before.target != after.target),
     )
 

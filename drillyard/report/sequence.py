@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
+from drillyard.judge.checkers.statements import MOST_NAMED
 from drillyard.judge.history import stories
 from drillyard.judge.history.calls import calls_by_job
 from drillyard.judge.history.run import History
@@ -174,7 +175,9 @@ def job_sequence(history: History, story: Story, findings: list[Finding]) -> Seq
     """`findings` are the run's."""
     facts = stories.story(history, story.job_id)
     assert facts
-    duplicated = {it.subject for it in findings if it.kind == "duplicate" and story.job_id in it.jobs}
+    duplicates = [it for it in findings if it.kind == "duplicate"]
+    duplicated = {it.subject for it in duplicates if story.job_id in it.jobs}
+    ledger_repeats_harm = duplicated or any(len(it.jobs) >= MOST_NAMED for it in duplicates)
     exchanges, placed = _exchanges(history, facts)
     shown = _shown(exchanges)
     lanes = _lanes(history, [exchanges[place] for place in sorted(shown)])
@@ -188,7 +191,7 @@ def job_sequence(history: History, story: Story, findings: list[Finding]) -> Seq
     told = {at - facts.due for at in placed}
     events = [it for it in story.events if it.kind in _FROM_THE_STORY and not (it.kind == "hit" and it.after in told)]
     for event in sorted(events, key=lambda it: it.kind not in ("end", "repeat", "missing"))[:_MOST_NOTES]:
-        kind = "done" if event.kind == "repeat" and not duplicated else _FROM_THE_STORY[event.kind]
+        kind = "done" if event.kind == "repeat" and not ledger_repeats_harm else _FROM_THE_STORY[event.kind]
         timed.append((event.after, [Step(kind=kind, text=event.text[:1].upper() + event.text[1:])]))
     timed.sort(key=lambda it: (it[0] is None, it[0] or 0.0))
     steps: list[Step] = []

@@ -16,6 +16,7 @@ class _Entry(Generic[_Value]):
     work: _Work[_Value]
     task: asyncio.Task[_Value] | None = None
     value: _Value | None = None
+    error: BaseException | None = None
 
 
 class Background(Generic[_Value]):
@@ -31,17 +32,22 @@ class Background(Generic[_Value]):
         self._entries.move_to_end(key)
         if len(self._entries) > self._size and (dropped := self._entries.popitem(last=False)[1].task):
             dropped.cancel()
-        self._collect(entry)
-        if entry.task is None and (again or entry.value is None):
+        if entry.task and entry.task.done():
+            self._collect(entry)
+        if entry.task is None and (again or entry.error or entry.value is None):
             entry.task = asyncio.create_task(entry.work())
         if entry.task:
             await asyncio.wait([entry.task], timeout=_WAIT)
-        self._collect(entry)
+        if entry.task and entry.task.done():
+            self._collect(entry)
+        if entry.error:
+            raise entry.error
         return entry.value
 
     @staticmethod
     def _collect(entry: _Entry[_Value]) -> None:
-        """An error is raised once, and the next request tries again."""
-        if (task := entry.task) and task.done():
-            entry.task = None
-            entry.value = entry.value if task.cancelled() else task.result()
+        """An error stands until a later try succeeds, so that an old value is never taken for a current one."""
+        task, entry.task = entry.task, None
+        if task and not task.cancelled():
+            entry.error = task.exception()
+            entry.value = None if entry.error else task.result()

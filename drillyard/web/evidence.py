@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
+from drillyard.errors import DrillyardError
 from drillyard.evidence.chain import Entry
 from drillyard.evidence.store import Store
 from drillyard.judge.history.run import History
@@ -58,8 +59,15 @@ class Histories:
         async with self._turns.setdefault(run_id, asyncio.Lock()):
             history = History()
             history, reader = self._kept.pop(key, (history, Reader(self._store, run_id, history.add)))
-            await reader.catch_up()
-            yield history
-            self._kept[key] = history, reader
-            if len(self._kept) > _HISTORIES_KEPT:
-                self._kept.popitem(last=False)
+            try:
+                await reader.catch_up()
+                yield history
+            except DrillyardError:
+                self._keep(key, history, reader)
+                raise
+            self._keep(key, history, reader)
+
+    def _keep(self, key: tuple[str, float | None], history: History, reader: Reader) -> None:
+        self._kept[key] = history, reader
+        if len(self._kept) > _HISTORIES_KEPT:
+            self._kept.popitem(last=False)

@@ -14,8 +14,9 @@ from drillyard.client import queries, reports
 from drillyard.errors import Invalid
 from drillyard.evidence import regressions
 from drillyard.evidence.store import Store
+from drillyard.judge.checkers.statements import MOST_NAMED
 from drillyard.judge.comparison import Comparison, compare
-from drillyard.records.result import Finding, Result, Verdict
+from drillyard.records.result import Result, Verdict
 from drillyard.report import changes, html, links, tables
 from drillyard.report.content import document
 from drillyard.report.sequence import Sequence, job_sequence
@@ -36,7 +37,6 @@ _AGES = {"1d": "the last day", "7d": "the last week", "30d": "the last 30 days"}
 class _Job:
     story: Story
     sequence: Sequence
-    findings: list[Finding]
     among_cases: bool
     """Its drill tried many cases at once, so its findings are only suspicions."""
     parent: str | None
@@ -100,8 +100,18 @@ class Pages:
         running = result.status == "running"
         key = result.run_id, result.started, running, job_id
         job = await self._jobs.get(key, lambda: self._job(result, job_id), again=running)
-        refresh = LIVE if running or not job else CALM
-        return page(request, "job.html", refresh=refresh, result=result, job_id=job_id, job=job)
+        parent = await self._store.result(job.parent) if job and job.parent else None
+        told = [it for it in parent.findings if it.run_id == result.run_id and it.story] if parent else []
+        return page(
+            request,
+            "job.html",
+            refresh=LIVE if running or not job else CALM,
+            result=result,
+            job_id=job_id,
+            job=job,
+            findings=[it for it in told or result.findings if job_id in it.jobs],
+            cut_short=any(len(it.jobs) >= MOST_NAMED for it in result.findings),
+        )
 
     async def trend(self, request: web.Request) -> web.Response:
         drill, target = request.query.get("drill", ""), request.query.get("target")
@@ -158,10 +168,7 @@ class Pages:
             story = await asyncio.to_thread(job_story, history, job_id)
             sequence = await asyncio.to_thread(job_sequence, history, story, result.findings)
             parent_id, among_cases = history.opened.parent, history.drill.tries_cases
-        parent = await self._store.result(parent_id) if parent_id else None
-        told = [it for it in parent.findings if it.run_id == result.run_id and it.story] if parent else []
-        findings = [it for it in told or result.findings if job_id in it.jobs]
-        return _Job(story.abridged(2 * _MOST_EVENTS), sequence, findings, among_cases, parent_id)
+        return _Job(story.abridged(2 * _MOST_EVENTS), sequence, among_cases, parent_id)
 
 
 def _filter(asked: dict[str, str], before: str | None) -> queries.RunFilter:

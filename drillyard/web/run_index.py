@@ -61,13 +61,12 @@ class RunIndex:
 
     async def page(self, wanted: RunFilter) -> Page:
         in_groups = bool(wanted.drill)
-        listed = await self._store.listing(**vars(wanted), members=in_groups, limit=PAGE + 1)
-        await self._read(listed)
-        if wanted.verdict in ("pass", "fail"):
-            # A run that the gate failed is stored as a pass.
-            gated = replace(wanted, verdict="pass", labels={**wanted.labels, **NO_REGRESSION})
-            either = await self._store.listing(**vars(gated), members=in_groups)
-            listed = sorted({*listed, *either}, key=lambda it: it.started, reverse=True)
+        # A run that the gate failed is stored as a pass.
+        gated = vars(replace(wanted, verdict="pass", labels={**wanted.labels, **NO_REGRESSION}))
+        either = await self._store.listing(**gated, members=in_groups) if wanted.verdict in ("pass", "fail") else []
+        listed = await self._store.listing(**vars(wanted), members=in_groups, limit=PAGE + 1 + len(either))
+        await self._read(listed[: PAGE + 1])
+        listed = sorted({*listed, *either}, key=lambda it: it.started, reverse=True)
         rows, self._to_gate = self._sift(listed, wanted.verdict)
         if self._to_gate:
             await self._gating.get("", self._gate, again=True)

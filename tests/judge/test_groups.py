@@ -3,6 +3,7 @@ import pytest
 from drillyard.judge.comparison import compare
 from drillyard.judge.groups import repeats, suite
 from drillyard.judge.plan import plan
+from drillyard.records.result import Result
 from support.scripts import SLOW, SOURCE, Script, drill, failing, run, shop
 
 OLD_THRESHOLD_NOTE = (
@@ -177,3 +178,20 @@ def test_a_plan_tells_which_checks_the_load_can_decide():
 )
 def test_a_plan_warns(fields, warning):
     assert warning in "\n".join(plan(drill(**fields), shop()).warnings)
+
+
+def test_an_exploration_that_loses_work_in_a_case_that_held_before_is_a_regression():
+    def explored(**outcomes):
+        return Result(
+            run_id="x",
+            drill="explore",
+            kind="exploration",
+            status="finished",
+            runs=[Result(run_id="x.1", drill="explore/watch", status="finished")],
+            coverage=[{"case": case, "outcome": outcome} for case, outcome in outcomes.items()],
+            findings=[{"kind": "omission", "text": it, "stage": it} for it in outcomes if outcomes[it] == "failed"],
+        )
+
+    one, both = explored(a="failed", b="held"), explored(a="failed", b="failed")
+    assert [finding.stage for finding in compare(one, both).regressions] == ["b"]
+    assert ([finding.stage for finding in compare(both, one).mended], compare(both, one).regressions) == (["b"], [])

@@ -89,6 +89,11 @@ def kafka():
         yield server
 
 
+def _wait_until_unused(path):
+    with open(path) as users:
+        fcntl.flock(users, fcntl.LOCK_EX)
+
+
 @pytest.fixture(scope="session")
 def rabbitmq(tmp_path_factory, pytestconfig):
     """It is slow to start, so the test processes share one. Its owner waits for the others before it ends it."""
@@ -102,7 +107,7 @@ def rabbitmq(tmp_path_factory, pytestconfig):
             port.seek(0)
             if not ((number := int(port.read() or 0)) and ports.accepts(number)):
                 number = stack.enter_context(running_rabbitmq(tmp_path_factory.mktemp("rabbitmq"))).port
-                stack.callback(fcntl.flock, stack.enter_context(Path(users.name).open()), fcntl.LOCK_EX)
+                stack.callback(_wait_until_unused, users.name)
                 port.truncate(0)
                 print(number, file=port, flush=True)
         finally:

@@ -5,12 +5,15 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 from support.programs import program
 from support.waiting import until
 
 _NOBODY = 65534
+_STARTING = threading.Lock()
+"""Containers share one root folder, and would race to make their mount points in it."""
 
 
 class Podman:
@@ -51,9 +54,9 @@ class Podman:
         # With no image, Podman gives a container an empty health check, and then refuses to update it.
         options = ["--health-cmd=true", "--health-interval=disable", *options]
         mounts = ["-v", "/usr:/usr:ro", "-v", f"{shared}:{shared}", "-w", shared]
-        self(
-            "run", "-d", "--name", name, "--network=host", *mounts, *options, "--rootfs", self.folder / "root", *command
-        )
+        root = ["--rootfs", self.folder / "root"]
+        with _STARTING:
+            self("run", "-d", "--name", name, "--network=host", *mounts, *options, *root, *command)
 
     def state(self, name, field="Status"):
         return self("inspect", "-f", f"{{{{.State.{field}}}}}", name)

@@ -125,6 +125,8 @@ class Memory(_Ending):
 class OpenFiles(ProcessFault):
     """Lets replicas open no further file or connection."""
 
+    is_traced = True
+
     kind: Literal["open_files"]
     limit: PositiveInt | None = None
     """How many each of their processes may have open. The default is as many as it has open already."""

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from drillyard.targets.injector.tracing import ptrace
@@ -32,8 +33,10 @@ class BadDns(Interference):
         query = _QUERY.match(ptrace.read(call.thread, address, size)) if 18 < size <= 512 else None
         if not (query and os.readlink(f"/proc/{call.thread}/fd/{descriptor & 0xFFFFFFFF}").startswith("socket:")):
             return None
+        name = _dotted(query[1])
         # A resolver also tries the name with each of its search domains.
-        if not (fnmatchcase(name := _dotted(query[1]), self._pattern) or fnmatchcase(name, f"{self._pattern}.*")):
+        endings = ["", *(f".{domain}" for domain in _search_domains(call.thread))]
+        if not any(fnmatchcase(name, self._pattern + ending) for ending in endings):
             return None
         # One lookup asks for both kinds of address, and should wait once.
         if self._delay and self._delayed.pop(call.thread, None) == name and query[2] == _IPV6_ADDRESS:
@@ -41,6 +44,14 @@ class BadDns(Interference):
         self._delayed[call.thread] = name
         self.hit(f"lookup of {name}")
         return self._delay or self.fail(call, errno.ECONNREFUSED)
+
+
+def _search_domains(thread: int) -> list[str]:
+    """See resolv.conf(5). With none there, it is the host name's own domain."""
+    lines = []
+    with suppress(OSError), open(f"/proc/{thread}/root/etc/resolv.conf", errors="replace") as file:
+        lines = [words[1:] for words in map(str.split, file) if words[:1] in (["search"], ["domain"])]
+    return [it.lower().rstrip(".") for it in (lines[-1] if lines else [os.uname().nodename.partition(".")[2]])]
 
 
 def _dotted(labels: bytes) -> str:

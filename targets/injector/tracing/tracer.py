@@ -13,12 +13,14 @@ from contextlib import suppress
 
 from drillyard.targets.injector.tracing import ptrace
 from drillyard.targets.injector.tracing.clock import RealClock, SteppedClock
+from drillyard.targets.injector.tracing.descriptors import NoDescriptors
 from drillyard.targets.injector.tracing.disk import FullDisk
 from drillyard.targets.injector.tracing.dns import BadDns
 from drillyard.targets.injector.tracing.interference import AtExit, Interference
 
 _KINDS: dict[str, Callable[..., Interference]] = {
     "disk_full": FullDisk,
+    "open_files": NoDescriptors,
     "clock": SteppedClock,
     "dns": BadDns,
     "real_clock": RealClock,

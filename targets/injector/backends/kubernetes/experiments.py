@@ -35,6 +35,8 @@ def read_manifest(path: Path) -> Manifest:
             f"{path} must hold one ChaosEngine of Litmus, or one experiment of Chaos Mesh such as NetworkChaos, with "
             "its `metadata` and `spec`. A Schedule or a Workflow cannot be used"
         )
+    if not found[0]["metadata"].get("namespace"):
+        raise Unavailable(f"{path} has no `metadata.namespace`. Add it: it decides which pods the fault reaches")
     return found[0]
 
 
@@ -60,7 +62,7 @@ def for_one_stage(manifest: Manifest, target: str, run_id: str, seconds: float) 
     annotations = {key: text for key, text in (about.get("annotations") or {}).items() if not key.endswith("/pause")}
     metadata = {
         "name": f"{str(about.get('name', 'drill'))[:20].rstrip('-.')}-{uuid.uuid4().hex[:8]}",
-        "namespace": about.get("namespace") or "default",
+        "namespace": about["namespace"],
         "labels": (about.get("labels") or {}) | {RUN_LABEL: _label(run_id), TARGET_LABEL: _label(target)},
         "annotations": annotations,
     }
@@ -86,7 +88,7 @@ class ChaosObject(Model):
     @classmethod
     def of(cls, cluster: Cluster, manifest: Manifest) -> "ChaosObject":
         about, version = manifest["metadata"], manifest["apiVersion"]
-        plural, namespace = _plural(version, manifest["kind"]) or "", about.get("namespace") or "default"
+        plural, namespace = _plural(version, manifest["kind"]) or "", about["namespace"]
         return cls(cluster=cluster, version=version, plural=plural, namespace=namespace, name=about.get("name", ""))
 
     def __str__(self) -> str:

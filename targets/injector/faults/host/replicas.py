@@ -76,6 +76,8 @@ class ReplicaFault(HostFault[Spec]):
         self._taken: list[Taken] = []
         self._firing = asyncio.Lock()
         self._has_hit = False
+        self._shortfall = ""
+        """Set if it took too few replicas, which no later hit makes up for."""
 
     @abstractmethod
     async def _act(self, taken: Taken) -> None:
@@ -108,13 +110,13 @@ class ReplicaFault(HostFault[Spec]):
 
     def _struck(self, taken: Taken, what: str) -> None:
         if taken.watching and not self._has_hit:
-            self._context.on_miss("")
+            self._context.on_miss(self._shortfall)
         self._has_hit = True
         self._hit(f"{taken.slot} ({what})", taken.write)
 
     def _not_yet(self, reason: str) -> None:
         if not self._has_hit:
-            self._context.on_miss(reason)
+            self._context.on_miss(self._shortfall or reason)
 
     async def _apply(self) -> bool:
         reason = "the stage's other faults had already taken the other replicas"
@@ -122,7 +124,8 @@ class ReplicaFault(HostFault[Spec]):
             if len(self._taken) < self._at_once and not slot.held:
                 reason = await self._take(slot, None) or reason
         if len(self._taken) < self._at_once:
-            self._context.on_miss(f"it hit only {len(self._taken)} of {self._at_once} replicas: {reason}")
+            self._shortfall = f"it hit only {len(self._taken)} of {self._at_once} replicas: {reason}"
+            self._context.on_miss(self._shortfall)
         return bool(self._taken)
 
     async def _fire(self, peer: Peer, write: Hit) -> bool:

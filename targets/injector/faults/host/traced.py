@@ -1,4 +1,4 @@
-"""`disk_full`, `clock` and `dns`: each starts a tracer of a replica's system calls, and ends when that does."""
+"""`disk_full`, `open_files`, `clock` and `dns`: each lasts as long as its tracer of a replica's system calls."""
 
 import asyncio
 import json
@@ -27,6 +27,7 @@ _STARTS_WITHIN, _ENDS_WITHIN, _LOOK_EVERY = 20.0, 1.0, 0.02
 _MOST_UNREAD = 1 << 20
 _NO_HIT = {
     "disk_full": "wrote to no file that the fault covers. Writes through mmap or io_uring are not seen",
+    "open_files": "never needed a descriptor beyond its limit",
     "clock": "never read the date or the time",
     "dns": "sent no DNS query for that name. A name in /etc/hosts or in a cache needs none",
 }
@@ -55,7 +56,7 @@ class EndTracer(Undo):
             identity.kill([self.tracer])
 
 
-class Traced(ReplicaFault[host.DiskFull | host.Clock | host.Dns]):
+class Traced(ReplicaFault[host.DiskFull | host.OpenFiles | host.Clock | host.Dns]):
     undo_model = EndTracer
     client_fate = "unknown"
     undone_at_once = True

@@ -142,21 +142,42 @@ while True:
 """
 
 
-@pytest.mark.parametrize("delay", [None, "300ms"])
-async def test_the_lookup_of_one_name_fails_or_is_slow(bench, delay):
-    (bench.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+async def test_a_process_that_opens_nothing_is_not_hit_by_running_out_of_descriptors(bench):
+    run, seen = await start(bench, "return time.monotonic()", {"kind": "open_files"})
+    await run.inject()
+    first = seen()
+    await eventually(lambda: seen() > first + 0.2)
+    lease = await run.revert()
+    assert lease.faults[0].count == 0 and "never needed a descriptor" in lease.detail
+
+
+@pytest.mark.parametrize(("name", "delay"), [("bank", None), ("bank.t*", "300ms")])
+async def test_the_lookup_of_one_name_fails_or_is_slow(bench, name, delay):
+    (bench.folder / "resolv.conf").write_text("nameserver 127.0.0.1\nsearch test\n")
     script = f'{program("ip")} link set lo up && mount --bind resolv.conf /etc/resolv.conf && exec "$@"'
     own_network = [program("unshare"), "-rmn", "sh", "-c", script, "sh", sys.executable, "-S", "-c", NAME_SERVER]
     look = (
-        "socket.getaddrinfo('shop.test', 80); began = time.monotonic(); "
-        "return [socket.getaddrinfo('bank.test', 80)[0][4][0], time.monotonic() - began >= 0.3]"
+        "socket.getaddrinfo('bank.example', 80); began = time.monotonic(); "
+        "return [socket.getaddrinfo('bank', 80)[0][4][0], time.monotonic() - began >= 0.3]"
     )
-    run, seen = await start(bench, look, {"kind": "dns", "name": "bank.*", "delay": delay}, before=own_network)
+    run, seen = await start(bench, look, {"kind": "dns", "name": name, "delay": delay}, before=own_network)
     await run.inject()
     await eventually(lambda: seen() == (["127.0.0.9", True] if delay else "Temporary failure in name resolution"))
-    assert {hit.on for hit in (await run.hits(2)).hits} == {"worker[0] (lookup of bank.test)"}
+    assert {hit.on for hit in (await run.hits(2)).hits} <= {f"worker[0] (lookup of bank{it})" for it in ("", ".test")}
     await run.revert()
     await eventually(lambda: seen() == ["127.0.0.9", False])
+
+
+async def test_a_hit_does_not_hide_that_a_fault_took_too_few_replicas(bench):
+    command = [sys.executable, "-S", "-c", REPORTING.replace("{}", WRITE)]
+    target = bench.target(processes={"worker": {"command": command, "ready": {"log": "ready"}, "replicas": 2}})
+    run = bench.run(target, {"kind": "disk_full", "process": "worker", "count": 2})
+    await run.hold()
+    first, _ = await bench.pids(target)
+    os.kill(first, signal.SIGKILL)
+    await run.inject()
+    await run.hits(1)
+    assert "it hit only 1 of 2 replicas" in (await run.revert()).detail
 
 
 async def test_a_busy_process_is_held_to_its_share(bench):
