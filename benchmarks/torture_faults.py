@@ -33,7 +33,12 @@ while True:
     sum(range(100_000))
     time.sleep(0.05)
 """
-GROWS = "import time\nwhile True: bytes([1]) * 30_000_000; time.sleep(0.2)"
+GROWS = """
+import mmap, time
+while True:
+    mmap.mmap(-1, 30_000_000, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    time.sleep(0.2)
+"""
 _SETTINGS = {
     "kill": {},
     "terminate": {"grace": "300ms"},
