@@ -24,8 +24,10 @@ runs:
       shell: bash
       run: |
         if [ ! -x "$RUNNER_TEMP/drillyard/bin/drillyard" ]; then
-          python3 -m pip install --quiet --upgrade --target "$RUNNER_TEMP/drillyard-uv" uv
-          uv=$RUNNER_TEMP/drillyard-uv/bin/uv
+          if ! uv=$(command -v uv); then
+            python3 -m pip install --quiet --upgrade --target "$RUNNER_TEMP/drillyard-uv" uv
+            uv=$RUNNER_TEMP/drillyard-uv/bin/uv
+          fi
           "$uv" venv --quiet --clear --no-project --python '>=3.11' "$RUNNER_TEMP/drillyard"
           "$uv" pip install --quiet --no-config --compile-bytecode --python "$RUNNER_TEMP/drillyard" "$GITHUB_ACTION_PATH"
         fi

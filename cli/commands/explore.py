@@ -90,6 +90,7 @@ def explore(
         raise typer.BadParameter(f"{options} describe a program after --. For a target, put them in its file.")
     import asyncio
     import os
+    import shlex
     from dataclasses import replace
 
     from drillyard.cli import arguments
@@ -140,7 +141,7 @@ def explore(
                 if saved.error:
                     print_err(f"drillyard: could not write the drill of run {saved.run_id}: {saved.error}")
                 else:
-                    print_err(f"Drill that reproduces run {saved.run_id}: {saved.path}")
+                    print_err(f"To reproduce run {saved.run_id}: drillyard run {shlex.quote(str(saved.path))}")
             return await outputs.deliver(result, session.store)
 
     raise typer.Exit(asyncio.run(start_and_follow()))

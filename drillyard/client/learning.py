@@ -30,7 +30,7 @@ from drillyard.judge.wording import listed
 from drillyard.records.result import Result
 from drillyard.spec import addresses
 from drillyard.spec.caps import cap_reached
-from drillyard.spec.drill import Exploring
+from drillyard.spec.drill import LEARN, Exploring
 from drillyard.spec.interception import PAYMENT_HOSTS
 from drillyard.spec.protocols import PROTOCOLS
 from drillyard.spec.spending import Spent
@@ -130,7 +130,7 @@ async def _run_once(
     open_view: OpenView,
 ) -> tuple[Result, History]:
     drill = {
-        "name": "explore/learn",
+        "name": LEARN,
         "target": target | {"workdir": os.getcwd(), "settle": "1s"},
         "load": {"jobs": 1, **load},
         "stages": [],

@@ -23,5 +23,5 @@ async def read_trends(
     stored = await store.results(drill=drill, target=target, labels=labels, limit=limit)
     found = trends((await regressions.gate_all(store, stored))[::-1])
     if not found:
-        raise Invalid(f"no finished run of {drill} matches. `drillyard list` shows the runs.")
+        raise Invalid(f"no finished run of {drill} matches. Give a drill's name, as `drillyard list` shows it.")
     return found

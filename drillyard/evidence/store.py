@@ -15,7 +15,8 @@ from drillyard.evidence import chain
 from drillyard.evidence.database import Database
 from drillyard.records.evidence import Opened, Record
 from drillyard.records.requests import Heading
-from drillyard.records.result import Result
+from drillyard.records.result import ONLY_WATCHED, Result
+from drillyard.spec.drill import LEARN
 
 if TYPE_CHECKING:
     from drillyard.judge.history.run import History
@@ -52,7 +53,7 @@ class Selection(TypedDict, total=False):
     until: datetime | None
     parent: str | None
     members: bool
-    """False leaves out the runs inside suites."""
+    """False leaves out the runs inside suites, and an exploration's first run of its program if that went well."""
     running: bool
     """True keeps only the runs that have not ended."""
     limit: int | None
@@ -179,6 +180,7 @@ class Store(Database):
             " and ($3::text is null or verdict = $3) and labels @> $4"
             " and ($5::timestamptz is null or started >= $5) and ($6::timestamptz is null or started < $6)"
             " and ($7::text is null or parent = $7) and ($8 or parent is null) and (not $9 or result is null)"
+            " and ($8 or drill <> $11 or (result::json ->> 'reason') is distinct from $12)"
             " order by started desc limit $10",
             wanted.get("drill"),
             wanted.get("target"),
@@ -190,13 +192,18 @@ class Store(Database):
             wanted.get("members", True),
             wanted.get("running", False),
             wanted.get("limit"),
+            LEARN,
+            ONLY_WATCHED,
         )
 
     async def previous(self, run_id: str) -> str | None:
-        """The last run of the same drill, target and kind that began before this one, and was judged."""
+        """The last judged run of the same drill on the same target. An earlier repeat counts as one run."""
         rows = await self.fetch(
-            "select earlier.run_id from runs earlier join runs own using (drill, target, kind)"
+            "select earlier.run_id from runs earlier join runs own using (drill, target)"
+            " left join runs whole on whole.run_id = earlier.parent"
             " where own.run_id = $1 and earlier.started < own.started and earlier.verdict <> 'refused'"
+            " and earlier.run_id is distinct from own.parent"
+            " and (whole.kind is distinct from 'repeat' or whole.run_id = own.parent)"
             " order by earlier.started desc limit 1",
             run_id,
         )

@@ -6,11 +6,10 @@ from drillyard.explore.clean import Clean
 from drillyard.explore.learning import MOST_SITES
 from drillyard.explore.members import Conclusion
 from drillyard.explore.sites import PLACES_OF_A_WRITE
-from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.interception import unreadable_links
 from drillyard.judge.history.run import History
 from drillyard.judge.wording import counted, listed
-from drillyard.records.result import Coverage, Result
+from drillyard.records.result import ONLY_WATCHED, Coverage, Result
 from drillyard.spec.target import Target
 
 

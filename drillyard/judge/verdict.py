@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from drillyard.judge.checkers.analysis import Analysis
-from drillyard.judge.checkers.completion import ONLY_WATCHED
 from drillyard.judge.checkers.registry import Statements, run_checkers
 from drillyard.judge.checkers.statements import BaselineFigures, Caveat, Cost, Interruption, JobsSent, Warn
 from drillyard.judge.groups import effects_together
@@ -13,7 +12,17 @@ from drillyard.judge.history.run import History
 from drillyard.judge.metrics.phase import signs_of_recovery, watchable
 from drillyard.judge.plan import not_checked, setup
 from drillyard.judge.wording import counted, listed
-from drillyard.records.result import CheckResult, Effects, Finding, OtherRow, Result, StageResult, Verdict, by_harm
+from drillyard.records.result import (
+    ONLY_WATCHED,
+    CheckResult,
+    Effects,
+    Finding,
+    OtherRow,
+    Result,
+    StageResult,
+    Verdict,
+    by_harm,
+)
 
 
 def judge(history: History) -> Result:

@@ -203,6 +203,11 @@ def _find_drill(name: str, folder: Path, where: str) -> Path:
     from drillyard.loading import builtin
 
     known = builtin.drills()
+    if name not in known and os.path.isdir(folder / name):
+        inside = _neighbours(f"{name}/drill", folder)
+        raise Invalid(
+            f"{where}{name} is a folder. Give one drill file, or a suite that lists several{nearest('', inside)}"
+        )
     if name not in known:
         raise Invalid(
             f"{where}{name} is neither a file nor a built-in drill{nearest(name, [*_neighbours(name, folder), *known])}"

@@ -24,6 +24,8 @@ Harm = Literal[
     "check",
     "regression",
 ]
+ONLY_WATCHED = "the drill only watched the system, and injected no fault"
+"""The reason of a run with no stage, in which nothing went wrong."""
 
 
 class _Part(Model):

@@ -43,6 +43,6 @@ def lines(comparison: Comparison, before: Result, after: Result) -> list[str]:
         text.columns(table(comparison)),
         [_HOW_TO_READ] if comparison.changes else [],
         *([f"{title}:", *(f"  - {item}" for item in items)] for title, items in remarks(comparison)),
-        [] if comparison.regressions else [NO_REGRESSION],
+        [] if comparison.regressions or comparison.not_comparable else [NO_REGRESSION],
     ]
     return text.paragraphs(blocks)

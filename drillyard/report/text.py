@@ -9,7 +9,7 @@ from drillyard.report import tables, words
 from drillyard.report.content.findings import label
 
 _MAX_FINDINGS = 10
-_MAX_CASES = 40
+_MAX_CASES, _ALL_CASES_UP_TO = 40, 20
 
 
 def columns(table: tables.Table) -> list[str]:
@@ -43,6 +43,10 @@ def _findings(result: Result) -> list[str]:
             found.append(f"    affected jobs: {words.first_few(finding.jobs, 3)}")
     if len(result.findings) > _MAX_FINDINGS:
         found.append(f"  and {len(result.findings) - _MAX_FINDINGS} more, which `drillyard report` lists")
+    if (alike := sum(case.outcome == "failed" for case in result.coverage) - len(result.findings)) > 0 and any(
+        finding.story for finding in result.findings
+    ):
+        found.append(f"  {words.count(alike, 'other case')} did the same harm for the same reason.")
     job = next((finding.jobs[0] for finding in result.findings if finding.jobs), None)
     if job and result.kind == "drill":
         found.append(f"To see what happened to one of these jobs: drillyard show {result.run_id} --job {job}")
@@ -51,7 +55,7 @@ def _findings(result: Result) -> list[str]:
 
 def _cases(result: Result) -> list[str]:
     """If there are many, only those that did not hold."""
-    many = len(result.coverage) > _MAX_CASES
+    many = len(result.coverage) > _ALL_CASES_UP_TO
     shown = [case for case in result.coverage if not (many and case.outcome == "held")][:_MAX_CASES]
     rest = Counter(case.outcome.replace("_", " ") for case in result.coverage if case not in shown)
     found = [f"  {case.outcome.replace('_', ' '):11}  {case.case}" for case in shown]

@@ -84,8 +84,8 @@ _Target = Annotated[Annotated[Target, Tag("other")] | Annotated[str, Tag("word")
 _DEFAULT_STEADY_STATE = parse_check("success_rate >= 90%")
 
 
-WATCH = "explore/watch"
-"""The name of the drill with which an exploration learns the calls of a job."""
+LEARN, WATCH = "explore/learn", "explore/watch"
+"""The names of the drills that learn what a program connects to, and which calls a job makes."""
 
 
 class Exploring(Model):

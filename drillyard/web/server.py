@@ -41,7 +41,8 @@ async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamR
     except DrillyardError as error:
         outage = isinstance(error, Unavailable)
         heading = "A server that the dashboard needs does not answer" if outage else "That cannot be shown"
-        values = {"heading": heading, "problem": str(error)}
+        advice = ". If you stopped the local stack, `drillyard up` starts it again" * outage
+        values = {"heading": heading, "problem": f"{str(error).rstrip('.')}{advice}"}
         refresh = CALM * (request.method == "GET")
         return page(request, "problem.html", status=503 if outage else 404, refresh=refresh, **values)
 

@@ -164,3 +164,12 @@ def test_a_tool_that_was_cut_off_is_judged_by_the_write_that_its_result_names(re
 
     cut_off = call(path="/tool", match=Match(tool="pay"), outcome="unanswered")
     assert verdict(calls, calls(cut_off)) == outcome
+
+
+@pytest.mark.parametrize(("shared", "expected"), [(True, "inconclusive"), (False, "pass")])
+def test_jobs_that_share_an_idempotency_key_may_have_lost_their_writes(shared, expected):
+    def charge():
+        key = "order" if shared else fresh()
+        return [call({"id": f"ch_{key}"}, {"ref": fresh()}, key=key)]
+
+    assert verdict(charge, charge()) == expected

@@ -71,6 +71,7 @@ def test_the_grid_fills_in_and_a_cell_opens_the_double_charge(served, yard, bank
     tab.locator("td a.cell.held").first.click()
     tab.get_by_text("No finding of the run names this job").wait_for()
     assert tab.locator(".sequence .spoiled").count() and not tab.locator(".sequence .harm").count()
+    assert "explore/learn" not in [run["drill"] for run in yard.json("list", "--limit", 2)]
     yard.run("report", run_id, "-o", tmp_path / "report.html")
     assert "Carried out again" in (tmp_path / "report.html").read_text()
 

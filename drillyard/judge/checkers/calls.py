@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from drillyard.judge.checkers import sources
+from drillyard.judge.checkers import shared_keys, sources
 from drillyard.judge.checkers.analysis import Analysis
 from drillyard.judge.checkers.statements import Caveat, Doubt, Measured, Statement
 from drillyard.judge.history.calls import Calls, Operation, calls_by_job
@@ -23,11 +23,15 @@ _MEASURES: dict[Measure, str] = {"duplicates": "duplicate", "omissions": "omissi
 
 def check(run: Analysis) -> Iterator[Statement]:
     history = run.history
-    if not (run.any_injected and history.drill.is_judged_by_calls(history.target)):
+    if not history.drill.is_judged_by_calls(history.target):
         return
-    jobs, ids, clean = history.jobs, history.ids(history.jobs), run.clean
     every_call = calls_by_job(history)
     calls = _judged_calls(history, every_call)
+    of_keys = list(dict.fromkeys(shared_keys.statements(calls)))
+    yield from of_keys
+    if not run.any_injected:
+        return
+    jobs, ids, clean = history.jobs, history.ids(history.jobs), run.clean
     usual = {
         entry: Usual([calls.get(ids[at], []) for at in np.flatnonzero(clean & (jobs.mix == entry))[:_MOST_CLEAN_JOBS]])
         for entry in np.unique(jobs.mix[clean]).tolist()
@@ -67,6 +71,7 @@ def check(run: Analysis) -> Iterator[Statement]:
     yield from doubts
     for measure, kind in _MEASURES.items():
         proved = run.settled and not doubts and not flagged[f"perhaps_{kind}"].any()
+        proved &= not (kind == "omission" and any(isinstance(it, Doubt) for it in of_keys))
         yield Measured.of(measure, failed=bool(flagged[kind].any()), proved=proved)
     wrote = np.array(
         [

@@ -11,8 +11,6 @@ from drillyard.judge.checkers.statements import (
 )
 from drillyard.judge.wording import leftovers
 
-ONLY_WATCHED = "the drill only watched the system, and injected no fault"
-
 
 def check(run: Analysis) -> Iterator[Statement]:
     history = run.history

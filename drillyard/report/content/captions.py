@@ -50,11 +50,13 @@ def effects(case: Case, result: Result) -> str:
     else:
         counts = {label: result.effects.counts.get(kind, 0) for kind, label in _EFFECT_COUNTS.items()}
         found = ", ".join(f"{words.count(number, 'job')} {label}" for label, number in counts.items() if number)
-        text = (
+        basis = (
             f"Drillyard read the ledgers, where the system records each job's effects, "
-            f"{words.seconds(result.effects.horizon)} after the load ended. "
-            f"It found {found or 'no job with wrong or incomplete effects'}."
+            f"{words.seconds(result.effects.horizon)} after the load ended."
+            if case.has_ledgers
+            else "Drillyard judged each job's effects by its calls, and by what they were answered."
         )
+        text = f"{basis} It found {found or 'no job with wrong or incomplete effects'}."
     if case.stories:
         text += " Times below count from the job's scheduled start. A line has no time if none was recorded."
     if case.offenders > len(case.stories):

@@ -41,6 +41,7 @@ class Case(Model):
     name: str
     hypothesis: str
     timeline: Timeline | None
+    has_ledgers: bool
     offenders: int
     """How many jobs the result names. Its lists are capped, so there may be more."""
     stories: list[Story]
@@ -93,7 +94,7 @@ def _evidence(finding: Finding, history: History, result: Result) -> list[str]:
     found = _invariant_rows(history, finding.subject) if kind.from_invariant_rows else []
     if finding.jobs:
         found.append(f"Affected job{'s' * (len(finding.jobs) > 1)}: {words.first_few(finding.jobs)}")
-    if kind.from_ledgers and result.effects.horizon is not None:
+    if kind.from_ledgers and history.target.ledgers and result.effects.horizon is not None:
         found.append(f"The system's own records were read {words.seconds(result.effects.horizon)} after the load ended")
     for check in result.checks:
         if (check.stage, check.check) == (finding.stage, finding.subject) and check.value is not None:
@@ -161,6 +162,7 @@ def build(result: Result, histories: Mapping[str, History]) -> Report:
                 name=name,
                 hypothesis=history.drill.hypothesis,
                 timeline=timeline(history, drill),
+                has_ledgers=bool(history.target.ledgers),
                 offenders=len(affected),
                 stories=[story.abridged() for story in whole],
                 sequences={it.job_id: job_sequence(history, it, drill.findings) for it in whole[:_MAX_SEQUENCES]},
