@@ -35,8 +35,8 @@ def test_the_fixture_fails_a_blind_retry_and_passes_it_once_it_is_mended(drillya
 
 @pytest.mark.parametrize("install", [False, pytest.param(True, marks=pytest.mark.frameworks)])
 def test_the_actions_steps_fail_on_a_finding_and_post_its_summary(yard, bank, tmp_path, install):
-    (tools := tmp_path / "drillyard" / "bin").mkdir(parents=True)
     if not install:
+        (tools := tmp_path / "drillyard" / "bin").mkdir(parents=True)
         (tools / "drillyard").symlink_to(Path(sys.executable).with_name("drillyard"))
     (gh := tmp_path / "gh").write_text('#!/bin/sh\necho "$1 $2 $3" >posted; cat "$5" >>posted')
     gh.chmod(0o755)

@@ -3,6 +3,7 @@
 import json
 import sys
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,7 @@ def test_a_live_drill_is_watched_and_stopped_and_its_fault_is_lifted(served, yar
 def test_the_grid_fills_in_and_a_cell_opens_the_double_charge(served, yard, bank, tab, tmp_path):
     run_id, checkout = f"grid-{uuid.uuid4().hex[:6]}", Path(__file__).parents[2] / "examples/quickstart/checkout.py"
     tab.goto(served.url)
+    began = datetime.now(UTC)
     words = ("explore", "--id", run_id, "--json", "--", sys.executable, checkout)
     command = yard.start(*words, env={"BANK_URL": bank.url}, cwd=tmp_path)
     tab.get_by_role("link", name=run_id).click()
@@ -71,7 +73,7 @@ def test_the_grid_fills_in_and_a_cell_opens_the_double_charge(served, yard, bank
     tab.locator("td a.cell.held").first.click()
     tab.get_by_text("No finding of the run names this job").wait_for()
     assert tab.locator(".sequence .spoiled").count() and not tab.locator(".sequence .harm").count()
-    assert "explore/learn" not in [run["drill"] for run in yard.json("list", "--limit", 2)]
+    assert [run["run_id"] for run in yard.json("list", "--since", began.isoformat())] == [run_id]
     yard.run("report", run_id, "-o", tmp_path / "report.html")
     assert "Carried out again" in (tmp_path / "report.html").read_text()
 
