@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
@@ -25,6 +25,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
 MAX_TEXT = 1024 * 1024
+_MOST_TOP_KEYS = 1000
 _SHOWN = 10
 _ODD = "([\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000])"
 _ODD_SPACE = re.compile(rf"^[ -]*{_ODD}|: ?{_ODD}|{_ODD}(?::|\r?$)", re.MULTILINE)
@@ -112,10 +113,24 @@ class Document:
         self.put(at, _Reader(origin, numbered=False, within=at).parse(text))
 
 
+class _Composer(Composer):
+    """Parsing is slow, so a file that is plainly no drill or target is given up early."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.depth == 1 and isinstance(parent, MappingNode) and len(parent.value) > _MOST_TOP_KEYS:
+            raise _TooManyKeys
+        return super().compose_node(parent, index)
+
+
+class _TooManyKeys(Exception):
+    pass
+
+
 class _Reader:
     def __init__(self, name: str, *, numbered: bool, within: Location = ()) -> None:
         self._name, self._numbered, self._within = name, numbered, within
         self._yaml = YAML(typ="safe", pure=True)
+        self._yaml.Composer = Composer if within else _Composer
         self._yaml.max_depth = MAX_DEPTH + 1
         self._document = Document()
         self._values = self._text = 0
@@ -128,6 +143,8 @@ class _Reader:
                 root = self._yaml.compose(content)
         except MaxDepthExceededError:
             raise Invalid(f"{self._name}: is nested deeper than the limit of {MAX_DEPTH} levels") from None
+        except _TooManyKeys:
+            raise Invalid(f"{self._name}: has over {_MOST_TOP_KEYS:,} top-level keys") from None
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             context = None if error.context == "while scanning for the next token" else error.context

@@ -67,9 +67,10 @@ def test_another_tools_file_is_said_to_be_one(drill_file, content, what):
         load(drill_file)
 
 
-def test_a_file_of_unknown_keys_is_refused_in_a_few_lines(drill_file):
-    drill_file.write_text("".join(f"k{number}: 1\n" for number in range(20_000)))
-    with pytest.raises(Invalid) as caught:
+@pytest.mark.parametrize(("keys", "said"), [(900, "unknown key"), (20_000, "over 1,000 top-level keys")])
+def test_a_file_of_unknown_keys_is_refused_in_a_few_lines(drill_file, keys, said):
+    drill_file.write_text("".join(f"k{number}: 1\n" for number in range(keys)))
+    with pytest.raises(Invalid, match=said) as caught:
         load(drill_file)
     assert len(str(caught.value).splitlines()) <= 11
 
