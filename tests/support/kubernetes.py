@@ -30,11 +30,21 @@ _KINDS = {
 _MERGE = {"content-type": "application/merge-patch+json"}
 
 
+class _ClientForThreads(httpx.Client):
+    """With several requests at once, the pool can close a connection that another thread is reading."""
+
+    _turn = threading.Lock()
+
+    def send(self, request, **options):
+        with self._turn:
+            return super().send(request, **options)
+
+
 class Kubernetes:
     def __init__(self, folder, port, authority, token):
         self.folder, self._server, self._authority = folder, f"https://127.0.0.1:{port}", authority
         tls, headers = ssl.create_default_context(cafile=authority), {"authorization": f"Bearer {token}"}
-        self.api = httpx.Client(base_url=self._server, verify=tls, headers=headers, trust_env=False, timeout=60)
+        self.api = _ClientForThreads(base_url=self._server, verify=tls, headers=headers, trust_env=False, timeout=60)
         self.injects = self.reverts = True
 
     def kubeconfig(self, token):
